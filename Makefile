@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint
+
+demo: .venv/demo.done
+	$(BIN)/python main.py --config hparams.yaml
+
+test: lint
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+lint: .venv/test.done
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/demo.done: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable ".[demo,codecs]"
+	touch $@
+
+.venv/test.done: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable ".[dev,codecs,eval,notebooks,serve]"
+	touch $@

@@ -1,0 +1,108 @@
+# The default experiment. Override any key on the command line, as in: train.steps=500
+# Relative paths are read from the folder that the command runs in.
+version: 1                  # of this file's format
+out: ""                     # the run folder (--out); empty means runs/<corpus name>
+seed: 0                     # of the split, the initial weights and every batch
+device: auto                # auto (CUDA, else MPS, else the CPU), cpu, cuda, cuda:N or mps
+precision: auto             # auto (16 bits where the hardware has them), float32, bfloat16 or float16
+report_clips: 3             # held-out clips converted in report.html
+
+data:
+  corpora: []               # folders or lists (--data); an entry may be {path, weight, loss_weight, layout}
+  layout: auto              # or folders, vctk, librispeech, arctic, ljspeech, kaldi, lhotse, list, autopst, speechsplit
+  styles: auto              # whether <speaker>/<style>/ folders name styles; auto: if they are words
+  validation_share: 0.04    # of the utterances, held out; at least one for each voice that has two
+  min_length_s: 0.2         # shorter utterances are dropped
+  max_length_s: 30.0        # longer ones too; features.split_length_s applies first
+  exclude: []               # speakers, utterance names or <speaker>/<name> ids to leave out
+  first_phase_steps: 0      # steps at the start that ignore the corpora's weights
+  first_phase_corpus: ""    # the only corpus of those steps; empty gives all an equal share
+  demo: piper               # with no corpus: piper (three synthetic voices) or generated (no download)
+  meta_file: ""             # a folder prepared for AutoPST: its .meta list, if it has several
+  feat_dir_1: ""            # its mel folder, if the name does not tell
+  feat_dir_2: ""            # its cepstrum folder
+  feat_dir_3: ""            # its teacher-code folder
+
+features:
+  store: ""                 # where features are kept; empty means <run>/features
+  teacher: ssl              # what makes the codes: ssl, sea, cepstrum, or npy for your own
+  ssl_model: facebook/wav2vec2-base-960h  # a wav2vec2, HuBERT or WavLM model: hub name or folder
+  ssl_revision: main        # its branch or commit; the commit is recorded with the model
+  ssl_layer: 6              # the hidden layer to read; later ones are not run
+  code_dir: ""              # for npy: <speaker>/<name>.npy files; empty means beside each recording
+  perturbed_share: 0.35     # of the utterances, also encoded with another voice, room and noise
+  split_length_s: 20.0      # longer recordings are split at pauses
+  workers: 0                # files worked on at once; 0 means one a core
+
+sea:                        # the teacher, when features.teacher is sea
+  run: ""                   # a run whose SEA to use, instead of training one
+  steps: 1000               # of its training, and at most train.steps
+  batch_size: 16            # crops a step
+  learning_rate: 0.002      # at its peak
+  max_len_pad: 64           # frames in a crop
+  encoder_width: 128        # channels of its wide blocks
+  encoder_depth: 2          # wide blocks
+  code_size: 16             # channels of a code
+  decoder_width: 128        # of its LSTM
+  decoder_layers: 1         # of its LSTM
+
+vocoder:                    # the learned mel-to-WORLD map, for models that write a mel
+  run: ""                   # a run whose vocoder to use, instead of training one
+  steps: 1200               # of its training, and at most train.steps; 0 uses Griffin-Lim
+
+segmentation:
+  tau: 2                    # segment_np: frames for which the sound must stay changed
+  rate_min: 0.8             # its rate is drawn from here
+  rate_max: 1.3             # to here; above 1 it lengthens the sequence
+  spread: 0.1               # each frame's quantile lies this far below the rate at most
+  window: 20                # frames either side that set the threshold
+  units: 96                 # entries in the codebook of phone-like units
+
+loader:
+  max_len_pad: 64           # frames in an item at most; longer utterances are cropped
+  pad_to_max: false         # pad every batch to max_len_pad, instead of its longest item
+  index_by: speaker         # speaker: all voices are drawn equally often; or utterance
+  samplier: 8               # times that each index comes up in an epoch (the authors' spelling)
+  bucket_batches: 1         # batches sorted by length together; 1 turns that off
+  num_workers: 0            # processes that prefetch batches; it never changes the result
+  memory_budget_gb: 2.0     # features up to this size stay in shared memory; more are read from disk
+
+model:
+  name: default             # default, speechsplit, autopst, sea or mel_vocoder; the keys below are its own
+  bottleneck: 64            # channels that the codes are squeezed to
+  width: 192                # of the decoder
+  blocks: 5                 # ConvNeXt blocks
+  kernel: 7                 # frames that a block mixes
+  noise: 0.1                # added to the squeezed codes in training
+  pooled_rate: 0.1          # share of items whose codes are pooled by segment_np
+  perturbed_rate: 0.8       # how often an utterance's perturbed codes are used, if it has them
+  widening: 1.2             # of the predicted envelope's variance
+
+train:
+  steps: 2000               # over all of a model's stages; raise it and run again to go on
+  batch_size: 24            # items a step for each process, or auto to fit the device's memory
+  accumulate: 1             # batches whose gradients make one step
+  learning_rate: 0.004      # at its peak
+  reference_batch_size: 24  # with auto, the rate is scaled by the root of (items a step / this)
+  max_learning_rate: 0.01   # and capped here
+  schedule: one_cycle       # one_cycle (a short rise, then a straight fall in each stage) or constant
+  weight_decay: 0.05        # AdamW's; 0 makes it Adam
+  beta2: 0.98               # Adam's decay of the squared gradients
+  clip_norm: 1.0            # the largest gradient norm; 0 turns clipping off
+  max_skipped_steps: 20     # stop after this many non-finite losses in a row
+  warm_start: ""            # a run or checkpoint to take the first weights from (--warm-start)
+  warm_start_ignore: []     # layers to leave out of it, such as [output, blocks.4]
+  log_every: 50             # steps between log entries
+  validate_every: 250       # steps between validations
+  validation_clips: 48      # held-out utterances scored; at least one a voice
+
+checkpoints:
+  every: 250                # steps between checkpoints
+  keep_latest: 3            # kept, beside the best
+  backup_every: 10000       # multiples of this are kept for good; 0 keeps none
+
+early_stopping:
+  enabled: false            # end a stage early, and keep its best weights
+  window: 10                # when this many validation losses
+  min_span: 0.0005          # span less than this,
+  patience: 20              # or after this many validations without a new best

@@ -1,0 +1,212 @@
+"""Every setting, typed, with its default and its range. `hparams.yaml` says what each one does."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, TypeAlias
+
+from rhythmsplit.errors import ConfigError
+
+
+@dataclass(frozen=True)
+class Between:
+    """The inclusive range of a numeric setting."""
+
+    low: float
+    high: float = 1e9
+
+
+Count: TypeAlias = Annotated[int, Between(1)]
+Whole: TypeAlias = Annotated[int, Between(0)]
+Width: TypeAlias = Annotated[int, Between(1, 8192)]
+Depth: TypeAlias = Annotated[int, Between(1, 64)]
+Processes: TypeAlias = Annotated[int, Between(0, 256)]
+BatchSize: TypeAlias = Annotated[int, Between(1, 65_536)]
+Amount: TypeAlias = Annotated[float, Between(0)]
+Share: TypeAlias = Annotated[float, Between(0, 1)]
+Rate: TypeAlias = Annotated[float, Between(1e-9, 1)]
+Precision: TypeAlias = Literal["auto", "float32", "bfloat16", "float16"]
+ReferenceMode: TypeAlias = Literal["auto", "same", "style"]
+Loudness: TypeAlias = Literal["auto", "source", "target"]
+Layout: TypeAlias = Literal[
+    "auto",
+    "folders",
+    "vctk",
+    "librispeech",
+    "arctic",
+    "ljspeech",
+    "kaldi",
+    "lhotse",
+    "list",
+    "autopst",
+    "speechsplit",
+]
+
+CONFIG_VERSION = 1
+ASPECTS = ("rhythm", "pitch", "timbre")
+SPEED_RANGE = Between(0.25, 4.0)
+PITCH_SHIFT_RANGE = Between(-24.0, 24.0)
+
+
+@dataclass(frozen=True)
+class CorpusSettings:
+    path: str
+    weight: Annotated[float, Between(1e-9)] | None = None
+    loss_weight: Amount = 1.0
+    layout: Layout = "auto"
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    corpora: tuple[CorpusSettings, ...] = ()
+    layout: Layout = "auto"
+    styles: bool | Literal["auto"] = "auto"
+    validation_share: Annotated[float, Between(0, 0.5)] = 0.04
+    min_length_s: Amount = 0.2
+    max_length_s: Amount = 30.0
+    exclude: tuple[str, ...] = ()
+    first_phase_steps: Whole = 0
+    first_phase_corpus: str = ""
+    demo: Literal["piper", "generated"] = "piper"
+    meta_file: str = ""
+    feat_dir_1: str = ""
+    feat_dir_2: str = ""
+    feat_dir_3: str = ""
+
+    def first_phase_index(self) -> int | None:
+        """Which of `corpora` the first phase draws from; None for equal shares."""
+        if not self.first_phase_corpus:
+            return None
+        for index, corpus in enumerate(self.corpora):
+            path = os.path.abspath(corpus.path)
+            if (
+                path == os.path.abspath(self.first_phase_corpus)
+                or os.path.basename(path) == self.first_phase_corpus
+            ):
+                return index
+        raise ConfigError(
+            f"data.first_phase_corpus {self.first_phase_corpus!r} is not one of the corpora. "
+            f"Choose from: {', '.join(corpus.path for corpus in self.corpora)}."
+        )
+
+
+@dataclass(frozen=True)
+class FeatureSettings:
+    store: str = ""
+    teacher: Literal["ssl", "sea", "cepstrum", "npy"] = "ssl"
+    ssl_model: str = "facebook/wav2vec2-base-960h"
+    ssl_revision: str = "main"
+    ssl_layer: Annotated[int, Between(0, 128)] = 6
+    code_dir: str = ""
+    perturbed_share: Share = 0.35
+    split_length_s: Annotated[float, Between(2, 120)] = 20.0
+    workers: Processes = 0
+
+
+@dataclass(frozen=True)
+class SeaTeacherSettings:
+    run: str = ""
+    steps: Count = 1000
+    batch_size: BatchSize = 16
+    learning_rate: Rate = 2e-3
+    max_len_pad: Count = 64
+    encoder_width: Width = 128
+    encoder_depth: Depth = 2
+    code_size: Width = 16
+    decoder_width: Width = 128
+    decoder_layers: Depth = 1
+
+
+@dataclass(frozen=True)
+class VocoderSettings:
+    run: str = ""
+    steps: Whole = 1200
+
+
+@dataclass(frozen=True)
+class SegmentationSettings:
+    tau: Annotated[int, Between(1, 1000)] = 2
+    rate_min: Annotated[float, Between(0, 2)] = 0.8
+    rate_max: Annotated[float, Between(0, 2)] = 1.3
+    spread: Share = 0.1
+    window: Annotated[int, Between(1, 10_000)] = 20
+    units: Annotated[int, Between(2, 4096)] = 96
+
+    def __post_init__(self) -> None:
+        if not self.spread <= self.rate_min <= self.rate_max:
+            raise ConfigError(
+                "segmentation.rate_min must lie between segmentation.spread and "
+                "segmentation.rate_max. Change one of them."
+            )
+
+
+@dataclass(frozen=True)
+class LoaderSettings:
+    max_len_pad: Annotated[int, Between(2, 100_000)] = 64
+    pad_to_max: bool = False
+    index_by: Literal["speaker", "utterance"] = "speaker"
+    samplier: Annotated[int, Between(1, 10_000)] = 8
+    bucket_batches: Annotated[int, Between(1, 1000)] = 1
+    num_workers: Processes = 0
+    memory_budget_gb: Amount = 2.0
+
+    @property
+    def longest_item(self) -> int:
+        """At a fixed width, the last frame is kept free for the stop label."""
+        return self.max_len_pad - self.pad_to_max
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    steps: Count = 2000
+    batch_size: BatchSize | Literal["auto"] = 24
+    accumulate: Annotated[int, Between(1, 4096)] = 1
+
+    learning_rate: Rate = 4e-3
+    reference_batch_size: BatchSize = 24
+    max_learning_rate: Rate = 1e-2
+    schedule: Literal["one_cycle", "constant"] = "one_cycle"
+    weight_decay: Share = 0.05
+    beta2: Annotated[float, Between(0, 0.99999)] = 0.98
+    clip_norm: Amount = 1.0
+    max_skipped_steps: Count = 20
+    warm_start: str = ""
+    warm_start_ignore: tuple[str, ...] = ()
+    log_every: Count = 50
+    validate_every: Count = 250
+    validation_clips: Count = 48
+
+
+@dataclass(frozen=True)
+class CheckpointSettings:
+    every: Count = 250
+    keep_latest: Annotated[int, Between(2)] = 3
+    backup_every: Whole = 10_000
+
+
+@dataclass(frozen=True)
+class EarlyStoppingSettings:
+    enabled: bool = False
+    window: Annotated[int, Between(2)] = 10
+    min_span: Amount = 0.0005
+    patience: Count = 20
+
+
+@dataclass(frozen=True)
+class Config:
+    version: Count = CONFIG_VERSION
+    out: str = ""
+    seed: Annotated[int, Between(0, 2**32 - 1)] = 0
+    device: str = "auto"
+    precision: Precision = "auto"
+    report_clips: Whole = 3
+    data: DataSettings = DataSettings()
+    features: FeatureSettings = FeatureSettings()
+    sea: SeaTeacherSettings = SeaTeacherSettings()
+    vocoder: VocoderSettings = VocoderSettings()
+    segmentation: SegmentationSettings = SegmentationSettings()
+    loader: LoaderSettings = LoaderSettings()
+    # `name` picks the model. The other keys are its own, and `models.registry` types them.
+    model: dict[str, Any] = field(default_factory=lambda: {"name": "default"})
+    train: TrainSettings = TrainSettings()
+    checkpoints: CheckpointSettings = CheckpointSettings()
+    early_stopping: EarlyStoppingSettings = EarlyStoppingSettings()

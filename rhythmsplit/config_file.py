@@ -1,0 +1,191 @@
+"""Reading a YAML config with its `key.path=value` overrides, and writing the resolved one."""
+
+import dataclasses
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from rhythmsplit.config import CONFIG_VERSION, Config
+from rhythmsplit.config_types import all_keys, build, unknown_key
+from rhythmsplit.errors import ConfigError, first_line, suggestion
+from rhythmsplit.utils.files import read_text, write_text
+
+MAX_BYTES = 1 << 20
+MAX_DEPTH = 16
+MAX_VALUES = 100_000  # with aliases expanded
+# The names that the SpeechSplit and AutoPST repositories use, and ours for the same settings.
+AUTHORS_KEYS = {
+    **{name: f"data.{name}" for name in ("meta_file", "feat_dir_1", "feat_dir_2", "feat_dir_3")},
+    **{name: f"loader.{name}" for name in ("samplier", "max_len_pad", "num_workers")},
+    "batch_size": "train.batch_size",
+}
+
+
+def packaged_configs() -> dict[str, Path]:
+    """The configs that ship with RhythmSplit, by name: in the wheel, or else in the checkout."""
+    package = Path(__file__).parent
+    paths = [*package.glob("configs/*.yaml")]
+    paths = paths or [package.parent / "hparams.yaml", *package.parent.glob("configs/*.yaml")]
+    return {path.stem: path for path in sorted(paths)}
+
+
+def find_config(name: str | Path) -> Path:
+    """A path if it exists, else the packaged config of that name."""
+    path, packaged = Path(name), packaged_configs()
+    if path.is_file():
+        return path
+    if path.stem in packaged and str(path.parent) in (".", "configs"):
+        return packaged[path.stem]
+    raise ConfigError(
+        f"{name}: no such config.{suggestion(path.stem, packaged)} "
+        f"Give a YAML file, or one of: {', '.join(packaged)}."
+    )
+
+
+def load_config(path: str | Path | None = None, overrides: Iterable[str] = ()) -> Config:
+    """Read a config file, or the defaults, then apply `key.path=value` overrides in order."""
+    values: dict[str, Any] = {}
+    if path is not None:
+        file = find_config(path)
+        try:
+            values = _read_file(file)
+            _typed(values)
+        except ConfigError as error:
+            raise ConfigError(f"{file}: {error}") from None
+    for override in overrides:
+        _apply_override(values, override)
+    return _typed(values)
+
+
+def config_to_dict(config: Any) -> dict[str, Any]:
+    """A settings dataclass as plain dicts, lists and scalars."""
+    return json.loads(json.dumps(dataclasses.asdict(config)))
+
+
+def save_config(config: Config, path: Path) -> None:
+    write_text(path, yaml.safe_dump(config_to_dict(config), sort_keys=False, allow_unicode=True))
+
+
+def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings by their dotted names."""
+    flat = {}
+    for name, value in values.items():
+        flat |= (
+            flatten(value, f"{prefix}{name}.")
+            if isinstance(value, dict)
+            else {prefix + name: value}
+        )
+    return flat
+
+
+def _typed(values: dict[str, Any]) -> Config:
+    version = str(values.get("version", ""))
+    if version.isdecimal() and float(version) > CONFIG_VERSION:
+        raise ConfigError(f"config format {version} is from a newer RhythmSplit. Upgrade it.")
+    known = list(all_keys(Config))
+    for key in flatten(values):
+        if key not in known and not key.startswith("model."):
+            raise unknown_key(key, known)
+    return build(Config, values)
+
+
+def _read_file(file: Path) -> dict[str, Any]:
+    if file.stat().st_size > MAX_BYTES:
+        raise ConfigError(f"larger than the limit of {MAX_BYTES >> 20} MB. Is it really a config?")
+    content = _parse(read_text(file))
+    if not isinstance(content, dict | None):
+        raise ConfigError("a config is a list of 'key: value' lines. Start from hparams.yaml.")
+    values: dict[str, Any] = {}
+    for key, value in flatten(content or {}).items():
+        key = AUTHORS_KEYS.get(key, key)
+        if key in flatten(values):
+            raise ConfigError(f"{key} is set twice. Remove one.")
+        _set(values, key, value)
+    return values
+
+
+def _apply_override(values: dict[str, Any], override: str) -> None:
+    key, equals, text = override.partition("=")
+    key = AUTHORS_KEYS.get(key.strip(), key.strip())
+    if not equals:
+        raise ConfigError(f"{override!r} is not a setting. Write key.path=value.")
+    if key == "model.name" and text != (values.get("model") or {}).get("name", "default"):
+        values["model"] = {}  # The file's other model keys belong to another model.
+    _set(values, key, _parse(text) if text.startswith(("[", "{")) else text or None)
+
+
+def _set(values: dict[str, Any], key: str, value: Any) -> None:
+    *groups, name = key.split(".")
+    for group in groups:
+        if values.get(group) is None:
+            values[group] = {}
+        values = values[group]
+        if not isinstance(values, dict):
+            raise ConfigError(f"{group} is a single setting, so {key} cannot be set. Remove it.")
+    values[name] = value
+
+
+def _parse(text: str) -> Any:
+    """YAML with every scalar left as text, so that `0017` and `no` reach their setting intact."""
+    text = "\n".join(_plain_spaces(line) for line in text.split("\n"))
+    try:
+        depth = 0
+        for event in yaml.parse(text, Loader=yaml.BaseLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_DEPTH:
+                raise _too_deep()
+        budget = iter(range(MAX_VALUES))
+        documents = [_plain(node, 0, budget) for node in yaml.compose_all(text, yaml.BaseLoader)]
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else "?"
+        raise ConfigError(
+            f"line {line} is not valid YAML ({error.problem}). Check its indentation and quotes."
+        ) from None
+    except yaml.YAMLError as error:
+        raise ConfigError(f"not valid YAML ({first_line(error)}). Remove that character.") from None
+    documents = [document for document in documents if document is not None]
+    if len(documents) > 1:
+        raise ConfigError("it holds several YAML documents. Remove the '---' between them.")
+    return documents[0] if documents else None
+
+
+def _plain_spaces(line: str) -> str:
+    """Undo what editors and web pages do to white space, which YAML would refuse or misread."""
+    line = line.replace("\u00a0", " ").rstrip(" \t\x1a")
+    return line.replace("\t", "  ")
+
+
+def _too_deep() -> ConfigError:
+    return ConfigError(
+        f"past the limit of {MAX_DEPTH} levels or {MAX_VALUES} values. Is it really a config?"
+    )
+
+
+def _plain(node: yaml.Node, depth: int, budget: Any) -> Any:
+    line = node.start_mark.line + 1
+    if depth > MAX_DEPTH or next(budget, None) is None:
+        raise _too_deep()
+    if "python/" in node.tag or node.tag.startswith("!"):
+        raise ConfigError(f"line {line} has the tag {node.tag}. Write a plain value instead.")
+    if isinstance(node, yaml.ScalarNode):
+        if node.style is None and node.value[:1] in tuple("\u201c\u2018"):
+            raise ConfigError(f"line {line} has curly quotes. Use straight quotes, or none.")
+        is_null = node.style is None and node.value in ("", "~", "null", "Null", "NULL")
+        return None if is_null else node.value
+    if isinstance(node, yaml.SequenceNode):
+        return [_plain(item, depth + 1, budget) for item in node.value]
+    merged: dict[str, Any] = {}
+    own: dict[str, Any] = {}
+    for key_node, value_node in node.value:
+        key, value = str(_plain(key_node, depth + 1, budget)), _plain(value_node, depth + 1, budget)
+        if key == "<<" and isinstance(value, dict):
+            merged |= value
+        elif key in own:
+            raise ConfigError(f"line {key_node.start_mark.line + 1} repeats {key!r}. Remove one.")
+        else:
+            own[key] = value
+    return merged | own

@@ -1,0 +1,90 @@
+"""Choosing a device and a precision, and fitting the batch to the device."""
+
+import math
+import os
+import platform
+from pathlib import Path
+from typing import Any, TypeVar
+
+import psutil
+import torch
+
+from rhythmsplit.config import Precision
+from rhythmsplit.errors import ConfigError
+
+T = TypeVar("T")
+
+USABLE_MEMORY_SHARE = 0.7
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """CUDA, else MPS, else the CPU. Under torchrun each process takes its own GPU."""
+    available = {
+        "cuda": torch.cuda.is_available(),
+        "mps": torch.backends.mps.is_available(),
+        "cpu": True,
+    }
+    if name == "auto":
+        name = next(kind for kind, present in available.items() if present)
+    if name == "cuda":
+        name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
+    kind, _, index = name.partition(":")
+    exists = not index or (kind == "cuda" and index in map(str, range(torch.cuda.device_count())))
+    if not (available.get(kind) and exists):
+        present = ", ".join(kind for kind in available if available[kind])
+        raise ConfigError(f"device {name!r} is not available here. Use auto, or one of: {present}.")
+    return torch.device(name)
+
+
+def choose_dtype(device: torch.device, precision: Precision = "auto") -> torch.dtype:
+    """A 16-bit type only where the hardware computes it natively; emulation is slower."""
+    if precision != "auto":
+        return getattr(torch, precision)
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+    if device.type == "cpu" and platform.machine().lower() in ("x86_64", "amd64"):
+        features = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+        if features.get("avx512_bf16") or features.get("amx_bf16"):
+            return torch.bfloat16
+    return torch.float32
+
+
+def get_available_memory(device: torch.device) -> int:
+    """The bytes free on this one device. For the CPU that is main memory, within any cgroup limit."""
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0]
+    free = int(psutil.virtual_memory().available)
+    try:
+        limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
+    except (OSError, ValueError):
+        return free
+    return min(free, max(0, limit - int(psutil.Process().memory_info().rss)))
+
+
+def get_batch_size(
+    available_bytes: int, item_bytes: int, fixed_bytes: int = 0, most: int = 256
+) -> int:
+    """The largest power of two, at least 1, whose items fit beside the model with room to spare."""
+    fitting = (USABLE_MEMORY_SHARE * available_bytes - fixed_bytes) / max(1, item_bytes)
+    return min(most, 2 ** int(math.log2(max(1, fitting))))
+
+
+def get_learning_rate(
+    batch_size: int, reference_rate: float, reference_batch_size: int, cap: float
+) -> float:
+    """Scale a rate with the root of the batch size, up to `cap`."""
+    return min(cap, reference_rate * math.sqrt(batch_size / reference_batch_size))
+
+
+def to_device(value: T, device: torch.device | str) -> T:
+    """Move a tensor, or every tensor inside a batch, dict, list or tuple, without blocking."""
+    moved: Any = value
+    if isinstance(value, torch.Tensor):
+        # Only a copy to a CUDA device may be left unfinished safely.
+        moved = value.to(device, non_blocking=torch.device(device).type == "cuda")
+    elif isinstance(value, dict):
+        moved = {key: to_device(item, device) for key, item in value.items()}
+    elif isinstance(value, list | tuple):
+        items = [to_device(item, device) for item in value]
+        moved = type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+    return moved

@@ -1,0 +1,92 @@
+"""Writing files so that a crash leaves the old one or the new one, and reading them back."""
+
+import codecs
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rhythmsplit.errors import DamagedError, RhythmSplitError, first_line
+
+PARTIAL_SUFFIX = ".partial"
+
+
+@contextmanager
+def atomic_path(path: Path, *, durable: bool = False) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` only if the block finishes.
+
+    `durable` flushes it to the disk first, so that it also survives a power cut.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name[-80:]}.{os.getpid()}{PARTIAL_SUFFIX}")
+    try:
+        yield scratch
+        if durable:
+            with scratch.open("rb+") as file:
+                os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def refuse_overwriting(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Stop if an output is an input, under its own name or through any link."""
+
+    def identity(path: Path) -> tuple[int, int] | None:
+        return ((status := path.stat()).st_dev, status.st_ino) if os.path.isfile(path) else None
+
+    read = set(map(identity, inputs)) - {None}
+    for path in outputs:
+        if identity(path) in read:
+            raise RhythmSplitError(
+                f"{path}: writing it would overwrite an input. Choose another --out."
+            )
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_path(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    write_text(path, json.dumps(content, ensure_ascii=False, indent=1) + "\n")
+
+
+def read_text(path: Path) -> str:
+    """Read a text file as any editor may have saved it: UTF-8, UTF-16 or Windows-1252."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise RhythmSplitError(f"{path}: {error.strerror}. Check the path.") from None
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    for encoding in ("utf-16",) if wide else ("utf-8-sig", "cp1252"):
+        try:
+            text = data.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+        if "\0" not in text:
+            return text.replace("\r\n", "\n").replace("\r", "\n")
+    raise RhythmSplitError(f"{path}: not a text file. Save it as UTF-8 text.")
+
+
+def check_version(path: Path, content: Any, newest: int, what: str, cure: str) -> None:
+    """Refuse stored `content` that has no format version, or one later than `newest`."""
+    version = content.get("version") if isinstance(content, dict) else None
+    if not isinstance(version, int):
+        raise DamagedError(f"{path}: the {what} is damaged (it has no format version). {cure}")
+    if version > newest:
+        raise RhythmSplitError(
+            f"{path}: the {what} has format {version}, from a newer RhythmSplit "
+            f"(this one reads up to {newest}). Upgrade RhythmSplit."
+        )
+
+
+def read_versioned_json(path: Path, newest: int, what: str, cure: str) -> dict[str, Any]:
+    try:
+        content: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
+    except (OSError, ValueError, RecursionError) as error:
+        raise DamagedError(f"{path}: the {what} is damaged ({first_line(error)}). {cure}") from None
+    check_version(path, content, newest, what, cure)
+    return content

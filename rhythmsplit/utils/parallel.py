@@ -1,0 +1,44 @@
+"""Sharing the cores among files: one thread each, so that torch and WORLD never oversubscribe."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import torch
+from threadpoolctl import threadpool_limits
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+MOST_AUTOMATIC_WORKERS = 16
+
+
+def count_workers(requested: int = 0) -> int:
+    """`requested`, or with 0 this process's share of the cores."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    share = (cores or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    return requested or max(1, min(share, MOST_AUTOMATIC_WORKERS))
+
+
+def thread_map(work: Callable[[T], R], items: Iterable[T], workers: int = 0) -> Iterator[R]:
+    """Like `map`, in order, with only a few items in flight.
+
+    Each item is computed on a single core, so its result does not depend on `workers`.
+    """
+    workers = count_workers(workers)
+    torch_threads = torch.get_num_threads()
+    pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,))
+    pending: deque[Future[R]] = deque()
+    try:
+        with threadpool_limits(1, user_api="blas"):
+            for item in items:
+                pending.append(pool.submit(work, item))
+                if len(pending) > 2 * workers:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(torch_threads)

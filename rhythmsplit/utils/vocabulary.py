@@ -1,0 +1,63 @@
+"""Labels and their ids, for speakers, styles and discrete units."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rhythmsplit.errors import RhythmSplitError, suggestion
+from rhythmsplit.utils.files import read_text, write_text
+
+MOST_LISTED = 40
+
+
+class Vocabulary:
+    """Ids count from 0 in the order given, after whichever of pad, start and end are asked for."""
+
+    def __init__(
+        self,
+        labels: Iterable[str],
+        *,
+        pad: bool = False,
+        start: bool = False,
+        end: bool = False,
+        noun: str = "label",
+    ) -> None:
+        wanted = {"<pad>": pad, "<start>": start, "<end>": end}
+        special = [label for label in wanted if wanted[label]]
+        self.labels = list(dict.fromkeys([*special, *labels]))
+        self.noun = noun
+        self._ids = {label: index for index, label in enumerate(self.labels)}
+        self.pad_id, self.start_id, self.end_id = map(self._ids.get, wanted)
+
+    @classmethod
+    def from_file(
+        cls, path: str | Path, *, pad: bool = False, start: bool = False, end: bool = False
+    ) -> "Vocabulary":
+        """One label a line. Blank lines, repeats and `#` comments are skipped; `\\` escapes."""
+        lines = (line.strip() for line in read_text(Path(path)).split("\n"))
+        labels = (line.removeprefix("\\") for line in lines if line and not line.startswith("#"))
+        return cls(labels, pad=pad, start=start, end=end)
+
+    def save(self, path: str | Path) -> None:
+        escaped = ("\\" * label.startswith(("#", "\\")) + label for label in self.labels)
+        write_text(Path(path), "".join(f"{line}\n" for line in escaped))
+
+    def id_of(self, label: str) -> int:
+        if label not in self._ids:
+            known = ", ".join(self.labels[:MOST_LISTED]) + ", ..." * (len(self) > MOST_LISTED)
+            raise RhythmSplitError(
+                f"Unknown {self.noun} {label!r}.{suggestion(str(label), self.labels)} "
+                f"Known {self.noun}s: {known or 'none'}."
+            )
+        return self._ids[label]
+
+    def __getitem__(self, index: int) -> str:
+        return self.labels[index]
+
+    def __contains__(self, label: object) -> bool:
+        return label in self._ids
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.labels)
+
+    def __len__(self) -> int:
+        return len(self.labels)
