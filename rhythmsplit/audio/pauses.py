@@ -1,0 +1,45 @@
+"""Cutting a stream of samples at its quietest moments, in bounded memory."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from rhythmsplit.audio.frames import HOP, seconds_to_frames, smooth
+from rhythmsplit.audio.level import level_db
+
+PAUSE_FRAMES = 11
+
+
+@dataclass(frozen=True)
+class Window:
+    """A piece of a recording. `wave[lead : len(wave) - tail]` is its own; the rest is context."""
+
+    wave: np.ndarray
+    start: int  # the sample of the recording at which its own part begins
+    lead: int = 0
+    tail: int = 0
+    is_last: bool = True
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.wave) - self.lead - self.tail
+
+
+def split_at_pauses(
+    blocks: Iterable[np.ndarray], max_length_s: float, context_s: float = 0.0
+) -> Iterator[Window]:
+    """Yield pieces of at most `max_length_s`, cut on frame boundaries. Nothing is left out."""
+    longest, context = (seconds_to_frames(s) * HOP for s in (max_length_s, context_s))
+    assert context <= longest // 4, "the context must fit inside the shortest piece"
+    held, start, lead = np.zeros(0, np.float32), 0, 0
+    for block in blocks:
+        held = np.concatenate([held, block])
+        while len(held) - lead > longest:
+            # Cutting in the middle half leaves neither side short.
+            quiet = smooth(level_db(held[lead : lead + longest]), PAUSE_FRAMES)
+            first, last = len(quiet) // 3, 3 * len(quiet) // 4
+            cut = lead + HOP * (first + int(quiet[first:last].argmin()))
+            yield Window(held[: cut + context], start, lead, context, is_last=False)
+            held, start, lead = held[cut - context :], start + cut - lead, context
+    yield Window(held, start, lead)
