@@ -1,0 +1,1 @@
+"""Finding recordings: folder layouts, lists, the manifest, and the demo voices."""

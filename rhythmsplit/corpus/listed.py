@@ -1,0 +1,177 @@
+"""Corpora that a file describes: our own lists, LJSpeech, Kaldi and lhotse."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from rhythmsplit.corpus.source import Corpus, Source, is_command_or_url, resolve_listed, stem
+from rhythmsplit.corpus.tables import json_rows, load_metadata
+from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.utils.files import read_text
+
+LIST_NAMES = [
+    f"{name}.{suffix}"
+    for name in ("manifest", "metadata")
+    for suffix in ("jsonl", "csv", "tsv", "txt")
+]
+
+
+def _refusal(where: str) -> str:
+    return f"{where}: a shell command or URL is refused, never run. Save the audio as a local file."
+
+
+def list_in(folder: Path) -> Path | None:
+    return next((folder / name for name in LIST_NAMES if (folder / name).is_file()), None)
+
+
+def read_list(path: Path) -> Corpus:
+    file = list_in(path) if path.is_dir() else path
+    if file is None:
+        raise RhythmSplitError(f"{path}: no list here. Give the list's own path.")
+    corpus = Corpus([])
+    for row in load_metadata(file):
+        where = f"{file}, line {row['line']}"
+        if "path" not in row:
+            raise RhythmSplitError(f"{where}: no audio path. Give a 'path', or remove the line.")
+        if is_command_or_url(row["path"]):
+            corpus.problems.append(_refusal(where))
+            continue
+        audio = Path(resolve_listed(row["path"], file.parent))
+        speaker = row.get("speaker", audio.parent.name)
+        name = row.get("id", audio.stem).removeprefix(f"{speaker}/")
+        given = ("style", "text", "start_s", "end_s", "split", "loss_weight")
+        corpus.sources.append(
+            Source(str(audio), speaker, name, **{key: row[key] for key in given if key in row})
+        )
+    return corpus
+
+
+def is_ljspeech(path: Path) -> bool:
+    table = path / "metadata.csv" if path.is_dir() else path
+    if not (table.name == "metadata.csv" and table.is_file() and (table.parent / "wavs").is_dir()):
+        return False
+    names = [line.split("|")[0].strip() for line in read_text(table).split("\n") if "|" in line]
+    return any(os.path.isfile(table.parent / "wavs" / f"{name}.wav") for name in names)
+
+
+def read_ljspeech(path: Path) -> Corpus:
+    folder = path if path.is_dir() else path.parent
+    rows = [
+        line.split("|") for line in read_text(folder / "metadata.csv").split("\n") if line.strip()
+    ]
+    return Corpus(
+        [
+            Source(
+                str(folder / "wavs" / f"{row[0].strip()}.wav"),
+                folder.name,
+                row[0].strip(),
+                text=row[-1].strip(),
+            )
+            for row in rows
+        ]
+    )
+
+
+def keyed_lines(path: Path) -> dict[str, tuple[int, str]]:
+    """A Kaldi-style table: each line's first word, mapped to its line number and the rest."""
+    table: dict[str, tuple[int, str]] = {}
+    for number, line in enumerate(read_text(path).split("\n") if path.is_file() else [], start=1):
+        if words := line.split(maxsplit=1):
+            entry = number, "".join(words[1:]).strip()
+            if table.setdefault(words[0], entry)[1] != entry[1]:
+                raise RhythmSplitError(
+                    f"{path}, line {number}: {words[0]} is listed twice. Remove one."
+                )
+    return table
+
+
+def read_kaldi(path: Path) -> Corpus:
+    folder = path if path.is_dir() else path.parent
+    recordings, speakers, texts, spans = (
+        keyed_lines(folder / name) for name in ("wav.scp", "utt2spk", "text", "segments")
+    )
+    corpus = Corpus([])
+    for name, (line, rest) in (spans or recordings).items():
+        where = f"{folder / ('segments' if spans else 'wav.scp')}, line {line}"
+        try:
+            recording, start, end = rest.split()[:3] if spans else (name, "0", "-1")
+            start_s, end_s = _span(float(start), float(end))
+            scp_line, entry = recordings[recording]
+        except (ValueError, KeyError):
+            corpus.problems.append(
+                f"{where}: not a span of a recording in wav.scp. Write: utterance recording start end."
+            )
+            continue
+        if is_command_or_url(entry):
+            corpus.problems.append(_refusal(f"{folder / 'wav.scp'}, line {scp_line}"))
+        elif speakers and name not in speakers:
+            corpus.problems.append(f"{where}: {name} has no speaker. Add it to utt2spk.")
+        else:
+            speaker = speakers[name][1] if speakers else folder.name
+            text = texts.get(name, (0, ""))[1]
+            corpus.sources.append(
+                Source(resolve_listed(entry, folder), speaker, name, "", text, start_s, end_s)
+            )
+    return corpus
+
+
+def _span(start_s: float, end_s: float) -> tuple[float, float | None]:
+    if not (0 <= start_s < 1e9 and (end_s == -1 or start_s < end_s < 1e9)):
+        raise ValueError(start_s, end_s)
+    return start_s, None if end_s == -1 else end_s
+
+
+def lhotse_files(path: Path, kind: str) -> list[Path]:
+    """The `cuts`, `recordings` or `supervisions` manifests in a folder, or beside a given one."""
+    if path.is_dir():
+        return sorted(path.glob(f"*{kind}*.json*"))
+    for other in ("cuts", "recordings", "supervisions"):
+        if other in path.name and ".json" in path.name:
+            sibling = path.with_name(path.name.replace(other, kind))
+            return [sibling] if sibling.is_file() else []
+    return []
+
+
+def is_lhotse(path: Path) -> bool:
+    files = lhotse_files(path, "cuts") + lhotse_files(path, "recordings")
+    return any(
+        {"sources", "supervisions"} & next(json_rows(file), (0, {}))[1].keys() for file in files[:1]
+    )
+
+
+def read_lhotse(path: Path) -> Corpus:
+    corpus = Corpus([])
+
+    def add(file: Path, line: int, recording: Any, supervision: Any, offset_s: Any = 0) -> None:
+        where = f"{file}, line {line}"
+        try:
+            origin = recording["sources"][0]
+            if origin["type"] != "file" or is_command_or_url(origin["source"]):
+                corpus.problems.append(_refusal(where))
+                return
+            start_s = float(offset_s) + float(supervision.get("start", 0))
+            span = _span(start_s, start_s + float(supervision["duration"]))
+            audio = resolve_listed(origin["source"], file.parent)
+            speaker = str(supervision.get("speaker") or Path(audio).parent.name)
+            name = str(supervision.get("id") or stem(Path(audio).name))
+            corpus.sources.append(
+                Source(audio, speaker, name, "", str(supervision.get("text") or ""), *span)
+            )
+        except (KeyError, IndexError, TypeError, ValueError, AttributeError):
+            corpus.problems.append(
+                f"{where}: not a span of one recording. Export plain cuts or supervisions."
+            )
+
+    def rows(kind: str) -> list[tuple[Path, int, dict[str, Any]]]:
+        return [(file, *row) for file in lhotse_files(path, kind) for row in json_rows(file)]
+
+    if cuts := rows("cuts"):
+        for file, line, cut in cuts:
+            for supervision in cut.get("supervisions") or [{**cut, "start": 0}]:
+                add(file, line, cut.get("recording"), supervision, cut.get("start", 0))
+        return corpus
+    recordings = rows("recordings")
+    by_id = {str(recording.get("id")): recording for _, _, recording in recordings}
+    for file, line, row in rows("supervisions") or recordings:
+        add(file, line, by_id.get(str(row.get("recording_id", row.get("id")))), row)
+    return corpus

@@ -1,0 +1,81 @@
+"""The manifest: every usable utterance, with its voice, its length and its side of the split."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from rhythmsplit.corpus.tables import MANIFEST_VERSION, held_out_rank, json_rows
+from rhythmsplit.errors import DamagedError, RhythmSplitError
+from rhythmsplit.utils.files import check_version, write_text
+
+CURE = "Delete it to have it made again."
+
+
+@dataclass
+class Utterance:
+    id: str  # <speaker>/<name>
+    speaker: str
+    frames: int
+    split: str = ""  # "train" or "validation"
+    style: str = ""
+    corpus: int = 0
+    loss_weight: float = 1.0
+    path: str = ""
+    start_s: float = 0.0
+    end_s: float | None = None
+    digest: str = ""  # of the decoded sound: equal for duplicates
+
+    @property
+    def name(self) -> str:
+        return self.id[len(self.speaker) + 1 :]
+
+
+def assign_splits(
+    utterances: list[Utterance], share: float, seed: int, earlier: dict[str, str]
+) -> None:
+    """Give each utterance a side. Duplicates share one, and a sound in `earlier` keeps its own.
+
+    A voice keeps at least one utterance for training and, given a second, holds one out.
+    """
+    sides = dict(earlier)
+    listed = sorted((u.split, u.digest) for u in utterances if u.split)
+    sides |= {digest: split for split, digest in listed}  # Held out wins between duplicates.
+    settled = set(sides)
+    by_voice: dict[str, dict[str, float]] = defaultdict(dict)
+    for utterance in utterances:
+        rank = by_voice[utterance.speaker][utterance.digest] = held_out_rank(utterance.digest, seed)
+        sides.setdefault(utterance.digest, "validation" if rank < share else "train")
+    for ranks in by_voice.values():
+        free = sorted(ranks.keys() - settled, key=ranks.__getitem__)
+        if share and free and len(ranks) > 1 and all(sides[digest] == "train" for digest in ranks):
+            sides[free[0]] = "validation"
+    for ranks in by_voice.values():
+        free = sorted(ranks.keys() - settled, key=ranks.__getitem__)
+        if free and all(sides[digest] == "validation" for digest in ranks):
+            sides[free[-1]] = "train"
+    for utterance in utterances:
+        utterance.split = sides[utterance.digest]
+
+
+def write_manifest(path: Path, utterances: list[Utterance]) -> None:
+    encode = json.JSONEncoder(ensure_ascii=False).encode
+    write_text(
+        path, "".join(encode({**vars(u), "version": MANIFEST_VERSION}) + "\n" for u in utterances)
+    )
+
+
+def read_manifest(path: Path) -> list[Utterance]:
+    try:
+        rows = list(json_rows(path))
+    except RhythmSplitError:
+        raise DamagedError(f"{path}: the manifest is missing or damaged. {CURE}") from None
+    utterances = []
+    for line, row in rows:
+        check_version(path, row, MANIFEST_VERSION, "manifest", CURE)
+        del row["version"]
+        try:
+            utterances.append(Utterance(**row))
+        except TypeError:
+            raise DamagedError(f"{path}, line {line}: the manifest is damaged. {CURE}") from None
+    return utterances

@@ -1,0 +1,112 @@
+"""The feature folders that the AutoPST and SpeechSplit repositories prepare. They hold no audio."""
+
+from pathlib import Path
+
+import numpy as np
+
+from rhythmsplit.config import DataSettings
+from rhythmsplit.corpus.source import Corpus, Source, is_junk
+from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.utils.pickles import load_data_pickle
+
+
+def is_autopst(path: Path) -> bool:
+    return path.suffix == ".meta" or (path.is_dir() and any(path.glob("[!.]*.meta")))
+
+
+def is_speechsplit(path: Path) -> bool:
+    return (path / "spmel").is_dir() and (path / "raptf0").is_dir()
+
+
+def read_autopst(path: Path, settings: DataSettings) -> Corpus:
+    root = path if path.is_dir() else path.parent
+    metas = (
+        [Path(settings.meta_file)]
+        if settings.meta_file
+        else [path]
+        if path.is_file()
+        else sorted(root.glob("[!.]*.meta"))
+    )
+    if len(metas) != 1:
+        raise RhythmSplitError(f"{root}: {len(metas)} .meta lists. Name one with data.meta_file.")
+    entries = _entries(metas[0])
+    given = {
+        "mel": settings.feat_dir_1,
+        "cepstrum": settings.feat_dir_2,
+        "code": settings.feat_dir_3,
+    }
+    folders = {
+        kind: Path(folder).absolute()
+        if folder
+        else _feature_folder(root, kind, entries[0][1], number)
+        for number, (kind, folder) in enumerate(given.items(), start=1)
+    }
+    statistics = [("mfcc_stats", str(file)) for file in root.glob("mfcc_stats.pkl")]
+    sources = []
+    for speaker, file in entries:
+        arrays = [(kind, str(folder / file)) for kind, folder in folders.items()]
+        sources.append(
+            Source(arrays[0][1], speaker, Path(file).stem, arrays=(*arrays, *statistics))
+        )
+    return Corpus(sources)
+
+
+def _feature_folder(root: Path, kind: str, sample: str, number: int) -> Path:
+    """The authors name theirs `*-sp-mel`, `*-cep-mel` and `*-teacher`."""
+    matching = []
+    for folder in root.iterdir():
+        name = folder.name.lower()
+        holds = (
+            "cepstrum"
+            if "cep" in name or "mfcc" in name
+            else "mel"
+            if "mel" in name or "sp" in name
+            else "code"
+        )
+        if holds == kind and not is_junk(name) and (folder / sample).is_file():
+            matching.append(folder)
+    if len(matching) != 1:
+        raise RhythmSplitError(
+            f"{root}: cannot tell which folder holds the {kind} arrays. Set data.feat_dir_{number}."
+        )
+    return matching[0]
+
+
+def read_speechsplit(root: Path) -> Corpus:
+    listing = root / "train.pkl" if (root / "train.pkl").is_file() else root / "spmel" / "train.pkl"
+    return Corpus(
+        [
+            Source(
+                str(root / "spmel" / file),
+                speaker,
+                Path(file).stem,
+                arrays=(
+                    ("speechsplit_mel", str(root / "spmel" / file)),
+                    ("speechsplit_f0", str(root / "raptf0" / file)),
+                ),
+            )
+            for speaker, file in _entries(listing)
+        ]
+    )
+
+
+def _entries(path: Path) -> list[tuple[str, str]]:
+    """(speaker, file) for every file of every [name, speaker vector, file, ...] in the list."""
+    speakers = load_data_pickle(path)
+    well_formed = isinstance(speakers, list) and all(
+        isinstance(entry, list)
+        and len(entry) >= 2
+        and isinstance(entry[1], np.ndarray | list)
+        and all(isinstance(text, str) for text in [entry[0], *entry[2:]])
+        for entry in speakers
+    )
+    entries = (
+        [(entry[0], file.replace("\\", "/")) for entry in speakers for file in entry[2:]]
+        if well_formed
+        else []
+    )
+    if not entries:
+        raise RhythmSplitError(
+            f"{path}: not a list of [name, speaker vector, file, ...]. Make it again with the authors' script."
+        )
+    return entries

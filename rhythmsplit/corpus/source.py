@@ -1,0 +1,101 @@
+"""What a corpus is once its layout no longer matters."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rhythmsplit.audio.reader import AUDIO_SUFFIXES
+
+URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """One recording of a corpus, or one span of it."""
+
+    path: str
+    speaker: str
+    name: str
+    style: str = ""
+    text: str = ""  # for scoring only
+    start_s: float = 0.0
+    end_s: float | None = None
+    split: str = ""  # "train" or "validation" when a list says so
+    loss_weight: float = 1.0
+    corpus: int = 0
+    # For the authors' prepared folders, which hold no audio: (what, path) of each array.
+    arrays: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def id(self) -> str:
+        return f"{self.speaker}/{self.name}"
+
+
+@dataclass
+class Corpus:
+    sources: list[Source]
+    layout: str = ""
+    problems: list[str] = field(default_factory=list)  # one line for each entry left out
+
+
+def is_junk(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def find_audio(folder: Path) -> list[tuple[str, ...]]:
+    """The audio files under `folder`, each as its path's parts below it, sorted.
+
+    Links are followed, but no folder is entered twice, and training runs are passed over.
+    """
+    found: list[tuple[str, ...]] = []
+    seen: set[str] = set()
+    pending: list[tuple[str, ...]] = [()]
+    linked: list[tuple[str, ...]] = []
+    while pending or linked:
+        parts = pending.pop() if pending else linked.pop(0)
+        real = os.path.realpath(folder.joinpath(*parts))
+        if real in seen or not os.access(real, os.R_OK | os.X_OK):
+            continue
+        if parts and (folder.resolve().is_relative_to(real) or os.path.exists(f"{real}/.lock")):
+            continue
+        seen.add(real)
+        with os.scandir(real) as entries:
+            for entry in sorted(entries, key=lambda entry: entry.name):
+                if is_junk(entry.name):
+                    continue
+                if os.path.splitext(entry.name)[1].lower() in AUDIO_SUFFIXES and not _is_dir(entry):
+                    found.append((*parts, entry.name))
+                elif _is_dir(entry):
+                    (linked if entry.is_symlink() else pending).append((*parts, entry.name))
+    return sorted(found)
+
+
+def _is_dir(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # a link to itself
+        return False
+
+
+def stem(file_name: str) -> str:
+    return os.path.splitext(file_name)[0]
+
+
+def is_command_or_url(entry: str) -> bool:
+    return entry.endswith("|") or entry.startswith("|") or bool(URL.match(entry))
+
+
+def resolve_listed(entry: str, folder: Path) -> str:
+    """Find a path written in a list that lives in `folder`, perhaps on another machine.
+
+    The first that exists wins: beside the list, from the working folder, or a tail of the path
+    (two parts at least, so that another speaker's file of the same name is never taken).
+    """
+    entry = os.path.expanduser(entry.replace("\\", "/"))
+    parts = [part for part in entry.split("/") if part]
+    beside = os.path.join(folder, entry)
+    tails = (os.path.join(folder, *parts[start:]) for start in range(1, len(parts) - 1))
+    if os.path.isfile(beside):
+        return os.path.abspath(beside)
+    return os.path.abspath(next(filter(os.path.isfile, [entry, *tails]), beside))

@@ -1,0 +1,1 @@
+"""Feature extraction, the feature store, and the teachers that make the codes."""

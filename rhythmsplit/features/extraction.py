@@ -1,0 +1,165 @@
+"""Bringing a feature store up to date with a corpus: in parallel, and only what changed."""
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from rhythmsplit.corpus.source import Source
+from rhythmsplit.errors import AudioError
+from rhythmsplit.features.makers import Maker, stamp
+from rhythmsplit.features.pieces import read_pieces
+from rhythmsplit.features.store import FeatureStore, Record, safe_name
+from rhythmsplit.utils.distributed import Ranks
+from rhythmsplit.utils.parallel import thread_map
+from rhythmsplit.utils.progress import progress
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Extraction:
+    records: list[tuple[Source, Record]]
+    problems: list[str]  # one line for each source that could not be read
+    num_made: int
+
+
+class Extractor:
+    def __init__(
+        self,
+        store: FeatureStore,
+        split_length_s: float,
+        workers: int = 0,
+        ranks: Ranks | None = None,
+    ) -> None:
+        self.store, self.split_length_s, self.workers = store, split_length_s, workers
+        self.ranks = ranks or Ranks()
+
+    def run(self, sources: Sequence[Source], makers: Sequence[Maker]) -> Extraction:
+        """Make what is missing or out of date. Every rank takes its share, and gets the whole."""
+        if self.ranks.is_main:
+            self.store.compact()
+            for maker in makers:
+                self.store.note_recipe(maker.recipe, maker.settings)
+        self.ranks.barrier()
+        records = self.store.records()
+        self._names = cache(self.store.names)
+        pending = [
+            source
+            for source in sources
+            if not self._is_fresh(source, record := records.get(source.id))
+            or self._missing(source, record, makers)
+        ]
+        self.ranks.barrier()
+        share = pending[self.ranks.rank :: self.ranks.size]
+        results = thread_map(
+            lambda source: self._update(source, records.get(source.id), makers), share, self.workers
+        )
+        shown = progress(results, "Features", total=len(share), unit="file")
+        outcomes = dict(zip((source.id for source in share), list(shown), strict=True))
+        for theirs in self.ranks.gather(outcomes):
+            outcomes = outcomes | theirs
+        if self.ranks.is_main:
+            self.store.compact()
+        found = [(source, outcomes.get(source.id) or records[source.id]) for source in sources]
+        problems = [outcome for _, outcome in found if isinstance(outcome, str)]
+        made = len(pending) - len(problems)
+        log.info(
+            "Features: %d recordings made, %d up to date, %d unreadable",
+            made,
+            len(sources) - len(pending),
+            len(problems),
+        )
+        return Extraction(
+            [(source, record) for source, record in found if not isinstance(record, str)],
+            problems,
+            made,
+        )
+
+    def _cut(self, source: Source) -> str:
+        return f"{source.start_s}:{source.end_s}/{self.split_length_s}"
+
+    def _is_fresh(self, source: Source, record: Record | None) -> bool:
+        return (
+            record is not None
+            and record["stamp"] == stamp(source.path)
+            and record["cut"] == self._cut(source)
+        )
+
+    def _missing(
+        self, source: Source, record: Record | None, makers: Sequence[Maker]
+    ) -> list[Maker]:
+        if record is None:
+            return list(makers)
+        files = [(f"{safe_name(piece['name'])}.npy", piece["absent"]) for piece in record["pieces"]]
+        missing = []
+        for maker in makers:
+            kind, stored = maker.kind, self._names(maker.kind, source.speaker)
+            if record["kinds"].get(kind) != maker.recipe_for(source) or any(
+                file not in stored and kind not in absent for file, absent in files
+            ):
+                missing.append(maker)
+        return missing
+
+    def _update(self, source: Source, old: Record | None, makers: Sequence[Maker]) -> Record | str:
+        """The source's new record, or the line that says why it cannot be read."""
+        now = stamp(source.path)
+        content = _content(source.path, now)
+        if old and (old["content"], old["cut"]) != (content, self._cut(source)):
+            self.store.append({**old, "stamp": "", "content": "", "kinds": {}}, self.ranks.rank)
+            old = None
+        missing = self._missing(source, old, makers)
+        remade = {maker.kind for maker in missing}
+        record = Record(
+            id=source.id,
+            stamp=now,
+            content=content,
+            cut=self._cut(source),
+            rate=old["rate"] if old else 0,
+            pieces=old["pieces"] if old else [],
+            kinds={kind: recipe for kind, recipe in old["kinds"].items() if kind not in remade}
+            if old
+            else {},
+        )
+        if missing:
+            if old:  # Disown the arrays about to be replaced, in case a crash comes half way.
+                self.store.append(record, self.ranks.rank)
+            try:
+                self._make(source, record, missing)
+            except AudioError as error:
+                return str(error)
+        self.store.append(record, self.ranks.rank)
+        return record
+
+    def _make(self, source: Source, record: Record, makers: list[Maker]) -> None:
+        absent = {piece["name"]: piece["absent"] for piece in record["pieces"]}
+        record["rate"], pieces = read_pieces(source, self.split_length_s)
+        record["pieces"] = []
+        for piece, clip in pieces:
+            piece["absent"] = [
+                kind for kind in absent.get(piece["name"], []) if kind in record["kinds"]
+            ]
+            for maker in makers:
+                array = maker.make(clip, source, np.random.default_rng(int(piece["digest"], 16)))
+                if array is None:
+                    piece["absent"].append(maker.kind)
+                    Path(self.store.path(maker.kind, source.speaker, piece["name"])).unlink(
+                        missing_ok=True
+                    )
+                else:
+                    self.store.save(maker.kind, source.speaker, piece["name"], array)
+            record["pieces"].append(piece)
+        record["kinds"] |= {maker.kind: maker.recipe_for(source) for maker in makers}
+
+
+@lru_cache(maxsize=8)
+def _content(path: str, _stamp: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    except OSError:
+        return "unreadable"  # The reader will say why.

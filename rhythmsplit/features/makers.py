@@ -1,0 +1,98 @@
+"""How each kind of feature is made, and the recipe that tells when a stored one is out of date."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from rhythmsplit.audio import world
+from rhythmsplit.audio.frames import HOP, interpolate
+from rhythmsplit.audio.perturb import perturb
+from rhythmsplit.corpus.source import Source
+from rhythmsplit.features.clip import Clip
+from rhythmsplit.features.teachers import Teacher
+
+SIGNAL_KINDS = ("mel", "cepstrum", "f0", "envelope", "aperiodicity", "level")
+# Raise this when a change to the analysis should make every store extract again.
+ANALYSIS_REVISION = 1
+
+
+@dataclass(frozen=True)
+class Maker:
+    kind: str
+    settings: dict[str, Any]
+    # From a clip, its source and a random source seeded by its sound. None leaves the clip out.
+    make: Callable[[Clip, Source, np.random.Generator], np.ndarray | None]
+    # Whatever else about one source the result depends on.
+    detail: Callable[[Source], str] | None = None
+
+    @cached_property
+    def recipe(self) -> str:
+        described = json.dumps([ANALYSIS_REVISION, self.settings], sort_keys=True)
+        return hashlib.sha256(described.encode()).hexdigest()[:8]
+
+    def recipe_for(self, source: Source) -> str:
+        return self.recipe + self.detail(source) if self.detail else self.recipe
+
+
+def stamp(path: str) -> str:
+    """A file's size and time, or "" when it is missing."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return ""
+    return f"{status.st_size}-{status.st_mtime_ns}"
+
+
+def signal_makers(kinds: Iterable[str] = SIGNAL_KINDS) -> list[Maker]:
+    def maker(kind: str) -> Maker:
+        return Maker(kind, {"analysis": ANALYSIS_REVISION}, lambda clip, *_: attrgetter(kind)(clip))
+
+    return [maker(kind) for kind in kinds]
+
+
+def code_makers(teacher: Teacher, perturbed_share: float) -> list[Maker]:
+    """The codes and, for a share of the clips, the codes of a perturbed copy on the same frames."""
+
+    def perturbed(clip: Clip, _: Source, rng: np.random.Generator) -> np.ndarray | None:
+        if rng.random() >= perturbed_share or not len(clip.wave):
+            return None
+        wave, speed = perturb(clip.wave, rng)
+        codes = teacher.encode(Clip(wave))
+        return interpolate(codes, np.arange(clip.num_frames) / speed).astype(np.float16)
+
+    own_files = teacher.spec["name"] == "npy"
+    makers = [
+        Maker(
+            "code",
+            teacher.spec,
+            lambda clip, *_: teacher.encode(clip).astype(np.float16),
+            (lambda source: stamp(dict(source.arrays).get("code", ""))) if own_files else None,
+        )
+    ]
+    if perturbed_share and not own_files:
+        makers.append(
+            Maker("code_perturbed", {**teacher.spec, "share": perturbed_share}, perturbed)
+        )
+    return makers
+
+
+def monotone(clip: Clip, f0_hz: float) -> np.ndarray:
+    """The clip resynthesised with every voiced frame at `f0_hz`, as samples (frames, 256)."""
+    flat = world.WorldFrames(f0_hz * (clip.f0 > 0), clip.envelope, clip.aperiodicity)
+    return world.synthesise(flat).reshape(-1, HOP)
+
+
+def monotone_maker(mean_f0_hz: dict[str, float]) -> Maker:
+    return Maker(
+        "monotone",
+        {"monotone": "speaker mean"},
+        lambda clip, source, _: monotone(clip, round(mean_f0_hz.get(source.speaker, 150))),
+        lambda source: f"@{round(mean_f0_hz.get(source.speaker, 150))}",
+    )

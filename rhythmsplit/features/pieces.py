@@ -1,0 +1,125 @@
+"""From a corpus's source to its clips: one, or several where a long recording pauses."""
+
+import hashlib
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, count_frames
+from rhythmsplit.audio.level import is_silent
+from rhythmsplit.audio.pauses import split_at_pauses
+from rhythmsplit.audio.reader import MIN_LENGTH_S, Recording
+from rhythmsplit.audio.writer import to_int16
+from rhythmsplit.corpus.source import Source
+from rhythmsplit.errors import AudioError
+from rhythmsplit.features.clip import Clip
+from rhythmsplit.features.makers import stamp
+from rhythmsplit.features.store import Piece
+from rhythmsplit.features.teachers import fit_codes, load_array
+from rhythmsplit.utils.pickles import load_data_pickle
+
+CLIPPED_LEVEL, CLIPPED_SHARE = 0.97, 1e-3
+BLOCK = 1 << 20
+# SpeechSplit's folders keep F0 only as a score within the utterance. Any scale restores the score.
+NOMINAL_F0_HZ, NOMINAL_LOG_DEVIATION = 150.0, 0.2
+
+
+def is_prepared(source: Source) -> bool:
+    return any(what.endswith("mel") for what, _ in source.arrays)
+
+
+def read_pieces(source: Source, split_length_s: float) -> tuple[int, Iterator[tuple[Piece, Clip]]]:
+    """The source's own sample rate, and its pieces."""
+    if is_prepared(source):
+        return SAMPLE_RATE, iter([_prepared_piece(source)])
+    is_span = source.start_s or source.end_s is not None
+    rate, wave = (_read_shared if is_span else _read)(source.path, stamp(source.path))
+    end = None if source.end_s is None else round(source.end_s * SAMPLE_RATE)
+    wave = wave[round(source.start_s * SAMPLE_RATE) : end]
+    if len(wave) < MIN_LENGTH_S * SAMPLE_RATE - 1:
+        raise AudioError(
+            f"{source.path}: the span of {source.name} is too short or past its end. Correct the list."
+        )
+    return rate, _audio_pieces(source, wave, split_length_s)
+
+
+def _read(path: str, _stamp: str) -> tuple[int, np.ndarray]:
+    recording = Recording(path)
+    return recording.rate, recording.read()
+
+
+_read_shared = lru_cache(maxsize=2)(_read)  # Neighbouring spans come from one recording.
+
+
+def _digest(array: np.ndarray) -> str:
+    return hashlib.sha256(array.tobytes()).hexdigest()[:16]
+
+
+def _audio_pieces(
+    source: Source, wave: np.ndarray, split_length_s: float
+) -> Iterator[tuple[Piece, Clip]]:
+    code_path = dict(source.arrays).get("code")
+    codes = (
+        fit_codes(load_array(code_path), count_frames(len(wave)), code_path) if code_path else None
+    )
+    blocks = (wave[start : start + BLOCK] for start in range(0, len(wave), BLOCK))
+    for number, window in enumerate(split_at_pauses(blocks, split_length_s), start=1):
+        clip = Clip(window.wave)
+        if codes is not None:
+            clip.known["code"] = codes[window.start // HOP :][: clip.num_frames]
+        magnitude = np.abs(window.wave)
+        piece = Piece(
+            name=source.name if number == 1 and window.is_last else f"{source.name}~{number:03}",
+            start=window.start,
+            end=window.end,
+            frames=clip.num_frames,
+            digest=_digest(to_int16(window.wave)),
+            silent=is_silent(window.wave),
+            clipped=bool(np.mean(magnitude > CLIPPED_LEVEL) > CLIPPED_SHARE),
+            absent=[],
+        )
+        yield piece, clip
+
+
+def _prepared_piece(source: Source) -> tuple[Piece, Clip]:
+    from rhythmsplit.audio import mel
+
+    paths = dict(source.arrays)
+    statistics = paths.pop("mfcc_stats", None)
+    arrays = {what: load_array(path) for what, path in paths.items()}
+    if "speechsplit_mel" in arrays:
+        score = arrays.pop("speechsplit_f0").reshape(-1)
+        log_ratio = 4 * (2 * np.clip(score, 0, 1) - 1) * NOMINAL_LOG_DEVIATION
+        arrays["f0"] = NOMINAL_F0_HZ * np.exp(log_ratio) * (score > 0)
+        arrays["mel"] = arrays.pop("speechsplit_mel") - mel.SPEECHSPLIT_OFFSET
+    if (
+        arrays["mel"].shape[1:] != (mel.NUM_BANDS,)
+        or len({len(array) for array in arrays.values()}) > 1
+    ):
+        raise AudioError(
+            f"{source.path}: its arrays differ in length, or the mel is not (frames, 80). Prepare it again."
+        )
+    # Their cepstra are stored standardised. Only their statistics can undo that; the mel can stand in.
+    standardised, arrays["cepstrum"] = arrays.get("cepstrum"), mel.cepstrum(arrays["mel"])
+    if standardised is not None and statistics:
+        width = standardised.shape[1]
+        mean, deviation = (
+            np.ravel(values)[:width] for values in load_data_pickle(Path(statistics))[:2]
+        )
+        arrays["cepstrum"][:, :width] = standardised * deviation + mean
+    arrays.setdefault("f0", np.zeros(len(arrays["mel"]), np.float32))
+    arrays["level"] = 10 * np.log10(np.mean(mel.mel_to_amplitude(arrays["mel"]) ** 2, axis=1))
+    frames = len(arrays["mel"])
+    piece = Piece(
+        name=source.name,
+        start=0,
+        end=frames * HOP,
+        frames=frames,
+        digest=_digest(arrays["mel"]),
+        silent=False,
+        clipped=False,
+        absent=[],
+    )
+    return piece, Clip(np.zeros(0, np.float32), **arrays)

@@ -1,0 +1,154 @@
+"""The `ssl` teacher: one hidden layer of a wav2vec2, HuBERT or WavLM model."""
+
+import hashlib
+import json
+import math
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, interpolate
+from rhythmsplit.errors import ConfigError, DownloadError, first_line
+from rhythmsplit.features import wav2vec2
+from rhythmsplit.features.clip import Clip
+from rhythmsplit.features.teachers import standardise
+from rhythmsplit.utils import hub
+
+MODEL_TYPES = ("wav2vec2", "hubert", "wavlm")
+# Attention is quadratic in length, so longer clips go through in overlapping windows.
+WINDOW_S, CONTEXT_S = 10, 1
+
+
+class SslTeacher:
+    """`model` is a hub name or a folder. Its weights are loaded when first needed."""
+
+    def __init__(
+        self, model: str, layer: int, revision: str, device: torch.device, dtype: torch.dtype
+    ) -> None:
+        self.layer, self.device, self.dtype = layer, device, dtype
+        self.is_folder = Path(model).is_dir()
+        self.model = str(Path(model).resolve()) if self.is_folder else model
+        if not self.is_folder and (Path(model).is_absolute() or model.startswith(".")):
+            raise ConfigError(
+                f"{model}: the teacher's folder is missing. Put it back, or name another."
+            )
+        file = (
+            Path(model, "config.json")
+            if self.is_folder
+            else hub.fetch(model, "config.json", revision)
+        )
+        try:
+            self.config = dict(json.loads(file.read_text(encoding="utf-8")))
+        except (OSError, ValueError, TypeError):
+            self.config = {}
+        if self.config.get("model_type") not in MODEL_TYPES:
+            raise ConfigError(
+                f"{model}: not a wav2vec2, HuBERT or WavLM model. Set features.ssl_model to one."
+            )
+        if layer > self.config["num_hidden_layers"]:
+            raise ConfigError(
+                f"{model} has {self.config['num_hidden_layers']} layers. Lower features.ssl_layer."
+            )
+        self.revision = _folder_revision(file.parent) if self.is_folder else file.parent.name
+        self._network: Callable[[torch.Tensor], torch.Tensor] | None = None
+        self._loading = threading.Lock()
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        return {"name": "ssl", "model": self.model, "layer": self.layer, "revision": self.revision}
+
+    def network(self) -> Callable[[torch.Tensor], torch.Tensor]:
+        with self._loading:
+            if self._network is None:
+                weights = self._safetensors() if wav2vec2.is_supported(self.config) else None
+                if weights:
+                    self._network = wav2vec2.Wav2Vec2Layers(
+                        weights, self.config, self.layer, self.device, self.dtype
+                    )
+                else:
+                    self._network = self._through_transformers()
+            return self._network
+
+    def encode(self, clip: Clip) -> np.ndarray:
+        strides, kernels = self.config["conv_stride"], self.config["conv_kernel"]
+        stride = math.prod(strides)
+        field = 1 + sum((kernel - 1) * math.prod(strides[:n]) for n, kernel in enumerate(kernels))
+        wave = (clip.wave - clip.wave.mean()) / (clip.wave.std() + 1e-7)
+        # With half a receptive field of padding, the teacher's frame n is centred on sample n * stride.
+        padded = (
+            torch.from_numpy(np.pad(wave, (field // 2, field - field // 2))).float().to(self.device)
+        )
+        total = len(wave) // stride + 1
+        length = math.ceil(total / math.ceil(total * stride / (WINDOW_S * SAMPLE_RATE)))
+        context = CONTEXT_S * SAMPLE_RATE // stride
+        pieces = []
+        with torch.inference_mode():
+            for start in range(0, total, length):
+                first = max(0, start - context)
+                hidden = self.network()(
+                    padded[first * stride : (start + length + context - 1) * stride + field]
+                )
+                pieces.append(hidden[start - first :][:length].float().cpu().numpy())
+        return interpolate(
+            standardise(np.concatenate(pieces)), np.arange(clip.num_frames) * HOP / stride
+        )
+
+    def _safetensors(self) -> Path | None:
+        if self.is_folder:
+            return next(Path(self.model).glob("model.safetensors"), None)
+        if hub.cached(self.model, "pytorch_model.bin", self.revision):
+            return hub.cached(self.model, "model.safetensors", self.revision)
+        try:
+            return hub.fetch(self.model, "model.safetensors", self.revision)
+        except DownloadError:
+            return None  # Older repositories have only a .bin, which transformers reads safely.
+
+    def _through_transformers(self) -> Callable[[torch.Tensor], torch.Tensor]:
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        here = self.is_folder or any(
+            hub.cached(self.model, file, self.revision)
+            for file in ("model.safetensors", "pytorch_model.bin")
+        )
+        try:
+            network = transformers.AutoModel.from_pretrained(
+                self.model,
+                revision="main" if self.is_folder else self.revision,
+                # One layer more than needed: some models normalise their last hidden state.
+                num_hidden_layers=min(self.layer + 1, self.config["num_hidden_layers"]),
+                local_files_only=here,
+                trust_remote_code=False,
+            )
+        except (OSError, ValueError) as error:
+            raise DownloadError(
+                f"{self.model}: cannot load the teacher ({first_line(error)}). "
+                "Check the connection, give a local folder, or set features.teacher=sea."
+            ) from None
+        network.to(self.device, self.dtype).eval()
+        # Hidden states are collected by hooks on the shared modules, so calls take turns.
+        turn = threading.Lock()
+
+        def hidden_state(wave: torch.Tensor) -> torch.Tensor:
+            with turn:
+                return network(wave[None].to(self.dtype), output_hidden_states=True).hidden_states[
+                    self.layer
+                ][0]
+
+        return hidden_state
+
+
+def _folder_revision(folder: Path) -> str:
+    """A folder has no commit, so its config and a sample of its weights stand in for one."""
+    digest = hashlib.sha256()
+    for path in sorted(
+        [folder / "config.json", *folder.glob("*.safetensors"), *folder.glob("*.bin")]
+    ):
+        with path.open("rb") as file:
+            file.seek(max(0, path.stat().st_size - (1 << 20)))
+            digest.update(file.read())
+    return digest.hexdigest()[:16]
