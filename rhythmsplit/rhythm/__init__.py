@@ -1,0 +1,1 @@
+"""Segments, durations, pitch statistics, alignment and label files."""

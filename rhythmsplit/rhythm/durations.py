@@ -1,0 +1,112 @@
+"""A voice's rhythm, and the new length that it gives each segment of someone else's speech.
+
+The weights were chosen on parallel VCTK sentences and on imposed tempo changes; docs/rhythm.md
+says how.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rhythmsplit.audio.frames import runs
+from rhythmsplit.rhythm.segments import CLASSES, PAUSE
+from rhythmsplit.rhythm.tempo import Timed, TimingNorms, log_pauses, shrunk_means, spoken_segments
+
+# Fast talkers also articulate less, which hides part of their speed from the codes.
+TEMPO_GAIN = 1.3
+TEMPO_NOISE = (
+    0.04  # Differences this small come from voices and microphones as often as from tempo.
+)
+CLASS_ELASTICITY = np.array([1.15, 0.7, 1.0])  # sonorant, obstruent, pause
+HABIT_WEIGHT = 0.6
+# The share of one reading's own departures from its speaker's habit that another would not repeat.
+SPEECH_REGRESSION, PAUSE_REGRESSION = 0.4, 0.35
+PRIOR_SEGMENTS, PRIOR_PAUSES, PRIOR_FRAMES = 15, 8, 110
+# A stretch is abnormal where local slowness exceeds the level by this much, summed over frames.
+ABNORMAL_LEVEL, ABNORMAL_EVIDENCE, REPAIR_GAIN = 0.25, 5.0, 1.15
+FACTOR_RANGE = (0.25, 3.0)
+
+
+@dataclass(frozen=True)
+class RhythmProfile:
+    slowness: float  # the log of how much longer than the corpus's average its speech lasts
+    num_frames: int  # of speech behind that
+    class_habits: np.ndarray  # (classes,) log lengthening of each class of sound, beyond `slowness`
+    unit_habits: np.ndarray  # (units,) and of each unit, beyond its class
+    log_pause_frames: float
+
+    @classmethod
+    def fit(cls, recordings: Sequence[Timed], norms: TimingNorms) -> "RhythmProfile":
+        slowness, num_frames = norms.slowness(recordings)
+        units, classes, lengths = spoken_segments(recordings)
+        excess = lengths - norms.log_frames[units]
+        excess -= excess.mean() if len(excess) else 0
+        by_class = shrunk_means(classes, excess, len(CLASSES), 4 * PRIOR_SEGMENTS)
+        by_unit = shrunk_means(units, excess - by_class[classes], len(norms.pace), PRIOR_SEGMENTS)
+        usual_pause = norms.log_pause_frames[0] + slowness
+        pause = np.r_[log_pauses(recordings), np.full(PRIOR_PAUSES, usual_pause)].mean()
+        return cls(slowness, num_frames, by_class, by_unit, float(pause))
+
+    @classmethod
+    def estimate(
+        cls, timed: Timed, norms: TimingNorms, earlier: "RhythmProfile | None" = None
+    ) -> "RhythmProfile":
+        """An unknown speaker's rhythm from one recording, and from `earlier` parts of it.
+
+        One sentence says little, so the estimate leans toward the corpus's average.
+        """
+        before, weight = (earlier.slowness, earlier.num_frames) if earlier else (0.0, PRIOR_FRAMES)
+        rough, _ = norms.slowness([timed])
+        normal = timed.speech & (_abnormal_stretch(norms.local_slowness(timed, rough)) == 0)
+        slowness, num_frames = norms.slowness([timed], [normal])
+        slowness = (weight * before + num_frames * slowness) / (weight + num_frames)
+        no_habits = np.zeros(len(CLASSES)), np.zeros(len(norms.pace))
+        return cls(
+            slowness, weight + num_frames, *no_habits, float(norms.log_pause_frames[0] + slowness)
+        )
+
+
+def retime(
+    timed: Timed, source: RhythmProfile, target: RhythmProfile, norms: TimingNorms
+) -> np.ndarray:
+    """(segments,) the length in frames that `target` would give each segment that `source` spoke."""
+    segments = timed.segments
+    frames, spoken = segments.frames, segments.is_speech
+    difference = target.slowness - source.slowness
+    tempo = TEMPO_GAIN * difference * difference**2 / (difference**2 + TEMPO_NOISE**2)
+
+    # Classes and habits decide how the speech shares its time; tempo alone decides how much it has.
+    habits = (target.class_habits - source.class_habits)[segments.classes] + (
+        target.unit_habits - source.unit_habits
+    )[segments.units]
+    shares = np.exp(tempo * CLASS_ELASTICITY[segments.classes] + HABIT_WEIGHT * habits)
+    if spoken.any():
+        shares *= np.exp(tempo) / np.average(shares[spoken], weights=frames[spoken])
+
+    local = norms.local_slowness(timed, source.slowness)
+    stretch = _abnormal_stretch(local)
+    evened = (1 - SPEECH_REGRESSION * (local - stretch).clip(-1, 1)) * np.exp(
+        -REPAIR_GAIN * stretch
+    )
+    factors = shares * np.add.reduceat(evened, segments.edges[:-1]) / frames
+
+    departure = (np.log(frames) - source.log_pause_frames).clip(-1, 1)
+    pauses = target.log_pause_frames - source.log_pause_frames - PAUSE_REGRESSION * departure
+    silences = np.exp(np.where(segments.is_inner_pause, pauses, tempo))
+    return frames * np.where(segments.classes == PAUSE, silences, factors).clip(*FACTOR_RANGE)
+
+
+def _abnormal_stretch(local: np.ndarray) -> np.ndarray:
+    """(frames,) the mean slowness of each stretch too slow to be chance, and zero elsewhere."""
+    gains = (local - ABNORMAL_LEVEL).tolist()
+    # Viterbi with two states. `lead` is how far "abnormal" is ahead; entering it has a price.
+    lead, leads = -np.inf, []
+    for gain in gains:
+        lead = min(0.0, max(lead, -ABNORMAL_EVIDENCE)) + gain
+        leads.append(lead)
+    abnormal, state = np.zeros(len(local), bool), False
+    for frame in reversed(range(len(local))):
+        state = abnormal[frame] = leads[frame] > (-ABNORMAL_EVIDENCE if state else 0)
+    edges = runs(abnormal)
+    return np.repeat(np.add.reduceat(local, edges[:-1]) / np.diff(edges), np.diff(edges)) * abnormal

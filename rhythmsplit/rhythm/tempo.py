@@ -1,0 +1,130 @@
+"""How slowly speech goes, frame by frame, read from how far its codes travel.
+
+Counting segments understates tempo, because slow speech breaks into more of them. The distance
+between codes a few frames apart does not, once it is calibrated on known changes of tempo.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rhythmsplit.rhythm.segments import Segments
+from rhythmsplit.rhythm.units import Codebook, Frames, unit_length
+
+LAG = 3
+PRIOR_FRAMES = 10  # A unit's statistics shrink toward zero as if by this many more frames.
+RESPONSE_RANGE = (0.3, 1.2)
+USUAL_PAUSE_FRAMES = 16
+
+
+@dataclass(frozen=True)
+class Timed:
+    """A segmented recording and its pace: how fast its codes move at each frame."""
+
+    segments: Segments
+    pace: np.ndarray  # (frames,)
+
+    @classmethod
+    def of(cls, frames: Frames, codebook: Codebook, lag: int = LAG) -> "Timed":
+        codes = unit_length(frames.codes - codebook.mean)
+        padded = np.pad(codes, ((lag // 2, lag - lag // 2), (0, 0)), "edge")
+        return cls(codebook.segment(frames), 1 - np.einsum("tc,tc->t", padded[lag:], padded[:-lag]))
+
+    @property
+    def speech(self) -> np.ndarray:
+        return self.segments.per_frame(self.segments.is_speech)
+
+    @property
+    def units(self) -> np.ndarray:
+        return self.segments.per_frame(self.segments.units)
+
+
+def shrunk_means(keys: np.ndarray, values: np.ndarray, size: int, prior_count: float) -> np.ndarray:
+    return np.bincount(keys, values, size) / (np.bincount(keys, minlength=size) + prior_count)
+
+
+def mean_pace(recordings: Sequence[Timed]) -> float:
+    paces = np.concatenate([timed.pace[timed.speech] for timed in recordings])
+    return max(1e-6, float(paces.mean())) if len(paces) else 1.0
+
+
+def measure_response(fast: Sequence[Timed], slow: Sequence[Timed], stretch: float) -> float:
+    """By how much log pace falls per unit of log duration, from the same speech at two tempi."""
+    return float(
+        np.clip(np.log(mean_pace(fast) / mean_pace(slow)) / np.log(stretch), *RESPONSE_RANGE)
+    )
+
+
+@dataclass(frozen=True)
+class TimingNorms:
+    """What is usual in the corpus, whoever speaks."""
+
+    pace: np.ndarray  # (units,) the pace expected within each unit
+    log_frames: np.ndarray  # (units,) the log length expected of each unit's segments
+    log_pause_frames: np.ndarray  # (1,)
+    response: np.ndarray  # (1,) from `measure_response`
+
+    @classmethod
+    def fit(
+        cls, voices: Sequence[Sequence[Timed]], num_units: int, response: float
+    ) -> "TimingNorms":
+        everyone = [timed for own in voices for timed in own]
+        # Relative to its own voice, so that a unit which only slow voices use does not seem slow.
+        relative = np.concatenate(
+            [
+                timed.pace[timed.speech] / pace - 1
+                for own in voices
+                for pace in [mean_pace(own)]
+                for timed in own
+            ]
+        )
+        frame_units = np.concatenate([timed.units[timed.speech] for timed in everyone])
+        pace = mean_pace(everyone) * (
+            1 + shrunk_means(frame_units, relative, num_units, PRIOR_FRAMES)
+        )
+
+        units, _, lengths = spoken_segments(everyone)
+        usual = lengths.mean() if len(lengths) else 0.0
+        log_frames = usual + shrunk_means(units, lengths - usual, num_units, 2)
+        pause = np.r_[log_pauses(everyone), np.log(USUAL_PAUSE_FRAMES)].mean()
+        return cls(pace, log_frames, np.array([pause]), np.array([response]))
+
+    def slowness(
+        self, recordings: Sequence[Timed], counted: Sequence[np.ndarray] | None = None
+    ) -> tuple[float, int]:
+        """The log of how much longer than usual this speech lasts, and the frames behind that."""
+        masks = counted or [timed.speech for timed in recordings]
+        found, expected = (
+            sum(
+                float(values(timed)[mask].sum())
+                for timed, mask in zip(recordings, masks, strict=True)
+            )
+            for values in (lambda timed: timed.pace, lambda timed: self.pace[timed.units])
+        )
+        ratio = (max(0.0, found) + 1e-6) / (expected + 1e-6)
+        return float(np.clip(-np.log(ratio) / self.response[0], -1, 1)), int(
+            sum(map(np.sum, masks))
+        )
+
+    def local_slowness(self, timed: Timed, slowness: float) -> np.ndarray:
+        """(frames,) the same for each frame, beyond the speaker's own `slowness`. Zero in pauses."""
+        found = timed.pace * np.exp(slowness * self.response[0])
+        return (
+            (self.pace[timed.units] - found) / (self.pace.mean() * self.response[0]) * timed.speech
+        )
+
+
+def spoken_segments(recordings: Sequence[Timed]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The unit, class and log length of every segment that is not a pause."""
+    segments = Segments.joined([timed.segments for timed in recordings])
+    spoken = segments.is_speech
+    return segments.units[spoken], segments.classes[spoken], np.log(segments.frames[spoken])
+
+
+def log_pauses(recordings: Sequence[Timed]) -> np.ndarray:
+    return np.log(
+        np.concatenate(
+            [timed.segments.frames[timed.segments.is_inner_pause] for timed in recordings]
+        )
+    )
