@@ -1,0 +1,34 @@
+# SpeechSplit for a CPU: narrow layers and short crops.
+# Keys left out have the values in hparams.yaml.
+
+model:
+  name: speechsplit
+  version: 1                # 2 feeds the encoders monotone, warped speech (SpeechSplit 2.0)
+  content_width: 96         # channels of the content encoder's blocks
+  content_size: 8           # its bottleneck: LSTM channels in each direction,
+  content_stride: 4         # kept once in this many frames
+  pitch_width: 32           # the same three for the pitch encoder
+  pitch_size: 8
+  pitch_stride: 8
+  rhythm_width: 64          # and for the rhythm encoder
+  rhythm_size: 2
+  rhythm_stride: 4
+  decoder_width: 128        # of the generator's LSTM, in each direction
+  decoder_layers: 2
+  pitch_decoder_width: 64   # of the pitch converter's
+  speaker_size: 0           # width of the one-hot speaker; 0 means the number of voices
+  crop_min: 40              # frames in a training crop
+  crop_max: 56
+  pad_length: 64            # frames that every input is padded to
+  pitch_converter_share: 0.2  # of train.steps, taken first; 0 trains none
+
+loader:
+  max_len_pad: 64
+
+train:
+  steps: 6000
+  batch_size: 16
+  learning_rate: 0.003
+  reference_batch_size: 16
+  weight_decay: 0.01
+  validate_every: 500

@@ -1,0 +1,1 @@
+"""Utterances in memory or on disk, and the batches made from them."""

@@ -1,0 +1,202 @@
+"""The dataset: stored utterances, cropped and freshly segmented each time one is drawn."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch.utils.data import Dataset
+
+from rhythmsplit.config import Config
+from rhythmsplit.corpus.manifest import Utterance, read_manifest
+from rhythmsplit.data.arrays import DiskArrays, Key, SharedArrays, fits_in_memory, size_of
+from rhythmsplit.data.needs import Drawn, Item, Needs
+from rhythmsplit.data.statistics import mean_and_deviation, pitch_profiles
+from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.features.store import FeatureStore, safe_name
+from rhythmsplit.rhythm.pitch_model import PitchProfile
+from rhythmsplit.rhythm.random_segments import segment_np
+from rhythmsplit.utils.run_folder import RunFolder
+from rhythmsplit.utils.vocabulary import Vocabulary
+
+
+class Draw(NamedTuple):
+    """An utterance, and the seed of everything random about its item."""
+
+    utterance: int
+    seed: int
+
+
+class Utterances(Dataset[Item]):
+    """`utterances[i]` is a random utterance of speaker i, or with `loader.index_by`, utterance i.
+
+    With only a config, it opens the manifest and the features of the run in `config.out`.
+    Validation items come from `like`'s voices and statistics, and are never perturbed.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        utterances: Sequence[Utterance] | None = None,
+        needs: Needs | None = None,
+        *,
+        like: "Utterances | None" = None,
+    ) -> None:
+        run = RunFolder.of(config)
+        self.store = FeatureStore(run.store)
+        if utterances is None:
+            utterances = [u for u in read_manifest(run.manifest) if u.split == "train"]
+        if not utterances:
+            raise RhythmSplitError(
+                f"{run.manifest}: no utterance is left to train on. Add recordings, or relax the data limits."
+            )
+        self.config, self.needs, self.is_training = config, needs or Needs(), like is None
+        self.voices: Vocabulary = (
+            like.voices
+            if like
+            else Vocabulary(sorted({u.speaker for u in utterances}), noun="voice")
+        )
+        self.cepstrum_moments: np.ndarray = (
+            like.cepstrum_moments
+            if like
+            else mean_and_deviation(self.store, "cepstrum", utterances)
+        )
+        self.pitch: dict[str, PitchProfile] = (
+            like.pitch if like else pitch_profiles(self.store, utterances)
+        )
+        self.rng = np.random.default_rng(config.seed)
+
+        # Arrays, not a list of objects: workers would copy every page whose objects they touch.
+        self.names = np.array([u.name.encode(errors="surrogateescape") for u in utterances])
+        self.speakers = np.array([self.voices.id_of(u.speaker) for u in utterances])
+        self.lengths = np.array([u.frames for u in utterances])
+        self.corpora = np.array([u.corpus for u in utterances])
+        self.loss_weights = np.array([u.loss_weight for u in utterances], np.float32)
+        self.has_perturbed = self._find_perturbed(utterances)
+        self.groups = self._group()
+        self.arrays = self._open_arrays()
+
+    def __len__(self) -> int:
+        return len(self.groups) if self.groups else len(self.lengths)
+
+    @property
+    def code_size(self) -> int:
+        return self.store.format_of(*self._key("code", 0)[:3])[1][0] if self.needs.codes else 0
+
+    def corpus_of(self, index: int) -> int:
+        return int(self.corpora[self.groups[index][0] if self.groups else index])
+
+    def draw(self, index: int, rng: np.random.Generator) -> Draw:
+        if not 0 <= index < len(self):
+            raise IndexError(index)
+        if self.groups:
+            index = self.groups[index][rng.integers(len(self.groups[index]))]
+        return Draw(int(index), int(rng.integers(2**63)))
+
+    def __getitem__(self, index: int | Draw) -> Item:
+        utterance, seed = index if isinstance(index, Draw) else self.draw(index, self.rng)
+        rng, needs = np.random.default_rng(seed), self.needs
+        span = self._crop(int(self.lengths[utterance]), rng)
+        speaker = int(self.speakers[utterance])
+
+        def read(kind: str, span: slice = span) -> np.ndarray:
+            array = self.arrays.read(self._key(kind, utterance), span)
+            # torch widens float16 several times faster than NumPy.
+            return array if array.dtype == np.float32 else torch.from_numpy(array).float().numpy()
+
+        perturbed = self.has_perturbed[utterance] and rng.random() < needs.perturbed_rate
+        mel = read("mel").clip(0, 1)
+        codes = read("code_perturbed" if perturbed else "code") if needs.codes else mel[:, :0]
+        mean, deviation = self.cepstrum_moments[:, : needs.num_cepstra]
+        whole = np.array([len(mel)], np.float32), np.array([len(mel)])
+        num_rep, num_rep_sync = self.segment_np(codes, rng=rng) if needs.codes else whole
+        item: Item = {
+            "sp_real": mel,
+            "cep_real": (read("cepstrum")[:, : needs.num_cepstra] - mean) / deviation,
+            "cd_real": codes,
+            "num_rep": num_rep,
+            "num_rep_sync": num_rep_sync,
+            "spk_emb": np.eye(1, needs.speaker_size or len(self.voices), speaker, np.float32)[0],
+            "speaker": speaker,
+            "loss_weight": self.loss_weights[utterance],
+            "extras": {kind: read(kind) for kind in needs.kinds},
+        }
+        if needs.prepare:
+            voice = self.pitch[self.voices[speaker]]
+            needs.prepare(
+                item,
+                Drawn(rng, self.is_training, voice, span, lambda kind: read(kind, slice(None))),
+            )
+        return item
+
+    def segment_np(
+        self,
+        codes: np.ndarray,
+        tau: int | None = None,
+        rng: np.random.Generator | np.random.RandomState | None = None,
+        q: float | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`segment_np` with this dataset's settings and, by default, its random source."""
+        settings = self.config.segmentation
+        return segment_np(
+            codes,
+            tau or settings.tau,
+            rng or self.rng,
+            rate_range=(settings.rate_min, settings.rate_max),
+            spread=settings.spread,
+            window=settings.window,
+            q=q,
+        )
+
+    def _crop(self, length: int, rng: np.random.Generator) -> slice:
+        longest = self.config.loader.longest_item
+        if self.needs.crop_range:
+            longest = min(longest, int(rng.integers(*self.needs.crop_range, endpoint=True)))
+        elif self.needs.varied_crops and length > longest:
+            longest = int(rng.integers(longest // 3, longest)) + 1
+        start = int(rng.integers(max(1, length - longest + 1)))
+        return slice(start, start + longest)
+
+    def _key(self, kind: str, utterance: int) -> Key:
+        name = self.names[utterance].decode(errors="surrogateescape")
+        return kind, self.voices[self.speakers[utterance]], name, int(self.lengths[utterance])
+
+    def _find_perturbed(self, utterances: Sequence[Utterance]) -> np.ndarray:
+        features = self.config.features
+        if not (
+            self.is_training
+            and self.needs.perturbed_rate
+            and features.perturbed_share
+            and features.teacher != "npy"
+        ):
+            return np.zeros(len(utterances), bool)
+        stored = {voice: self.store.names("code_perturbed", voice) for voice in self.voices}
+        return np.array([f"{safe_name(u.name)}.npy" in stored[u.speaker] for u in utterances])
+
+    def _group(self) -> list[np.ndarray]:
+        """Each speaker's utterances, corpus by corpus; nothing when indexing by utterance."""
+        members: dict[tuple[int, int], list[int]] = defaultdict(list)
+        if self.config.loader.index_by == "speaker":
+            for index, key in enumerate(
+                zip(self.corpora.tolist(), self.speakers.tolist(), strict=True)
+            ):
+                members[key].append(index)
+        return [np.array(members[key]) for key in sorted(members)]
+
+    def _open_arrays(self) -> DiskArrays | SharedArrays:
+        everyone = np.arange(len(self.lengths))
+        holders = dict.fromkeys(
+            ("mel", "cepstrum", *["code"] * self.needs.codes, *self.needs.kinds), everyone
+        )
+        if self.has_perturbed.any():
+            holders["code_perturbed"] = everyone[self.has_perturbed]
+        size = sum(
+            size_of(self.store, (*self._key(kind, own[0])[:3], int(self.lengths[own].sum())))
+            for kind, own in holders.items()
+        )
+        if self.is_training and fits_in_memory(size, self.config.loader.memory_budget_gb):
+            return SharedArrays(
+                self.store, [self._key(kind, n) for kind, own in holders.items() for n in own]
+            )
+        return DiskArrays(self.store)

@@ -1,0 +1,1 @@
+"""The models, their shared layers, and the exported form that converts."""

@@ -1,0 +1,1 @@
+"""AutoPST (Qian et al., 2021)."""

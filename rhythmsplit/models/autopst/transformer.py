@@ -1,0 +1,188 @@
+"""AutoPST's pre-norm Transformer, with fused attention and a key-value cache."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+NORM_EPSILON = 1e-6
+
+
+@dataclass(frozen=True)
+class Shape:
+    width: int
+    heads: int
+    feed_forward: int
+    layers: int
+    dropout: float
+
+
+class InputLayer(nn.Module):
+    def __init__(self, inputs: int, shape: Shape) -> None:
+        super().__init__()
+        self.linear, self.dropout = nn.Linear(inputs, shape.width), nn.Dropout(shape.dropout)
+
+    def forward(self, values: Tensor, first_position: int = 0) -> Tensor:
+        width, device = self.linear.out_features, values.device
+        positions = torch.arange(first_position, first_position + values.shape[1], device=device)
+        angles = positions[:, None] * 10_000 ** (-torch.arange(0, width, 2, device=device) / width)
+        table = torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)
+        return self.dropout(self.linear(values) * math.sqrt(width) + table)
+
+
+class Attention(nn.Module):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.query, self.key, self.value, self.output = (
+            nn.Linear(shape.width, shape.width) for _ in range(4)
+        )
+        self.heads, self.dropout = shape.heads, nn.Dropout(shape.dropout)
+
+    def _split(self, hidden: Tensor) -> Tensor:
+        return hidden.unflatten(2, (self.heads, -1)).transpose(1, 2)
+
+    def keys_and_values(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        """(batch, heads, steps, channels) each."""
+        return self._split(self.key(hidden)), self._split(self.value(hidden))
+
+    def forward(
+        self,
+        hidden: Tensor,
+        keys: Tensor,
+        values: Tensor,
+        mask: Tensor | None = None,
+        *,
+        causal: bool = False,
+        weights: list[Tensor] | None = None,
+    ) -> Tensor:
+        """`mask` is (batch, steps). Given a list, the weights, averaged over heads, are added to it."""
+        query = self._split(self.query(hidden))
+        mask = None if mask is None else mask[:, None, None]
+        if weights is None or mask is None:
+            rate = self.dropout.p * self.training
+            heard = functional.scaled_dot_product_attention(query, keys, values, mask, rate, causal)
+        else:
+            scores = query @ keys.transpose(2, 3) / math.sqrt(query.shape[-1])
+            odds = scores.masked_fill(~mask, -math.inf).softmax(dim=-1)
+            weights.append(odds.mean(dim=1).float())
+            heard = odds @ values
+        return self.dropout(self.output(heard.transpose(1, 2).flatten(2)))
+
+
+class FeedForward(nn.Module):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.norm, self.dropout = nn.LayerNorm(shape.width, NORM_EPSILON), nn.Dropout(shape.dropout)
+        self.widen, self.narrow = (
+            nn.Linear(shape.width, shape.feed_forward),
+            nn.Linear(shape.feed_forward, shape.width),
+        )
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return hidden + self.dropout(
+            self.narrow(self.dropout(self.widen(self.norm(hidden)).relu()))
+        )
+
+
+class EncoderLayer(nn.Module):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.self_norm, self.self_attention = (
+            nn.LayerNorm(shape.width, NORM_EPSILON),
+            Attention(shape),
+        )
+        self.feed_forward = FeedForward(shape)
+
+    def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
+        normed = self.self_norm(hidden)
+        return self.feed_forward(
+            hidden + self.self_attention(normed, *self.self_attention.keys_and_values(normed), mask)
+        )
+
+
+class Encoder(nn.Module):
+    def __init__(self, inputs: int, shape: Shape) -> None:
+        super().__init__()
+        self.input, self.norm = InputLayer(inputs, shape), nn.LayerNorm(shape.width, NORM_EPSILON)
+        self.layers = nn.ModuleList(EncoderLayer(shape) for _ in range(shape.layers))
+
+    def forward(self, values: Tensor, mask: Tensor) -> Tensor:
+        hidden = self.input(values)
+        for layer in self.layers:
+            hidden = layer(hidden, mask)
+        return self.norm(hidden)
+
+
+class LayerCache:
+    """One decoder layer's keys and values: the encoder's, and room for `capacity` of its own."""
+
+    def __init__(self, memory: tuple[Tensor, Tensor], capacity: int) -> None:
+        batch, heads, _, channels = memory[0].shape
+        self.memory = memory
+        self.own = memory[0].new_empty(2, batch, heads, capacity, channels)
+
+    def extend(self, step: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        self.own[0, :, :, step : step + 1], self.own[1, :, :, step : step + 1] = keys, values
+        return self.own[0, :, :, : step + 1], self.own[1, :, :, : step + 1]
+
+
+class DecoderLayer(nn.Module):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.self_norm, self.self_attention = (
+            nn.LayerNorm(shape.width, NORM_EPSILON),
+            Attention(shape),
+        )
+        self.memory_norm, self.memory_attention = (
+            nn.LayerNorm(shape.width, NORM_EPSILON),
+            Attention(shape),
+        )
+        self.feed_forward = FeedForward(shape)
+
+    def forward(
+        self,
+        hidden: Tensor,
+        memory: Tensor,
+        mask: Tensor,
+        cache: LayerCache | None,
+        step: int,
+        weights: list[Tensor] | None,
+    ) -> Tensor:
+        normed = self.self_norm(hidden)
+        own = self.self_attention.keys_and_values(normed)
+        hidden = hidden + self.self_attention(
+            normed, *(cache.extend(step, *own) if cache else own), causal=not cache
+        )
+        heard = cache.memory if cache else self.memory_attention.keys_and_values(memory)
+        return self.feed_forward(
+            hidden + self.memory_attention(self.memory_norm(hidden), *heard, mask, weights=weights)
+        )
+
+
+class Decoder(nn.Module):
+    def __init__(self, inputs: int, outputs: int, shape: Shape) -> None:
+        super().__init__()
+        self.input, self.norm = InputLayer(inputs, shape), nn.LayerNorm(shape.width, NORM_EPSILON)
+        self.layers = nn.ModuleList(DecoderLayer(shape) for _ in range(shape.layers))
+        self.output = nn.Linear(shape.width, outputs)
+
+    def start(self, memory: Tensor, capacity: int) -> list[LayerCache]:
+        attentions = (layer.memory_attention for layer in self.layers)
+        return [LayerCache(attention.keys_and_values(memory), capacity) for attention in attentions]  # type: ignore[union-attr, operator]
+
+    def forward(
+        self,
+        previous: Tensor,
+        memory: Tensor,
+        mask: Tensor,
+        caches: list[LayerCache] | None = None,
+        step: int = 0,
+        weights: list[Tensor] | None = None,
+    ) -> Tensor:
+        """Every step at once, or with `caches`, the single step number `step`."""
+        hidden = self.input(previous, step)
+        for index, layer in enumerate(self.layers):
+            hidden = layer(hidden, memory, mask, caches[index] if caches else None, step, weights)
+        return self.output(self.norm(hidden)).float()

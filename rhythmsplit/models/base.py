@@ -1,0 +1,145 @@
+"""What a model supplies, so that one Solver can train it and one Converter can use it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rhythmsplit.data.collator import Batch
+from rhythmsplit.data.needs import Needs
+from rhythmsplit.features.clip import Clip
+from rhythmsplit.features.teachers import standardise
+
+if TYPE_CHECKING:
+    from rhythmsplit.utils.warm_start import VoiceAxis
+
+NUM_BANDS = 80
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """What the corpus decides about a model's shape."""
+
+    num_voices: int
+    code_size: int
+
+
+@dataclass(frozen=True)
+class Validation:
+    figures: dict[str, Tensor]  # "loss", and whatever else is worth a curve
+    pictures: dict[str, Tensor]  # (frames, rows) each, of the batch's first item
+    sound: Callable[[], np.ndarray] | None = None  # makes that item audible
+
+
+class Model(nn.Module, ABC):
+    Settings: ClassVar[type]  # a frozen dataclass: the config's `model` keys
+
+    cepstrum_moments: Tensor
+
+    def __init__(self, settings: Any, sizes: Sizes) -> None:
+        super().__init__()
+        self.settings, self.sizes = settings, sizes
+        self.add_moments("cepstrum", NUM_BANDS)
+
+    @classmethod
+    @abstractmethod
+    def needs(cls, settings: Any) -> Needs:
+        """What its batches must hold."""
+
+    def stages(self) -> dict[str, float]:
+        """Each stage's share of `train.steps`, in order."""
+        return {"main": 1.0}
+
+    def trainable(self, stage: str) -> list[nn.Parameter]:
+        return list(self.parameters())
+
+    @abstractmethod
+    def forward(self, batch: Batch, stage: str) -> dict[str, Tensor]:
+        """The "loss" to minimise, and any parts of it to log."""
+
+    @abstractmethod
+    def validate(self, batch: Batch, stage: str) -> Validation: ...
+
+    def voice_axes(self) -> dict[str, "VoiceAxis"]:
+        """The parameters that hold a slice per voice, which a warm start moves by name."""
+        return {}
+
+    def add_moments(self, kind: str, width: int) -> None:
+        """Ask for a stored kind's mean and deviation, as the (2, width) buffer `<kind>_moments`."""
+        self.register_buffer(
+            f"{kind}_moments", torch.stack([torch.zeros(width), torch.ones(width)])
+        )
+
+    def fit_moments(self, measure: Callable[[str], np.ndarray]) -> None:
+        for name, buffer in self.named_buffers(recurse=False):
+            if name.endswith("_moments"):
+                buffer.copy_(torch.from_numpy(measure(name.removesuffix("_moments"))))
+
+    @property
+    def device(self) -> torch.device:
+        return self.cepstrum_moments.device
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        """A float32 batch of one, on the model's device."""
+        return torch.as_tensor(array, dtype=torch.float32, device=self.device)[None]
+
+    def cepstra_of(self, clip: Clip, count: int) -> Tensor:
+        """(1, frames, count), standardised; by the clip itself if the model was imported without statistics."""
+        mean, deviation = self.cepstrum_moments[:, :count]
+        if not deviation.any():
+            return self.tensor(standardise(clip.cepstrum[:, :count]))
+        return (self.tensor(clip.cepstrum[:, :count]) - mean) / deviation
+
+
+def mel_sound(mel: Tensor) -> Callable[[], np.ndarray]:
+    """A `Validation.sound` for a (frames, 80) mel."""
+    from rhythmsplit.audio.griffin_lim import griffin_lim
+
+    return lambda: griffin_lim(mel.float().cpu().numpy())
+
+
+def weighted_mean(losses: Tensor, batch: Batch) -> Tensor:
+    """The batch's loss from its items' (batch,). Equal-sized batches average to their union's."""
+    return (losses * batch.loss_weight).mean()
+
+
+@dataclass(frozen=True)
+class MelRequest:
+    clip: Clip
+    voice: int  # whose timbre the output has
+    aspects: frozenset[str]
+    source_f0_hz: float  # the level of the source's voice
+    reference: Clip | None = None  # a reading of the same sentence
+    reference_f0_hz: float = 0.0
+    reference_frames: np.ndarray | None = None  # for each source frame, where the reference has it
+    remove: str = ""  # an input to silence
+
+
+@dataclass(frozen=True)
+class MelResult:
+    mel: np.ndarray  # (frames, 80) on the front end's scale
+    warnings: list[str] = field(default_factory=list)
+
+
+class MelModel(Model):
+    """A model that decides its own timing and pitch, and writes a mel for a vocoder."""
+
+    # The aspects it can convert toward a voice alone, and with a reading of the same sentence.
+    ASPECTS_TO_VOICE: ClassVar[frozenset[str]] = frozenset({"timbre"})
+    ASPECTS_FROM_REFERENCE: ClassVar[frozenset[str]] = frozenset()
+    REMOVABLE: ClassVar[tuple[str, ...]] = ()
+    MEL_OFFSET: ClassVar[float] = 0.0  # from the front end's scale to the one its authors use
+
+    @abstractmethod
+    def convert(self, request: MelRequest) -> MelResult: ...
+
+    def one_hot(self, voice: int, count: int = 1) -> Tensor:
+        return self.tensor(np.eye(1, self.speaker_size, voice)[0]).expand(count, -1)
+
+    @property
+    def speaker_size(self) -> int:
+        return self.settings.speaker_size or self.sizes.num_voices

@@ -1,0 +1,126 @@
+"""Turning the authors' published files into a run. Files are told apart by what they hold."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.models.base import NUM_BANDS, Sizes
+from rhythmsplit.models.bundle import Bundle, make_teacher, save_bundle
+from rhythmsplit.models.published_keys import identify, rename
+from rhythmsplit.models.registry import resolve_model
+from rhythmsplit.utils.checkpoints import unwrapped
+from rhythmsplit.utils.pickles import load_data_pickle, load_tensors
+from rhythmsplit.utils.run_folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+SPEAKER_SIZE = 82
+STATISTICS, SPEAKERS = "mfcc_stats.pkl", "spk2emb_82.pkl"
+
+
+def import_checkpoints(paths: Sequence[str | Path], out: str | Path) -> Bundle:
+    run = RunFolder(out)
+    run.require_new()
+    files: dict[str, tuple[Path, Any]] = {}
+    for path in map(Path, paths):
+        kind, content = _read(path)
+        if kind in files:
+            raise RhythmSplitError(
+                f"{path}: a second {kind} file, after {files[kind][0]}. Give only one."
+            )
+        files[kind] = path, content
+    first = Path(paths[0])
+    if "speechsplit_generator" in files and not files.keys() & {"autopst", "sea"}:
+        kinds = [kind for kind in files if kind.startswith("speechsplit")]
+        if len(kinds) == 1:
+            log.warning("No pitch converter (P) was given, so this run cannot convert pitch.")
+        bundle = _build(
+            {"name": "speechsplit", "pitch_converter_share": 0.5 * (len(kinds) - 1)}, kinds, files
+        )
+    elif files.keys() & {"autopst", "sea"} and not any(
+        kind.startswith("speechsplit") for kind in files
+    ):
+        _find_beside(files)
+        name = "autopst" if "autopst" in files else "sea"
+        bundle = _build({"name": name}, [name], files)
+        if "sea" in files:
+            bundle.parts["teacher"] = _build({"name": "sea"}, ["sea"], files)
+            bundle.teacher = make_teacher(
+                {"name": "sea"}, bundle.parts["teacher"], torch.device("cpu"), "auto"
+            ).spec
+    else:
+        raise RhythmSplitError(
+            f"{first}: these files are not one model. Give SpeechSplit's G (and P), or AutoPST or SEA with {STATISTICS}."
+        )
+    bundle.about = {"imported_from": [path.name for path, _ in files.values()]}
+    save_bundle(bundle, run.model)
+    return bundle
+
+
+def _read(path: Path) -> tuple[str, Any]:
+    if path.suffix.lower() in (".pkl", ".pickle"):
+        content = load_data_pickle(path)
+        if (
+            isinstance(content, list | tuple)
+            and len(content) == 3
+            and all(np.ndim(part) for part in content[:2])
+        ):
+            return STATISTICS, content
+        if isinstance(content, dict) and all(
+            np.size(vector) == SPEAKER_SIZE for vector in content.values()
+        ):
+            return SPEAKERS, content
+    else:
+        content = load_tensors(path)
+        weights = content.get("model", content) if isinstance(content, dict) else None
+        if (
+            isinstance(weights, dict)
+            and all(isinstance(key, str) for key in weights)
+            and (kind := identify(unwrapped(weights)))
+        ):
+            return kind, rename(kind, unwrapped(weights))
+    raise RhythmSplitError(
+        f"{path}: not a SpeechSplit, AutoPST or SEA checkpoint, nor {STATISTICS} or {SPEAKERS}. Check the file."
+    )
+
+
+def _find_beside(files: dict[str, tuple[Path, Any]]) -> None:
+    """The authors keep their statistics and speaker names in the checkpoint's folder."""
+    folder = files["autopst" if "autopst" in files else "sea"][0].parent
+    for name in (STATISTICS, SPEAKERS):
+        if name not in files and (folder / name).is_file():
+            log.info("Also using %s", folder / name)
+            kind, content = _read(folder / name)
+            files.setdefault(kind, (folder / name, content))
+    if STATISTICS not in files:
+        log.warning(
+            "No %s was given, so each recording's cepstra are standardised by their own statistics.",
+            STATISTICS,
+        )
+
+
+def _build(section: dict[str, Any], kinds: list[str], files: dict[str, tuple[Path, Any]]) -> Bundle:
+    name, kind, settings = resolve_model({**section, "speaker_size": SPEAKER_SIZE})
+    model = kind(settings, Sizes(SPEAKER_SIZE, 0))
+    moments = torch.zeros(2, NUM_BANDS)  # No deviation: see `Model.cepstra_of`.
+    if STATISTICS in files:
+        for row, values in zip(moments, files[STATISTICS][1], strict=False):
+            given = torch.tensor(np.ravel(values)[:NUM_BANDS], dtype=torch.float32)
+            row.fill_(1)[: len(given)] = given
+    weights = {key: tensor for part in kinds for key, tensor in files[part][1].items()}
+    try:
+        model.load_state_dict(weights | {"cepstrum_moments": moments})
+    except RuntimeError as error:
+        detail = " ".join(str(error).split("\n")[1].split())[:120]
+        raise RhythmSplitError(
+            f"{files[kinds[0]][0]}: it differs from the published {name} ({detail}). Give the released checkpoint."
+        ) from None
+    voices = [str(position) for position in range(SPEAKER_SIZE)]
+    for speaker, vector in files[SPEAKERS][1].items() if SPEAKERS in files else ():
+        voices[int(np.argmax(vector))] = str(speaker)
+    return Bundle(name, model.eval(), voices)

@@ -1,0 +1,135 @@
+"""Layers that several models share. All take and return (batch, frames, channels)."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rhythmsplit.errors import ConfigError
+
+GROUP_CHANNELS = 16
+
+
+def _mix_frames(hidden: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """A depthwise convolution. As a channels-last image, it needs no transposed copy."""
+    image, padding = hidden[:, None].permute(0, 3, 1, 2), (0, weight.shape[-1] // 2)
+    mixed = functional.conv2d(image, weight, bias, padding=padding, groups=len(weight))
+    return mixed[:, :, 0].transpose(1, 2)
+
+
+class MixFrames(torch.autograd.Function):
+    """`_mix_frames` with its own gradient, which takes half the time of torch's on a CPU."""
+
+    @staticmethod
+    def forward(context: Any, hidden: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        context.save_for_backward(hidden, weight)
+        return _mix_frames(hidden, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        (hidden, weight), gradient = (
+            context.saved_tensors,
+            gradients[0].to(context.saved_tensors[0].dtype),
+        )
+        kernel, frames = weight.shape[-1], hidden.shape[1]
+        padded = functional.pad(hidden, (0, 0, kernel // 2, kernel // 2))
+        taps = [(padded[:, tap : tap + frames] * gradient).sum(dim=(0, 1)) for tap in range(kernel)]
+        return (
+            _mix_frames(gradient, weight.flip(-1)),
+            torch.stack(taps, dim=1).view_as(weight),
+            gradient.sum(dim=(0, 1)),
+        )
+
+
+class ConvNextBlock(nn.Module):
+    def __init__(self, width: int, kernel: int) -> None:
+        super().__init__()
+        self.mix = nn.Conv2d(width, width, (1, kernel), padding=(0, kernel // 2), groups=width)
+        self.widen, self.narrow = nn.Linear(width, 2 * width), nn.Linear(2 * width, width)
+
+    def forward(
+        self, hidden: Tensor, mask: Tensor | None = None, scale_and_shift: Tensor | None = None
+    ) -> Tensor:
+        """`mask` is (batch, frames, 1); `scale_and_shift` is (batch, 2 * width)."""
+        mixed = hidden if mask is None else hidden * mask
+        mixed = MixFrames.apply(mixed, *(value.to(mixed.dtype) for value in self.mix.parameters()))
+        mixed = functional.layer_norm(mixed, mixed.shape[-1:])
+        if scale_and_shift is not None:
+            scale, shift = scale_and_shift[:, None].to(mixed.dtype).chunk(2, dim=-1)
+            mixed = torch.addcmul(shift, mixed, 1 + scale)
+        return hidden + self.narrow(functional.gelu(self.widen(mixed)))
+
+
+class ConvBlock(nn.Module):
+    """Convolution, group norm and ReLU. With a mask, padding affects no real frame."""
+
+    def __init__(
+        self, inputs: int, outputs: int, kernel: int, groups: int = 0, relu: bool = True
+    ) -> None:
+        super().__init__()
+        if not groups and outputs % GROUP_CHANNELS:
+            raise ConfigError(
+                f"A model width of {outputs} is not a multiple of {GROUP_CHANNELS}. Round it."
+            )
+        self.conv = nn.Conv1d(inputs, outputs, kernel, padding=(kernel - 1) // 2)
+        self.norm = nn.GroupNorm(groups or outputs // GROUP_CHANNELS, outputs)
+        self.relu = relu
+
+    def forward(self, hidden: Tensor, mask: Tensor | None = None) -> Tensor:
+        """`mask` is (batch, frames), True on real frames."""
+        if mask is not None:
+            hidden = hidden * mask[..., None]
+        hidden = self.conv(hidden.transpose(1, 2))
+        hidden = self.norm(hidden) if mask is None else self._masked_norm(hidden.float(), mask)
+        return (hidden.relu() if self.relu else hidden).transpose(1, 2)
+
+    def _masked_norm(self, hidden: Tensor, mask: Tensor) -> Tensor:
+        grouped = hidden.unflatten(1, (self.norm.num_groups, -1))
+        real = mask[:, None, None]
+        count = real.sum(dim=3, keepdim=True) * grouped.shape[2]
+        centred = (grouped - (grouped * real).sum(dim=(2, 3), keepdim=True) / count) * real
+        variance = centred.square().sum(dim=(2, 3), keepdim=True) / count
+        normed = (centred * torch.rsqrt(variance + self.norm.eps)).flatten(1, 2)
+        return torch.addcmul(self.norm.bias[:, None], normed, self.norm.weight[:, None])
+
+
+class MaskedEncoder(nn.Module):
+    """The narrowing stack of masked blocks that both SEA and AutoPST make their codes with."""
+
+    def __init__(
+        self, inputs: int, width: int, depth: int, code_size: int, kernel: int, last_relu: bool
+    ) -> None:
+        super().__init__()
+        widths: Sequence[int] = [inputs, *[width] * depth, min(width, 128), min(width, 32)]
+        self.blocks = nn.ModuleList(
+            ConvBlock(before, after, kernel) for before, after in pairwise(widths)
+        )
+        self.blocks.append(ConvBlock(widths[-1], code_size, kernel, groups=1, relu=last_relu))
+
+    def forward(self, hidden: Tensor, mask: Tensor | None = None) -> Tensor:
+        for block in self.blocks:
+            hidden = block(hidden, mask)
+        return hidden if mask is None else hidden * mask[..., None]
+
+
+class LstmDecoder(nn.Module):
+    def __init__(
+        self, inputs: int, width: int, layers: int, outputs: int, bidirectional: bool
+    ) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(inputs, width, layers, batch_first=True, bidirectional=bidirectional)
+        self.output = nn.Linear(width * (1 + bidirectional), outputs)
+
+    def forward(self, *parts: Tensor) -> Tensor:
+        return self.output(self.lstm(join(*parts))[0]).float()
+
+
+def join(*parts: Tensor) -> Tensor:
+    """Concatenate channels. A (batch, channels) part, such as a speaker, repeats at every frame."""
+    frames = parts[0].shape[1]
+    return torch.cat(
+        [part if part.ndim == 3 else part[:, None].expand(-1, frames, -1) for part in parts], dim=-1
+    )

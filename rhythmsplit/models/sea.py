@@ -1,0 +1,124 @@
+"""SEA, the self-expressing autoencoder (Bhati et al., 2020): a teacher that needs no download."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from rhythmsplit.config import Depth, Whole, Width
+from rhythmsplit.data.collator import Batch
+from rhythmsplit.data.needs import Needs
+from rhythmsplit.features.clip import Clip
+from rhythmsplit.models.base import (
+    NUM_BANDS,
+    MelModel,
+    MelRequest,
+    MelResult,
+    Sizes,
+    Validation,
+    mel_sound,
+    weighted_mean,
+)
+from rhythmsplit.models.layers import LstmDecoder, MaskedEncoder
+from rhythmsplit.utils.masks import get_mask_from_lengths, masked_mean
+from rhythmsplit.utils.warm_start import VoiceAxis
+
+NUM_CEPSTRA = 20
+
+
+@dataclass(frozen=True)
+class SeaSettings:
+    encoder_width: Width = 512
+    encoder_depth: Depth = 5
+    code_size: Width = 8
+    decoder_width: Width = 1024
+    decoder_layers: Depth = 3
+    speaker_size: Whole = 0
+
+
+def self_expression(codes: Tensor) -> Tensor:
+    """Each code rebuilt from the other frames', weighted by cosine. Zero padding takes no part."""
+    unit = functional.normalize(codes.float(), dim=-1, eps=1e-6)
+    others = 1 - torch.eye(codes.shape[1], device=codes.device)
+    weights = (unit @ unit.transpose(1, 2)) * others
+    return (weights / weights.sum(dim=2, keepdim=True).clamp(min=1e-6)) @ codes
+
+
+class Sea(MelModel):
+    Settings = SeaSettings
+
+    def __init__(self, settings: SeaSettings, sizes: Sizes) -> None:
+        super().__init__(settings, sizes)
+        self.encoder = MaskedEncoder(
+            NUM_CEPSTRA,
+            settings.encoder_width,
+            settings.encoder_depth,
+            settings.code_size,
+            kernel=1,
+            last_relu=True,
+        )
+        self.decoder = LstmDecoder(
+            settings.code_size + self.speaker_size,
+            settings.decoder_width,
+            settings.decoder_layers,
+            NUM_BANDS,
+            bidirectional=False,
+        )
+
+    @classmethod
+    def needs(cls, settings: SeaSettings) -> Needs:
+        return Needs(codes=False, num_cepstra=NUM_CEPSTRA, speaker_size=settings.speaker_size)
+
+    def voice_axes(self) -> dict[str, VoiceAxis]:
+        return {"decoder.lstm.weight_ih_l0": VoiceAxis(1, self.settings.code_size)}
+
+    def _losses(self, batch: Batch) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
+        mask = get_mask_from_lengths(batch.len_real, batch.sp_real.shape[1])
+        codes = self.encoder(batch.cep_real, mask)
+        both = self.decoder(
+            torch.cat([codes, self_expression(codes)]), batch.spk_emb.repeat(2, 1)
+        ).chunk(2)
+        direct, expressed = (
+            weighted_mean(masked_mean((mel - batch.sp_real).square().sum(dim=-1), mask), batch)
+            for mel in both
+        )
+        return (
+            codes,
+            both[0],
+            {"loss": direct + expressed, "direct": direct, "expressed": expressed},
+        )
+
+    def forward(self, batch: Batch, stage: str) -> dict[str, Tensor]:
+        return self._losses(batch)[2]
+
+    def validate(self, batch: Batch, stage: str) -> Validation:
+        codes, mel, figures = self._losses(batch)
+        pictures = {"real": batch.sp_real, "predicted": mel, "codes": codes}
+        pictures = {name: values[0, : batch.len_real[0]] for name, values in pictures.items()}
+        return Validation(figures, pictures, mel_sound(pictures["predicted"]))
+
+    @torch.inference_mode()
+    def codes_of(self, clip: Clip) -> Tensor:
+        return self.encoder(self.cepstra_of(clip, NUM_CEPSTRA))
+
+    @torch.inference_mode()
+    def convert(self, request: MelRequest) -> MelResult:
+        return MelResult(
+            self.decoder(self.codes_of(request.clip), self.one_hot(request.voice))[0].cpu().numpy()
+        )
+
+
+@dataclass(frozen=True)
+class SeaTeacher:
+    model: Sea
+    digest: str  # of its weights
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        return {"name": "sea", "weights": self.digest}
+
+    def encode(self, clip: Clip) -> np.ndarray:
+        return self.model.codes_of(clip)[0].cpu().numpy()

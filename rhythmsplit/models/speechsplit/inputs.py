@@ -1,0 +1,50 @@
+"""What SpeechSplit's encoders hear: its mel, its pitch bins, and 2.0's processed speech."""
+
+import numpy as np
+from scipy import fft
+
+from rhythmsplit.audio import mel as front_end
+from rhythmsplit.audio.frames import SAMPLE_RATE, interpolate
+
+NUM_PITCH_BINS = 257
+UNVOICED = -1e10  # Resampling that touches such a frame stays far below zero, and so unvoiced.
+WARP_RANGE = (0.9, 1.1)
+WARP_LIMIT_HZ = 4800.0
+LIFTER = (1.0, 1.0, 1.0, 0.5)
+
+
+def own_scale(mel: np.ndarray) -> np.ndarray:
+    """Our unclipped mel on SpeechSplit's scale."""
+    return np.clip(mel + front_end.SPEECHSPLIT_OFFSET, 0, 1).astype(np.float32)
+
+
+def pitch_scores(f0_hz: np.ndarray) -> np.ndarray:
+    """Log F0 within the utterance, from 0 to 1 over four deviations either side of its mean."""
+    scores = np.full(len(f0_hz), UNVOICED)
+    if (voiced := f0_hz > 0).any():
+        log_f0 = np.log(f0_hz[voiced].astype(np.float64))
+        z = (log_f0 - log_f0.mean()) / log_f0.std() if log_f0.std() > 1e-9 else 0.0
+        scores[voiced] = (np.clip(z / 4, -1, 1) + 1) / 2
+    return scores
+
+
+def pitch_bins(scores: np.ndarray) -> np.ndarray:
+    return np.where(scores > 0, np.round(255 * np.maximum(scores, 0)) + 1, 0).astype(np.int64)
+
+
+def monotone_inputs(samples: np.ndarray, warp: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+    """2.0's content and rhythm inputs, (frames, 80) each, from monotone (frames, 256) samples."""
+    spectrogram = front_end.magnitudes(samples.ravel())[: len(samples)]
+    nyquist = SAMPLE_RATE / 2
+    hz = np.linspace(0, nyquist, spectrogram.shape[1])
+    knee = WARP_LIMIT_HZ * min(warp, 1)
+    read_at = np.interp(hz, [0, knee, nyquist], [0, knee / warp, nyquist])
+    spectrogram = interpolate(spectrogram.T, read_at / hz[1]).T
+
+    quefrency = fft.dct(np.log(spectrogram + 1e-6), type=1)
+    quefrency[:, len(LIFTER) :] = 0
+    quefrency[:, : len(LIFTER)] *= LIFTER
+    envelope = fft.idct(quefrency, type=1)
+    envelope = (envelope - envelope.min()) / (np.ptp(envelope) + 1e-9)
+    rhythm = interpolate(envelope.T, np.linspace(0, len(hz) - 1, front_end.NUM_BANDS)).T
+    return own_scale(front_end.magnitudes_to_mel(spectrogram)), rhythm.astype(np.float32)

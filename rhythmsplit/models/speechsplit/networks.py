@@ -1,0 +1,151 @@
+"""SpeechSplit's generator and pitch converter. Nothing in them is masked."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rhythmsplit.config import Count, Depth, Share, Whole, Width
+from rhythmsplit.errors import ConfigError
+from rhythmsplit.models.base import NUM_BANDS
+from rhythmsplit.models.layers import ConvBlock, LstmDecoder
+from rhythmsplit.models.speechsplit.inputs import NUM_PITCH_BINS
+from rhythmsplit.rhythm.resampling import resample
+
+NUM_BLOCKS = 3
+
+
+@dataclass(frozen=True)
+class SpeechSplitSettings:
+    version: Literal["1", "2"] = "1"
+    content_width: Width = 512
+    content_size: Width = 8
+    content_stride: Count = 8
+    pitch_width: Width = 256
+    pitch_size: Width = 32
+    pitch_stride: Count = 8
+    rhythm_width: Width = 128
+    rhythm_size: Width = 1
+    rhythm_stride: Count = 8
+    decoder_width: Width = 512
+    decoder_layers: Depth = 3
+    pitch_decoder_width: Width = 256
+    speaker_size: Whole = 0
+    crop_min: Count = 64
+    crop_max: Count = 128
+    pad_length: Count = 192
+    pitch_converter_share: Share = 0.5
+
+    def __post_init__(self) -> None:
+        if not 8 <= self.crop_min <= self.crop_max < self.pad_length:
+            raise ConfigError("The model needs 8 <= crop_min <= crop_max < pad_length. Change one.")
+        if any(
+            self.pad_length % stride
+            for stride in (self.content_stride, self.pitch_stride, self.rhythm_stride)
+        ):
+            raise ConfigError("model.pad_length must be a multiple of each stride. Change one.")
+
+
+class BottleneckEncoder(nn.Module):
+    """Blocks, then a bidirectional LSTM whose output is kept only every `stride` frames."""
+
+    def __init__(
+        self, inputs: int, width: int, blocks: int, size: int, layers: int, stride: int
+    ) -> None:
+        super().__init__()
+        self.blocks = nn.ModuleList(
+            ConvBlock(width if n else inputs, width, 5) for n in range(blocks)
+        )
+        self.lstm = nn.LSTM(width, size, layers, batch_first=True, bidirectional=True)
+        self.stride = stride
+
+    def forward(self, hidden: Tensor, cuts: Tensor | None = None) -> Tensor:
+        """Codes repeated back to every frame. `cuts` (batch, frames, blocks) resample in training."""
+        for index, block in enumerate(self.blocks):
+            hidden = block(hidden)
+            if cuts is not None:
+                hidden = resample(hidden, cuts[..., index])
+        forward, backward = self.lstm(hidden)[0].chunk(2, dim=-1)
+        codes = torch.cat(
+            [forward[:, self.stride - 1 :: self.stride], backward[:, :: self.stride]], dim=-1
+        )
+        return codes[:, :, None].expand(-1, -1, self.stride, -1).flatten(1, 2)
+
+
+def _rhythm_encoder(settings: SpeechSplitSettings) -> BottleneckEncoder:
+    return BottleneckEncoder(
+        NUM_BANDS, settings.rhythm_width, 1, settings.rhythm_size, 1, settings.rhythm_stride
+    )
+
+
+def _pitch_encoder(settings: SpeechSplitSettings) -> BottleneckEncoder:
+    return BottleneckEncoder(
+        NUM_PITCH_BINS,
+        settings.pitch_width,
+        NUM_BLOCKS,
+        settings.pitch_size,
+        1,
+        settings.pitch_stride,
+    )
+
+
+def one_hot_bins(bins: Tensor) -> Tensor:
+    return functional.one_hot(bins, NUM_PITCH_BINS).float()
+
+
+class Generator(nn.Module):
+    def __init__(self, settings: SpeechSplitSettings, speaker_size: int) -> None:
+        super().__init__()
+        self.content_encoder = BottleneckEncoder(
+            NUM_BANDS,
+            settings.content_width,
+            NUM_BLOCKS,
+            settings.content_size,
+            2,
+            settings.content_stride,
+        )
+        self.pitch_encoder = _pitch_encoder(settings)
+        self.rhythm_encoder = _rhythm_encoder(settings)
+        self.code_size = 2 * (settings.content_size + settings.rhythm_size + settings.pitch_size)
+        self.decoder = LstmDecoder(
+            self.code_size + speaker_size,
+            settings.decoder_width,
+            settings.decoder_layers,
+            NUM_BANDS,
+            bidirectional=True,
+        )
+
+    def forward(
+        self,
+        content: Tensor,
+        pitch: Tensor,
+        rhythm: Tensor,
+        speaker: Tensor,
+        cuts: Tensor | None = None,
+    ) -> Tensor:
+        """Mels (batch, frames, 80), one-hot pitch (batch, frames, 257) and speakers, to a mel."""
+        return self.decoder(
+            self.content_encoder(content, cuts),
+            self.rhythm_encoder(rhythm),
+            self.pitch_encoder(pitch, cuts),
+            speaker,
+        )
+
+
+class PitchConverter(nn.Module):
+    """Puts a contour onto the timing of whatever its rhythm encoder hears."""
+
+    def __init__(self, settings: SpeechSplitSettings) -> None:
+        super().__init__()
+        self.rhythm_encoder = _rhythm_encoder(settings)
+        self.pitch_encoder = _pitch_encoder(settings)
+        inputs = 2 * (settings.rhythm_size + settings.pitch_size)
+        self.decoder = LstmDecoder(
+            inputs, settings.pitch_decoder_width, 2, NUM_PITCH_BINS, bidirectional=True
+        )
+
+    def forward(self, rhythm: Tensor, pitch: Tensor, cuts: Tensor | None = None) -> Tensor:
+        """Logits (batch, frames, 257)."""
+        return self.decoder(self.rhythm_encoder(rhythm), self.pitch_encoder(pitch, cuts))

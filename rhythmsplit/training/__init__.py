@@ -1,0 +1,1 @@
+"""The Solver, and everything that takes a corpus to an exported model."""

@@ -1,0 +1,69 @@
+"""One update: AdamW with clipping and loss scaling, skipped when the loss is not finite.
+
+Skipping is decided on the device, so no step waits for a GPU. It is decided from the gradients,
+which all ranks share, so all ranks decide alike.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rhythmsplit.config import TrainSettings
+
+
+class Optimiser:
+    def __init__(
+        self,
+        parameters: list[nn.Parameter],
+        settings: TrainSettings,
+        device: torch.device,
+        dtype: torch.dtype,
+    ) -> None:
+        self.parameters, self.settings = parameters, settings
+        self.adam = torch.optim.AdamW(parameters, fused=True)
+        self.scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
+        # Steps skipped: in a row now, in the longest row since it was last read, and in all.
+        self.skips = torch.zeros(3, device=device)
+
+    def backward(self, loss: Tensor) -> None:
+        # Times one, or times NaN: an infinite loss may otherwise have finite gradients.
+        self.scaler.scale(loss * (1 + 0 * loss.detach())).backward()
+
+    def step(self, learning_rate: float) -> Tensor:
+        """Apply and clear the gradients. Returns their norm before clipping."""
+        settings = self.settings
+        self.adam.param_groups[0].update(
+            lr=learning_rate, weight_decay=settings.weight_decay, betas=(0.9, settings.beta2)
+        )
+        self.scaler.unscale_(self.adam)
+        norm = nn.utils.clip_grad_norm_(self.parameters, settings.clip_norm or torch.inf)
+        skipped = (~norm.isfinite()).float()
+        self.adam.found_inf = skipped  # type: ignore[attr-defined]  # The fused kernel honours it.
+        self.adam.step()
+        self.adam.zero_grad()
+        self.scaler.update()
+        in_a_row = (self.skips[0] + 1) * skipped
+        self.skips = torch.stack(
+            [in_a_row, self.skips[1].maximum(in_a_row), self.skips[2] + skipped]
+        )
+        return norm
+
+    def read_skips(self) -> tuple[int, int]:
+        """The longest row of skipped steps since the last reading, and the total."""
+        _, longest, total = self.skips.tolist()
+        self.skips[1] = 0
+        return int(longest), int(total)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "optimizer": self.adam.state_dict(),
+            "scaler": self.scaler.state_dict(),
+            "skipped": int(self.skips[2]),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.adam.load_state_dict(state["optimizer"])
+        if state["scaler"]:
+            self.scaler.load_state_dict(state["scaler"])
+        self.skips[2] = state["skipped"]

@@ -1,0 +1,202 @@
+"""Everything between a config and an exported model, each part done only if it is missing."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rhythmsplit import __version__
+from rhythmsplit.config import Config, EarlyStoppingSettings, TrainSettings
+from rhythmsplit.config_file import save_config
+from rhythmsplit.corpus.layouts import find_corpora
+from rhythmsplit.corpus.manifest import Utterance
+from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.features.makers import code_makers
+from rhythmsplit.features.teachers import CepstrumTeacher, NpyTeacher, Teacher
+from rhythmsplit.models.base import MelModel
+from rhythmsplit.models.bundle import (
+    Bundle,
+    find_model_folder,
+    load_part,
+    make_teacher,
+    save_bundle,
+)
+from rhythmsplit.models.registry import resolve_model, with_model_defaults
+from rhythmsplit.training.demo import demo_notice, with_demo_corpus
+from rhythmsplit.training.preparation import Preparation
+from rhythmsplit.training.profiling import fit_profile
+from rhythmsplit.training.solver import Solver
+from rhythmsplit.training.start import load_state
+from rhythmsplit.utils.devices import choose_device
+from rhythmsplit.utils.distributed import join_ranks
+from rhythmsplit.utils.run_folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def open_run(config: Config, *, with_text: bool = False) -> Iterator["Pipeline"]:
+    """Check the config and the corpus, join the other ranks, and lock the run."""
+    config = with_model_defaults(config)
+    run = RunFolder.of(config)
+    config = replace(config, out=str(run.root))
+    with ExitStack() as stack:
+        ranks = stack.enter_context(join_ranks(choose_device(config.device)))
+        corpus = find_corpora(config.data, with_text=with_text) if config.data.corpora else None
+        if run.model.exists() and not (run.config.exists() or run.checkpoints.exists()):
+            raise RhythmSplitError(
+                f"{run.root} holds a model that was not trained there. Choose another --out, "
+                f"with --warm-start {run.root} to build on it."
+            )
+        if ranks.is_main:
+            stack.enter_context(run.locked())
+            if corpus is None:
+                config = with_demo_corpus(config)
+        config = ranks.gather(config)[0]
+        load_state(config, None, ranks)  # Refuse a changed setting before any work is done.
+        yield Pipeline(Preparation(config, ranks, corpus))
+
+
+def train(config: Config) -> RunFolder:
+    """Make whatever the run still lacks: features, manifest, teacher, each stage, the export."""
+    with open_run(config) as pipeline:
+        pipeline.train()
+    return pipeline.run
+
+
+class Pipeline:
+    def __init__(self, preparation: Preparation) -> None:
+        self.preparation = preparation
+        self.config, self.ranks, self.run = preparation.config, preparation.ranks, preparation.run
+        self.name, self.kind, settings = resolve_model(self.config.model)
+        self.needs = self.kind.needs(settings)
+        self.device = choose_device(self.config.device)
+        self.parts: dict[str, Bundle] = {}
+        self.teacher: Teacher = CepstrumTeacher()
+        self.curves: dict[str, list[list[float]]] = {}
+
+    def prepare(self) -> list[Utterance]:
+        """Features and manifest. With the `sea` teacher, that includes training it."""
+        preparation, config = self.preparation, self.config
+        preparation.check_kinds(self.name, self.needs.kinds)
+        makers = []
+        if self.needs.codes:
+            self.teacher = self._teacher()
+            makers = code_makers(
+                self.teacher, config.features.perturbed_share * bool(self.needs.perturbed_rate)
+            )
+        utterances = preparation.extract(makers)
+        if "monotone" in self.needs.kinds:
+            preparation.extract_monotone(utterances)
+        log.info("%s", preparation.inventory.summary())
+        return utterances
+
+    def train(self) -> None:
+        utterances = self.prepare()
+        solver = Solver(self.config, utterances, self.ranks)
+        if self.ranks.is_main:
+            save_config(self.config, self.run.config)
+        model = solver.train()
+        bundle = Bundle(self.name, model, solver.data.voices.labels, parts=self.parts)
+        bundle.about = {
+            "rhythmsplit": __version__,
+            "steps": solver.progress.step,
+            "notice": demo_notice(self.config),
+        }
+        self.curves = solver.progress.curves
+        del solver  # and with it the features in memory
+        if isinstance(model, MelModel):
+            self._add_vocoder(utterances)
+            if isinstance(self.teacher, NpyTeacher):
+                self.teacher = CepstrumTeacher()  # Such a model converts without codes.
+        if self.ranks.is_main:
+            training = [u for u in utterances if u.split == "train"]
+            bundle.teacher = self.teacher.spec
+            bundle.profile = fit_profile(
+                self.config,
+                self.preparation.store,
+                training,
+                self.teacher,
+                self.preparation.has_audio,
+            )
+            save_bundle(bundle, self.run.model)
+        self.ranks.barrier()
+
+    def _teacher(self) -> Teacher:
+        config, features = self.config, self.config.features
+        if self.preparation.has_codes:
+            log.info("Using the codes that come with the prepared folders.")
+            return NpyTeacher()
+        if features.teacher == "ssl" and not self.preparation.has_audio:
+            raise RhythmSplitError(
+                "The ssl teacher needs recordings, and prepared folders have none. Set features.teacher=sea."
+            )
+        if features.teacher == "sea":
+            sea = config.sea
+            sizes = {
+                name: getattr(sea, name)
+                for name in (
+                    "encoder_width",
+                    "encoder_depth",
+                    "code_size",
+                    "decoder_width",
+                    "decoder_layers",
+                )
+            }
+            train = TrainSettings(
+                steps=sea.steps, batch_size=sea.batch_size, learning_rate=sea.learning_rate
+            )
+            self.parts["teacher"] = self._helper(
+                sea.run, self.run.teacher, {"name": "sea", **sizes}, train, sea.max_len_pad
+            )
+        spec = {
+            "name": features.teacher,
+            "model": features.ssl_model,
+            "layer": features.ssl_layer,
+            "revision": features.ssl_revision,
+        }
+        return make_teacher(spec, self.parts.get("teacher"), self.device, config.precision)
+
+    def _add_vocoder(self, utterances: list[Utterance]) -> None:
+        vocoder = self.config.vocoder
+        if vocoder.run or (vocoder.steps and self.preparation.has_audio):
+            train = TrainSettings(steps=vocoder.steps)
+            self.parts["vocoder"] = self._helper(
+                vocoder.run, self.run.vocoder, {"name": "mel_vocoder"}, train, 64, utterances
+            )
+
+    def _helper(
+        self,
+        borrowed: str,
+        folder: Path,
+        model: dict[str, Any],
+        train: TrainSettings,
+        max_len_pad: int,
+        utterances: list[Utterance] | None = None,
+    ) -> Bundle:
+        """A model that serves the main one: taken from the run `borrowed`, or trained once in `folder`."""
+        if not borrowed and not any(self.ranks.gather(bool(find_model_folder(folder)))):
+            config = self.config
+            config = replace(
+                config,
+                out=str(folder),
+                model=model,
+                features=replace(config.features, store=str(self.run.store)),
+                loader=replace(
+                    config.loader, max_len_pad=max_len_pad, pad_to_max=False, bucket_batches=1
+                ),
+                train=replace(
+                    train,
+                    steps=min(train.steps, config.train.steps),
+                    validate_every=config.train.validate_every,
+                ),
+                early_stopping=EarlyStoppingSettings(),
+            )
+            solver = Solver(config, utterances or self.preparation.extract([]), self.ranks)
+            bundle = Bundle(model["name"], solver.train(), solver.data.voices.labels)
+            if self.ranks.is_main:
+                save_bundle(bundle, RunFolder(folder).model)
+            self.ranks.barrier()
+        return load_part(borrowed or folder, model["name"])

@@ -1,0 +1,105 @@
+"""Measuring a corpus after training: its units, its timing, and each voice's profile."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from rhythmsplit.audio import world
+from rhythmsplit.audio.frames import seconds_to_frames
+from rhythmsplit.audio.level import loudness_db
+from rhythmsplit.config import Config
+from rhythmsplit.corpus.manifest import Utterance
+from rhythmsplit.data.statistics import load, spread_out
+from rhythmsplit.features.clip import Clip
+from rhythmsplit.features.store import FeatureStore
+from rhythmsplit.features.teachers import CepstrumTeacher, Teacher
+from rhythmsplit.rhythm.tempo import LAG, Timed, TimingNorms, measure_response
+from rhythmsplit.rhythm.units import Codebook, Frames
+from rhythmsplit.rhythm.voices import CorpusProfile, Heard, VoiceProfile, signature_of
+from rhythmsplit.utils.parallel import thread_map
+from rhythmsplit.utils.progress import progress
+
+CODEBOOK_UTTERANCES = 150
+UTTERANCES_PER_STYLE = 300
+CALIBRATION_CLIPS, CALIBRATION_S = 8, 3.0
+FASTER, SLOWER = 0.75, 1.33
+LEAST_SPREAD = 0.02
+
+
+def fit_profile(
+    config: Config,
+    store: FeatureStore,
+    utterances: Sequence[Utterance],
+    teacher: Teacher,
+    has_audio: bool,
+) -> CorpusProfile:
+    """`utterances` are the training ones. Their stored codes must be `teacher`'s, unless it is cepstra."""
+
+    def frames_of(utterance: Utterance) -> Frames:
+        if isinstance(teacher, CepstrumTeacher):
+            codes = teacher.encode(Clip(np.zeros(0), cepstrum=load(store, "cepstrum", utterance)))
+        else:
+            codes = load(store, "code", utterance)
+        return Frames(codes, load(store, "level", utterance), load(store, "f0", utterance))
+
+    sample = [frames_of(u) for u in spread_out(utterances, CODEBOOK_UTTERANCES)]
+    codebook = Codebook.fit(sample, config.segmentation.units, config.seed)
+    if has_audio and teacher.spec["name"] != "npy":
+        response = _calibrate(store, spread_out(utterances, CALIBRATION_CLIPS), teacher, codebook)
+    else:
+        # With no way to encode changed speech, a shorter lag stands in for slower speech.
+        longer, shorter = (
+            [Timed.of(frames, codebook, lag) for frames in sample] for lag in (LAG + 1, LAG - 1)
+        )
+        response = measure_response(longer, shorter, (LAG + 1) / (LAG - 1))
+    del sample
+
+    groups: dict[tuple[str, str], list[Utterance]] = defaultdict(list)
+    for utterance in utterances:
+        groups[utterance.speaker, utterance.style].append(utterance)
+    chosen = [u for key in sorted(groups) for u in spread_out(groups[key], UTTERANCES_PER_STYLE)]
+    voices: dict[str, list[Heard]] = defaultdict(list)
+    for utterance in progress(chosen, "Rhythm and pitch", unit="clip"):
+        frames = frames_of(utterance)
+        timed = Timed.of(frames, codebook)
+        signature = signature_of(load(store, "cepstrum", utterance), frames.f0_hz, timed.segments)
+        voices[utterance.speaker].append(
+            Heard(timed, frames.f0_hz, loudness_db(frames.level_db), signature, utterance.style)
+        )
+
+    norms = TimingNorms.fit(
+        [[heard.timed for heard in own] for own in voices.values()],
+        len(codebook.centroids),
+        response,
+    )
+    profiles = {name: VoiceProfile.fit(own, norms) for name, own in voices.items()}
+    spread = np.std(
+        [
+            heard.signature - profiles[name].signature
+            for name, own in voices.items()
+            for heard in own
+        ],
+        axis=0,
+    )
+    return CorpusProfile(codebook, norms, np.maximum(spread, LEAST_SPREAD), profiles)
+
+
+def _calibrate(
+    store: FeatureStore, utterances: Sequence[Utterance], teacher: Teacher, codebook: Codebook
+) -> float:
+    """Impose two known tempi on training speech, and see how far the teacher's codes respond."""
+
+    def timed(job: tuple[Utterance, float]) -> Timed:
+        utterance, stretch = job
+        frames = world.WorldFrames(
+            *(load(store, kind, utterance) for kind in ("f0", "envelope", "aperiodicity"))
+        )
+        length = min(utterance.frames, seconds_to_frames(CALIBRATION_S))
+        clip = Clip(world.synthesise(frames.at(np.arange(length * stretch) / stretch)))
+        return Timed.of(Frames(teacher.encode(clip), clip.level, clip.f0), codebook)
+
+    both = list(
+        thread_map(timed, [(u, stretch) for u in utterances for stretch in (FASTER, SLOWER)])
+    )
+    return measure_response(both[0::2], both[1::2], SLOWER / FASTER)

@@ -1,0 +1,305 @@
+"""The one Solver: it trains any model, stage by stage, and can be stopped at any moment."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack, nullcontext
+from dataclasses import asdict
+from functools import partial
+from threading import Event
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from rhythmsplit.config import Config
+from rhythmsplit.config_file import config_to_dict
+from rhythmsplit.corpus.manifest import Utterance, read_manifest
+from rhythmsplit.data.collator import Batch, MyCollator
+from rhythmsplit.data.loader import get_loader
+from rhythmsplit.data.statistics import mean_and_deviation
+from rhythmsplit.data.utterances import Draw, Utterances
+from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.models.base import Model, Sizes
+from rhythmsplit.models.registry import resolve_model, with_model_defaults
+from rhythmsplit.training.batch_size import fit_batch_size
+from rhythmsplit.training.interrupts import deferred_interrupts
+from rhythmsplit.training.logbook import Logbook
+from rhythmsplit.training.optimiser import Optimiser
+from rhythmsplit.training.start import load_state, warm_start
+from rhythmsplit.training.state import Progress, schedule_factor, stage_ends
+from rhythmsplit.training.validation import Validator
+from rhythmsplit.utils.checkpoints import (
+    BEST,
+    checkpoint_cleanup,
+    checkpoint_path,
+    load_checkpoint,
+    save_checkpoint,
+)
+from rhythmsplit.utils.devices import choose_device, choose_dtype, get_learning_rate, to_device
+from rhythmsplit.utils.distributed import Ranks
+from rhythmsplit.utils.early_stopping import check_early_stopping
+from rhythmsplit.utils.progress import progress
+from rhythmsplit.utils.run_folder import RunFolder
+from rhythmsplit.utils.timers import CudaTimer, Timer
+
+log = logging.getLogger(__name__)
+
+
+class Solver:
+    """Trains `config.model` on a prepared run, going on from its newest checkpoint.
+
+    Everything random in a step follows from (seed, step, rank), which makes resuming exact.
+    """
+
+    def __init__(
+        self, config: Config, utterances: list[Utterance] | None = None, ranks: Ranks | None = None
+    ) -> None:
+        self.config = config = with_model_defaults(config)
+        self.run, self.ranks = RunFolder.of(config), ranks or Ranks()
+        self.device = choose_device(config.device)
+        self.dtype = choose_dtype(self.device, config.precision)
+        self.autocast = partial(
+            torch.autocast, self.device.type, self.dtype, self.dtype != torch.float32
+        )
+        self.timer = CudaTimer() if self.device.type == "cuda" else Timer()
+        self.name, kind, settings = resolve_model(config.model)
+
+        utterances = utterances or read_manifest(self.run.manifest)
+        training = [u for u in utterances if u.split == "train"]
+        self.data = Utterances(config, training, kind.needs(settings))
+        self._seed(0)
+        self.model: Model = kind(settings, Sizes(len(self.data.voices), self.data.code_size))
+        self._saved = load_state(config, self.data.voices, self.ranks)
+        self.progress = Progress(**self._saved["progress"]) if self._saved else Progress()
+        if self._saved:
+            self.model.load_state_dict(self._saved["model"])
+        else:
+            self.model.fit_moments(lambda kind: mean_and_deviation(self.data.store, kind, training))
+            if config.train.warm_start:
+                warm_start(self.model, config.train, self.data.voices)
+        self.data.cepstrum_moments = self.model.cepstrum_moments.numpy().copy()
+        self.model.to(self.device)
+        self.validator = Validator(self.data, utterances)
+        self.batch_size, self.learning_rate = self._choose_batch_size()
+        self.logbook: Logbook | None = None
+
+    def train(self) -> Model:
+        """Take the steps that are still missing. Returns the model to export."""
+        ends, state = stage_ends(self.model.stages(), self.config.train.steps), self.progress
+        stages = list(ends)[list(ends).index(state.stage) if state.stage else 0 :]
+        log.info(
+            "Training %s: %.2f M parameters, %s, %s, batches of %d%s",
+            self.name,
+            sum(map(torch.numel, self.model.parameters())) / 1e6,
+            self.device,
+            str(self.dtype).removeprefix("torch."),
+            self.batch_size,
+            f", from step {state.step}" * bool(state.step),
+        )
+        with ExitStack() as stack:
+            interrupted = stack.enter_context(deferred_interrupts())
+            self.bar = stack.enter_context(
+                progress(
+                    None, "Training", total=self.config.train.steps, initial=state.step, unit="step"
+                )
+            )
+            if self.ranks.is_main:
+                self.logbook = Logbook(self.run, state.step)
+                stack.callback(self.logbook.close)
+            for stage in stages:
+                if stage != state.stage:
+                    state.begin(stage)
+                    self._saved = None
+                state.stopped_early &= self.config.early_stopping.enabled
+                if state.step < ends[stage] and not state.stopped_early:
+                    self._train_stage(ends[stage], interrupted)
+                if state.stopped_early:
+                    self.ranks.barrier()
+                    self.model.load_state_dict(
+                        load_checkpoint(self.run.checkpoints / BEST)["model"]
+                    )
+                    self.ranks.barrier()
+        return self.model.eval()
+
+    def _train_stage(self, end: int, interrupted: Event) -> None:
+        state, settings = self.progress, self.config.train
+        parameters = self.model.trainable(state.stage)
+        self.model.train().requires_grad_(False)
+        for parameter in parameters:
+            parameter.requires_grad_(True)
+        self.optimiser = Optimiser(parameters, settings, self.device, self.dtype)
+        if self._saved:
+            self.optimiser.load_state_dict(self._saved)
+        network = (
+            self.model
+            if self.ranks.size == 1
+            else DistributedDataParallel(self.model, broadcast_buffers=False)
+        )
+        loader = get_loader(
+            self.config,
+            self.data,
+            batch_size=self.batch_size,
+            start=state.step,
+            ranks=self.ranks,
+            pin_memory=self.device.type == "cuda",
+        )
+        self.sampler: Any = loader.batch_sampler
+        batches = iter(loader)
+        recent: dict[str, list[Tensor]] = defaultdict(list)
+        stop = False
+        while not (stop or state.step >= end or state.stopped_early):
+            rate = self.learning_rate * schedule_factor(
+                settings, state.step - state.stage_start, end - state.stage_start
+            )
+            for name, value in self._step(network, batches, rate).items():
+                recent[name].append(value)
+            state.step += 1
+            self.bar.update()
+            if self._due(settings.log_every, end):
+                self._log(recent, rate)
+            if self._due(settings.validate_every, end):
+                self._validate()
+            stop = self.ranks.any(interrupted.is_set())
+            if (
+                stop
+                or state.stopped_early
+                or self._due(self.config.checkpoints.every, end)
+                or self._due(self.config.checkpoints.backup_every, end)
+            ):
+                self._save()
+        if stop:
+            log.info("Saved at step %d. Run the same command to go on.", state.step)
+            raise KeyboardInterrupt
+
+    def _step(self, network: nn.Module, batches: Iterator[Batch], rate: float) -> dict[str, Tensor]:
+        self._seed(1 + self.progress.step, self.ranks.rank)
+        parts = self.config.train.accumulate
+        for part in range(parts):
+            with self.timer("data"):
+                batch = to_device(next(batches), self.device)
+            local = part + 1 < parts and isinstance(network, DistributedDataParallel)
+            with network.no_sync() if local else nullcontext():  # type: ignore[operator]
+                with self.timer("forward"), self.autocast():
+                    losses = network(batch, self.progress.stage)
+                with self.timer("backward"):
+                    self.optimiser.backward(losses["loss"] / parts)
+        with self.timer("step"):
+            norm = self.optimiser.step(rate)
+        return {"gradient_norm": norm, **{name: value.detach() for name, value in losses.items()}}
+
+    def _seed(self, *place: int) -> None:
+        torch.manual_seed(
+            int(np.random.SeedSequence([self.config.seed, *place]).generate_state(1)[0])
+        )
+
+    def _due(self, every: int, end: int) -> bool:
+        return self.progress.step == end or bool(every and self.progress.step % every == 0)
+
+    def _choose_batch_size(self) -> tuple[int, float]:
+        settings, state = self.config.train, self.progress
+        if settings.batch_size != "auto":
+            return settings.batch_size, settings.learning_rate
+        if not state.batch_size:
+            item = max(
+                (self.data[Draw(int(self.data.lengths.argmax()), seed)] for seed in range(8)),
+                key=lambda item: len(item["sp_real"]),
+            )
+            longest = MyCollator(
+                self.config.loader.max_len_pad, reduction=self.data.needs.reduction
+            )([item])
+            state.batch_size = min(self.ranks.gather(fit_batch_size(self.model, longest)))
+        joined = state.batch_size * settings.accumulate * self.ranks.size
+        return state.batch_size, get_learning_rate(
+            joined,
+            settings.learning_rate,
+            settings.reference_batch_size,
+            settings.max_learning_rate,
+        )
+
+    def _record(self, values: dict[str, float]) -> None:
+        state = self.progress
+        for name, value in values.items():
+            if name.endswith("/loss") and np.isfinite(value):
+                state.curves.setdefault(f"{state.stage}/{name}", []).append([state.step, value])
+        if self.logbook:
+            self.logbook.scalars(
+                {name: value for name, value in values.items() if np.isfinite(value)}, state.step
+            )
+
+    def _log(self, recent: dict[str, list[Tensor]], rate: float) -> None:
+        in_a_row, skipped = self.optimiser.read_skips()
+        if in_a_row >= self.config.train.max_skipped_steps:
+            raise RhythmSplitError(
+                f"{self.run.root}: stopped at step {self.progress.step}, because the loss was not finite {in_a_row} steps in a row. "
+                "Lower train.learning_rate or set precision=float32, and run again."
+            )
+        if in_a_row:
+            log.warning("Skipped a step whose loss was not finite (%d so far).", skipped)
+        values = {
+            f"train/{name}": float(torch.stack(steps).nanmean()) for name, steps in recent.items()
+        }
+        seconds = self.timer.means()
+        self._record(
+            values
+            | {"train/learning_rate": rate, "train/skipped": skipped}
+            | {f"seconds/{key}": mean for key, mean in seconds.items()}
+        )
+        times = " ".join(f"{key} {1000 * mean:.0f}" for key, mean in seconds.items())
+        self.bar.set_postfix_str(
+            f"{self.progress.stage} loss {values['train/loss']:.4g}, ms: {times}", refresh=False
+        )
+        recent.clear()
+        self.timer.reset()
+
+    def _validate(self) -> None:
+        state, settings = self.progress, self.config.early_stopping
+        with self.autocast():
+            figures = self.validator.run(self.model, state.stage, state.step, self.logbook)
+        figures = self.ranks.gather(figures)[0]  # One rank's figures, so that all stop alike.
+        self._record({f"validation/{name}": value for name, value in figures.items()})
+        is_best = figures["loss"] < min(filter(np.isfinite, state.losses), default=np.inf)
+        state.losses.append(figures["loss"])
+        if settings.enabled and check_early_stopping(
+            state.losses, settings.window, settings.min_span, settings.patience
+        ):
+            log.info(
+                "Stopping %s early at step %d, and keeping its best weights.",
+                state.stage,
+                state.step,
+            )
+            state.stopped_early = True
+        if is_best and self.ranks.is_main:
+            save_checkpoint(self.run.checkpoints / BEST, self._state())
+
+    def _save(self) -> None:
+        if self.ranks.is_main:
+            save_checkpoint(
+                checkpoint_path(self.run.checkpoints, self.progress.step), self._state()
+            )
+            checkpoint_cleanup(
+                self.run.checkpoints,
+                self.config.checkpoints.keep_latest,
+                self.config.checkpoints.backup_every,
+            )
+
+    def _state(self) -> dict[str, Any]:
+        state = self.progress
+        return {
+            "model": self.model.state_dict(),
+            **self.optimiser.state_dict(),
+            "progress": asdict(state),
+            "stage": state.stage,
+            "step": state.step,
+            "epoch": self.sampler.epoch_at(state.step),
+            "schedule": {
+                "name": self.config.train.schedule,
+                "peak": self.learning_rate,
+                "start": state.stage_start,
+            },
+            "random": {"seed": self.config.seed, "step": state.step},
+            "vocabularies": {"voices": self.data.voices.labels},
+            "config": config_to_dict(self.config),
+        }

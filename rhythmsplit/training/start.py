@@ -1,0 +1,80 @@
+"""The weights that training starts from: the run's own checkpoint, or another run's."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from rhythmsplit.config import Config, TrainSettings
+from rhythmsplit.config_file import config_to_dict
+from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.models.base import Model
+from rhythmsplit.models.bundle import find_model_folder, load_bundle
+from rhythmsplit.training.state import check_resumable
+from rhythmsplit.utils.checkpoints import load_checkpoint, load_newest
+from rhythmsplit.utils.distributed import Ranks
+from rhythmsplit.utils.run_folder import RunFolder
+from rhythmsplit.utils.vocabulary import Vocabulary
+from rhythmsplit.utils.warm_start import match_labels, warm_start_model
+
+log = logging.getLogger(__name__)
+
+
+def load_state(config: Config, voices: Vocabulary | None, ranks: Ranks) -> dict[str, Any] | None:
+    """The run's newest good checkpoint, once it is known to fit `config` and `voices`."""
+    run = RunFolder.of(config)
+    state = load_newest(run.checkpoints, set_aside=True) if ranks.is_main else None
+    ranks.barrier()
+    if not ranks.is_main:
+        state = load_newest(run.checkpoints)
+    if state is None:
+        return None
+    check_resumable(run.root, state["config"], config_to_dict(config))
+    trained = state["vocabularies"]["voices"]
+    if voices is not None and trained != voices.labels:
+        differing = ", ".join(sorted(set(trained) ^ set(voices))) or "their order"
+        raise RhythmSplitError(
+            f"{run.root} was trained on other voices (they differ in: {differing}). "
+            f"Choose a new --out, with --warm-start {run.root} to carry the shared ones over."
+        )
+    return state
+
+
+def read_weights(source: str) -> tuple[dict[str, Tensor], list[str]]:
+    """The weights and voices of a checkpoint, an exported model, or a run that has either."""
+    path = Path(source).expanduser()
+    if path.suffix == ".pt":
+        state = load_checkpoint(path)
+    elif find_model_folder(path):
+        bundle = load_bundle(path)
+        return bundle.model.state_dict(), bundle.voices
+    elif (state := load_newest(RunFolder(path).checkpoints) or {}) == {}:
+        raise RhythmSplitError(
+            f"{source}: no model or checkpoint to warm-start from. Give a run folder."
+        )
+    return state["model"], state["vocabularies"]["voices"]
+
+
+def warm_start(model: Model, settings: TrainSettings, voices: Vocabulary) -> None:
+    weights, old_voices = read_weights(settings.warm_start)
+    report = warm_start_model(
+        model,
+        weights,
+        settings.warm_start_ignore,
+        voice_axes=model.voice_axes(),
+        old_voices=old_voices,
+        new_voices=voices.labels,
+    )
+    if all(name.endswith("_moments") for name in report.loaded):
+        raise RhythmSplitError(
+            f"{settings.warm_start}: none of its weights fit this model. Use its model settings."
+        )
+    rows = match_labels(old_voices, voices.labels)
+    carried = [voice for voice, row in zip(voices, rows, strict=True) if row is not None]
+    log.info(
+        "Warm start from %s: loaded %d tensors; left: %s; missing: %s; voices carried over: %s",
+        settings.warm_start,
+        len(report.loaded),
+        *(", ".join(names) or "none" for names in (report.left, report.missing, carried)),
+    )
