@@ -1,0 +1,19 @@
+"""Segmentation and batches, by the names that researchers import."""
+
+from rhythmsplit.data.collator import Batch, MyCollator
+from rhythmsplit.data.loader import get_loader, worker_init_fn
+from rhythmsplit.data.samplers import MultiSampler
+from rhythmsplit.data.utterances import Utterances
+from rhythmsplit.rhythm.pooling import pool
+from rhythmsplit.rhythm.random_segments import segment_np
+
+__all__ = [
+    "Batch",
+    "MultiSampler",
+    "MyCollator",
+    "Utterances",
+    "get_loader",
+    "pool",
+    "segment_np",
+    "worker_init_fn",
+]

@@ -1,0 +1,6 @@
+"""Train, convert and everything else: python main.py --help."""
+
+from rhythmsplit.cli.main import main
+
+if __name__ == "__main__":
+    raise SystemExit(main())

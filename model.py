@@ -1,0 +1,28 @@
+"""The models, by the names that researchers import."""
+
+from rhythmsplit.models.autopst.model import AutoPst, AutoPstSettings
+from rhythmsplit.models.base import MelModel, Model, Sizes
+from rhythmsplit.models.default import DefaultModel, DefaultSettings
+from rhythmsplit.models.mel_vocoder import MelVocoder
+from rhythmsplit.models.registry import MODELS
+from rhythmsplit.models.sea import Sea, SeaSettings
+from rhythmsplit.models.speechsplit.model import SpeechSplit
+from rhythmsplit.models.speechsplit.networks import Generator, PitchConverter, SpeechSplitSettings
+
+__all__ = [
+    "MODELS",
+    "AutoPst",
+    "AutoPstSettings",
+    "DefaultModel",
+    "DefaultSettings",
+    "Generator",
+    "MelModel",
+    "MelVocoder",
+    "Model",
+    "PitchConverter",
+    "Sea",
+    "SeaSettings",
+    "Sizes",
+    "SpeechSplit",
+    "SpeechSplitSettings",
+]

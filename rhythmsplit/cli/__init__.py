@@ -1,0 +1,1 @@
+"""One module per command. Each imports what it needs only when it runs, so `--help` is instant."""

@@ -1,0 +1,98 @@
+"""The program: choose a command, run it, and turn what goes wrong into one line and a status."""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from rhythmsplit import __version__
+from rhythmsplit.errors import RhythmSplitError, suggestion
+
+DONE, SOME_FAILED, UNUSABLE, INTERRUPTED = 0, 1, 2, 130
+COMMANDS = {
+    "train": "train a model, and do whatever else its run still lacks (the default)",
+    "convert": "convert recordings",
+    "segment": "write a recording's segments",
+    "enroll": "add a voice to a model",
+    "evaluate": "score a model on a corpus",
+    "reproduce": "run one of the papers' experiments",
+    "import": "turn the authors' checkpoints into a run",
+    "serve": "open a page to try a model on",
+    "features": "extract a corpus's features only",
+    "metadata": "write a corpus's manifest and print its health",
+    "init": "write a commented config to edit",
+}
+
+log = logging.getLogger("rhythmsplit")
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        unknown = message.partition("unrecognized arguments: ")[2].split(" ")[0]
+        raise RhythmSplitError(
+            f"{message}.{suggestion(unknown, self._option_string_actions)} See: {self.prog} --help"
+        )
+
+
+class ConsoleHandler(logging.Handler):
+    """Writes above any progress bar, and keeps a file name's line breaks from making two lines."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text = record.getMessage()
+        if record.levelno >= logging.WARNING:
+            text = f"{record.levelname.lower()}: " + text.replace("\n", "\\n")
+        bars = sys.modules.get("tqdm")
+        (bars.tqdm.write if bars else print)(text, file=sys.stderr)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    handler, level = ConsoleHandler(), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    try:
+        return _run(arguments)
+    except RhythmSplitError as error:
+        log.error("%s", error)
+        return UNUSABLE
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        log.error(
+            "%s%s. Check the path, its permissions and the free space.",
+            where,
+            error.strerror or error,
+        )
+        return UNUSABLE
+    except KeyboardInterrupt:
+        log.info("Interrupted.")
+        return INTERRUPTED
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+
+
+def _run(arguments: list[str]) -> int:
+    first = arguments[0] if arguments else "-"
+    if not (first in COMMANDS or first.startswith("-") or "=" in first):
+        raise RhythmSplitError(
+            f"Unknown command {first!r}.{suggestion(first, COMMANDS)} Commands: {', '.join(COMMANDS)}."
+        )
+    name = arguments.pop(0) if first in COMMANDS else "train"
+    parser = Parser(
+        prog=f"rhythmsplit {name}" if first in COMMANDS else "rhythmsplit",
+        description=COMMANDS[name].capitalize() + ".",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    if first not in COMMANDS:
+        parser.add_argument("--version", action="version", version=__version__)
+        parser.epilog = "commands:\n" + "\n".join(
+            f"  {key:<11}{text}" for key, text in COMMANDS.items()
+        )
+    command = importlib.import_module(f"rhythmsplit.cli.{'import_' if name == 'import' else name}")
+    command.add_arguments(parser)
+    failures = command.run(parser.parse_intermixed_args(arguments))
+    return SOME_FAILED if failures else DONE

@@ -1,0 +1,1 @@
+"""Recording in, recording and intermediates out."""

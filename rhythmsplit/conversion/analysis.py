@@ -1,0 +1,110 @@
+"""Taking a recording apart, into a form that can be looked at and edited."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from rhythmsplit.audio.frames import FRAME_S
+from rhythmsplit.audio.level import loudness_db
+from rhythmsplit.audio.world import SYNTHESIS_F0_HZ
+from rhythmsplit.config import SegmentationSettings
+from rhythmsplit.errors import AudioError, RhythmSplitError
+from rhythmsplit.features.clip import Clip
+from rhythmsplit.features.teachers import Teacher
+from rhythmsplit.rhythm.segments import Segments
+from rhythmsplit.rhythm.tempo import Timed
+from rhythmsplit.rhythm.units import Codebook, Frames
+from rhythmsplit.rhythm.voices import Heard, signature_of
+
+MOST_EDITED_STRETCH, MOST_EDITED_EXTRA_S = 20, 60
+
+
+@dataclass
+class Analysis:
+    """A recording taken apart. Change `durations_s` or `f0_hz`, then `Converter.synthesise` it."""
+
+    clip: Clip = field(repr=False)
+    codes: np.ndarray = field(repr=False)  # (frames, channels)
+    codebook: Codebook = field(repr=False)
+    timed: Timed = field(repr=False)
+    durations_s: np.ndarray  # (segments,) how long each segment is to last
+    f0_hz: np.ndarray  # (frames,) on the recording's own frames; 0 is unvoiced
+
+    @classmethod
+    def of(cls, clip: Clip, teacher: Teacher, codebook: Codebook | None) -> "Analysis":
+        """A model with no codebook, as an imported one, gets units from the recording itself."""
+        frames = Frames(teacher.encode(clip), clip.level, clip.f0)
+        codebook = codebook or Codebook.fit([frames], SegmentationSettings().units)
+        if frames.codes.shape[1] != len(codebook.mean):
+            raise AudioError(
+                f"The codes have {frames.codes.shape[1]} channels, and the model was trained on {len(codebook.mean)}. Use the same encoder."
+            )
+        timed = Timed.of(frames, codebook)
+        return cls(
+            clip,
+            frames.codes,
+            codebook,
+            timed,
+            timed.segments.durations_s,
+            clip.f0.astype(np.float64),
+        )
+
+    @property
+    def wave(self) -> np.ndarray:
+        return self.clip.wave
+
+    @property
+    def segments(self) -> Segments:
+        """As they are in the recording, whatever `durations_s` has been changed to."""
+        return self.timed.segments
+
+    @property
+    def spectrogram(self) -> np.ndarray:
+        """(frames, 80) mel."""
+        return self.clip.mel
+
+    @property
+    def loudness_db(self) -> float:
+        return loudness_db(self.clip.level)
+
+    def edit(
+        self, *, durations_s: np.ndarray | None = None, f0_hz: np.ndarray | None = None
+    ) -> "Analysis":
+        """A copy with other durations or another contour."""
+        edited = replace(
+            self,
+            durations_s=np.array(
+                self.durations_s if durations_s is None else durations_s, np.float64
+            ),
+            f0_hz=np.array(self.f0_hz if f0_hz is None else f0_hz, np.float64),
+        )
+        longest_s = MOST_EDITED_STRETCH * self.clip.num_frames * FRAME_S + MOST_EDITED_EXTRA_S
+        lengths, contour = edited.durations_s, edited.f0_hz
+        if lengths.shape != (len(self.segments),) or not (
+            (lengths >= 0).all() and FRAME_S <= lengths.sum() <= longest_s
+        ):
+            raise RhythmSplitError(
+                f"durations_s needs {len(self.segments)} lengths, one a segment, none negative, "
+                f"adding up to between {FRAME_S} and {longest_s:.0f} s."
+            )
+        if (
+            contour.shape != (self.clip.num_frames,)
+            or not ((contour >= 0) & (contour <= SYNTHESIS_F0_HZ[1])).all()
+        ):
+            raise RhythmSplitError(
+                f"f0_hz needs {self.clip.num_frames} values, one a frame, from 0 (unvoiced) to {SYNTHESIS_F0_HZ[1]:.0f} Hz."
+            )
+        return edited
+
+    def random_segments(self, seed: int = 0, q: float | None = None, tau: int = 2) -> Segments:
+        """The cuts of `segment_np`, with this model's units and classes."""
+        from rhythmsplit.rhythm.random_segments import segment_np
+
+        lengths = segment_np(self.codes, tau, np.random.default_rng(seed), q=q)[1]
+        return self.codebook.label(
+            Frames(self.codes, self.clip.level, self.clip.f0), np.r_[0, lengths.cumsum()]
+        )
+
+    def heard(self) -> Heard:
+        signature = signature_of(self.clip.cepstrum, self.clip.f0, self.segments)
+        return Heard(self.timed, self.clip.f0, self.loudness_db, signature)

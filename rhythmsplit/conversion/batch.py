@@ -1,0 +1,160 @@
+"""Converting files and folders: where each output goes, and carrying on past a bad input."""
+
+import logging
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rhythmsplit.audio.reader import AUDIO_SUFFIXES
+from rhythmsplit.audio.writer import write_wav
+from rhythmsplit.conversion.job import Job
+from rhythmsplit.conversion.result import CONVERTED_NOTICE
+from rhythmsplit.corpus.source import find_audio
+from rhythmsplit.errors import AudioError, RhythmSplitError
+from rhythmsplit.features.teachers import load_array
+from rhythmsplit.utils.files import atomic_path, refuse_overwriting
+from rhythmsplit.utils.parallel import thread_map
+from rhythmsplit.utils.progress import progress
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Task:
+    source: Path
+    out: Path
+    codes: Path | None = None
+
+
+def plan_tasks(inputs: Sequence[Path], out: Path, codes: Path | None = None) -> list[Task]:
+    """One output for each recording. A folder's tree is mirrored; several folders keep their names."""
+    for path in inputs:
+        if not os.path.exists(path) and len(inputs) == 1:
+            raise RhythmSplitError(f"{path}: no such file or folder. Check the path.")
+    if out.suffix.lower() in AUDIO_SUFFIXES and not out.is_dir():
+        if out.suffix.lower() != ".wav" or len(inputs) > 1 or inputs[0].is_dir():
+            raise RhythmSplitError(
+                f"{out}: --out takes a .wav name for one file, or a folder. Change it."
+            )
+        return [
+            Task(
+                inputs[0],
+                out,
+                codes / f"{inputs[0].stem}.npy" if codes and codes.is_dir() else codes,
+            )
+        ]
+    if out.is_file():
+        raise RhythmSplitError(
+            f"{out}: a file is in the way of the output folder. Choose another --out."
+        )
+
+    places: dict[Path, Path] = {}
+    for path in inputs:
+        if not path.is_dir():
+            places.setdefault(path, Path(path.name))
+            continue
+        files = [Path(*parts) for parts in find_audio(path)]
+        if out.resolve() != path.resolve() and out.resolve().is_relative_to(path.resolve()):
+            # Earlier results under --out are no inputs. Anything else there is, and stays protected.
+            files = [
+                file
+                for file in files
+                if not (
+                    (path / file).resolve().is_relative_to(out.resolve())
+                    and is_converted(path / file)
+                )
+            ]
+        if not files:
+            raise RhythmSplitError(
+                f"{path}: no audio found. Give a folder of recordings (WAV, FLAC, MP3, ...)."
+            )
+        for file in files:
+            places.setdefault(path / file, path.resolve().name / file if len(inputs) > 1 else file)
+    outputs = _distinct(list(places.values()))
+    return [
+        Task(
+            source,
+            out / name,
+            codes / place.with_suffix(".npy") if codes and codes.is_dir() else codes,
+        )
+        for (source, place), name in zip(places.items(), outputs, strict=True)
+    ]
+
+
+def is_converted(path: Path) -> bool:
+    with path.open("rb") as file:
+        return CONVERTED_NOTICE.encode() in file.read(512)
+
+
+def _distinct(places: list[Path]) -> list[Path]:
+    """`a.wav` and `a.flac` become `a.wav` and `a.flac.wav`; any that still clash are numbered."""
+    wanted = Counter(str(place.with_suffix(".wav")).casefold() for place in places)
+    taken: set[str] = set()
+    names = []
+    for place in places:
+        name = place.with_suffix(".wav")
+        if wanted[str(name).casefold()] > 1 and place.suffix.lower() != ".wav":
+            name = place.with_name(f"{place.name}.wav")
+        stem, number = name.stem, 1
+        while str(name).casefold() in taken:
+            number += 1
+            name = name.with_stem(f"{stem}-{number}")
+        taken.add(str(name).casefold())
+        names.append(name)
+    return names
+
+
+def check_tasks(tasks: Sequence[Task], also_read: Sequence[Path], save_mel: bool) -> None:
+    written = [task.out for task in tasks] + [
+        task.out.with_suffix(".npy") for task in tasks if save_mel
+    ]
+    codes = [task.codes or task.source.with_suffix(".npy") for task in tasks]
+    refuse_overwriting(written, [*(task.source for task in tasks), *codes, *also_read])
+
+
+def convert_files(job: Job, tasks: Sequence[Task], save_mel: bool = False) -> list[str]:
+    """Convert each task, several at a time. Returns one line for each that failed."""
+
+    def attempt(task: Task) -> str:
+        try:
+            _convert_file(job, task, save_mel)
+        except AudioError as error:
+            return str(error)
+        return ""
+
+    for line in job.notes:
+        log.info("%s", line)
+    for line in job.warnings:
+        log.warning("%s", line)
+    results = thread_map(attempt, tasks) if len(tasks) > 1 else map(attempt, tasks)
+    return [
+        line
+        for line in progress(
+            results, "Converting", total=len(tasks), unit="file", hidden=len(tasks) == 1
+        )
+        if line
+    ]
+
+
+def _convert_file(job: Job, task: Task, save_mel: bool) -> None:
+    mels: list[np.ndarray] = []
+
+    def blocks() -> Iterator[np.ndarray]:
+        parts = job.stream(task.source, load_array(task.codes) if task.codes else None)
+        for number, part in enumerate(parts):
+            for note in part.notes if number == 0 else ():
+                log.info("%s: %s", task.source, note)
+            for warning in part.warnings:
+                log.warning("%s: %s", task.source, warning)
+            if save_mel:
+                mels.append(part.mel[: len(part.f0_hz)])
+            yield part.wave
+
+    write_wav(task.out, blocks(), CONVERTED_NOTICE)
+    if save_mel:
+        with atomic_path(task.out.with_suffix(".npy")) as scratch, scratch.open("wb") as file:
+            np.save(file, np.concatenate(mels).astype(np.float32))

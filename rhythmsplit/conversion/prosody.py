@@ -1,0 +1,93 @@
+"""Planning the output's timing and contour: toward a voice's habits, or after a reference."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rhythmsplit.audio.frames import interpolate, nearest, runs
+from rhythmsplit.audio.pitch import fill_unvoiced
+from rhythmsplit.audio.world import retime_f0
+from rhythmsplit.conversion.analysis import Analysis
+from rhythmsplit.conversion.timing import Timing
+from rhythmsplit.rhythm.alignment import Alignment
+from rhythmsplit.rhythm.durations import RhythmProfile, retime
+from rhythmsplit.rhythm.pitch_model import PitchProfile, convert_pitch
+from rhythmsplit.rhythm.tempo import TimingNorms
+from rhythmsplit.rhythm.units import LEAST_PAUSE_FRAMES
+from rhythmsplit.rhythm.voices import Prosody
+
+QUIET_BELOW_SPEECH_DB = 20.0
+
+
+@dataclass(frozen=True)
+class Plan:
+    timing: Timing
+    f0_hz: np.ndarray  # (output frames,)
+
+    @classmethod
+    def following(cls, timing: Timing, source_f0_hz: np.ndarray) -> "Plan":
+        """A contour given on the source's frames, carried along with the timing."""
+        return cls(timing, retime_f0(source_f0_hz, timing.positions) * ~timing.inserted)
+
+    def adjusted(self, speed: float, semitones: float) -> "Plan":
+        timing = self.timing.faster(speed)
+        f0_hz = retime_f0(self.f0_hz, (np.arange(len(timing)) + 0.5) * speed - 0.5)
+        return Plan(timing, f0_hz * 2 ** (semitones / 12))
+
+
+def estimate_prosody(analysis: Analysis, norms: TimingNorms, earlier: Prosody | None) -> Prosody:
+    """An unnamed speaker's habits, from this part of the recording and all before it."""
+    pitch = PitchProfile.fit([analysis.clip.f0])
+    rhythm = RhythmProfile.estimate(analysis.timed, norms, earlier.rhythm if earlier else None)
+    return Prosody(earlier.pitch.joined(pitch) if earlier else pitch, rhythm)
+
+
+def plan_toward(
+    analysis: Analysis,
+    source: Prosody,
+    target: Prosody,
+    norms: TimingNorms,
+    aspects: frozenset[str],
+) -> Plan:
+    frames, f0_hz = analysis.segments.frames, analysis.clip.f0
+    if "rhythm" in aspects:
+        frames = retime(analysis.timed, source.rhythm, target.rhythm, norms)
+    if "pitch" in aspects and target.pitch.num_frames:
+        wanted = target.pitch.leaning_on(source.pitch)
+        f0_hz = convert_pitch(f0_hz, source.pitch.leaning_on(wanted), wanted)
+    return Plan.following(Timing.of_durations(analysis.segments, frames), f0_hz)
+
+
+def plan_after(
+    analysis: Analysis, reference: Analysis, alignment: Alignment, aspects: frozenset[str]
+) -> Plan:
+    """Copy the timing, the contour or both from a reading of the same sentence."""
+    if "rhythm" in aspects:
+        positions = alignment.first_for_second()
+        timing, reference_frames = (
+            Timing(positions, _missing_pauses(analysis, reference, positions)),
+            np.arange(len(positions)),
+        )
+    else:
+        timing = Timing.of_durations(analysis.segments, analysis.segments.frames)
+        reference_frames = alignment.second_for_first()
+    plan = Plan.following(timing, analysis.clip.f0)
+    if "pitch" in aspects and reference.clip.f0.any():
+        return Plan(
+            timing,
+            interpolate(fill_unvoiced(reference.clip.f0), reference_frames) * (plan.f0_hz > 0),
+        )
+    return plan
+
+
+def _missing_pauses(analysis: Analysis, reference: Analysis, positions: np.ndarray) -> np.ndarray:
+    """The reference's pauses that the alignment would fill with a held sound of the source."""
+    sounding = nearest(
+        analysis.timed.speech
+        & (analysis.clip.level > analysis.loudness_db - QUIET_BELOW_SPEECH_DB),
+        positions,
+    )
+    pause = ~reference.timed.speech
+    edges = runs(pause)
+    held = np.add.reduceat(sounding, edges[:-1], dtype=int) >= LEAST_PAUSE_FRAMES // 2
+    return pause & np.repeat(held, np.diff(edges))

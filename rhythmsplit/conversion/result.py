@@ -1,0 +1,76 @@
+"""What a conversion returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from rhythmsplit.audio.frames import SAMPLE_RATE
+from rhythmsplit.audio.writer import write_wav
+from rhythmsplit.features.clip import Clip
+from rhythmsplit.rhythm.segments import Segments
+
+CONVERTED_NOTICE = "Converted speech: this recording was altered by RhythmSplit voice conversion."
+
+
+@dataclass(frozen=True)
+class Speech:
+    """A 16 kHz wave with its segments and F0."""
+
+    wave: np.ndarray = field(repr=False)  # (samples,) float32
+    segments: Segments = field(repr=False)
+    f0_hz: np.ndarray = field(repr=False)  # (frames,), 0 where unvoiced
+
+    @classmethod
+    def joined(cls, parts: Sequence["Speech"]) -> "Speech":
+        return Speech(
+            np.concatenate([part.wave for part in parts]),
+            Segments.joined([part.segments for part in parts]),
+            np.concatenate([part.f0_hz for part in parts]),
+        )
+
+    @property
+    def sample_rate(self) -> int:
+        return SAMPLE_RATE
+
+    @property
+    def length_s(self) -> float:
+        return len(self.wave) / SAMPLE_RATE
+
+    @property
+    def durations_s(self) -> np.ndarray:
+        """(segments,)."""
+        return self.segments.durations_s
+
+    @cached_property
+    def spectrogram(self) -> np.ndarray:
+        """(frames, 80) mel, as (dB + 80) / 100."""
+        return Clip(np.pad(self.wave, (0, max(0, 32 - len(self.wave))))).mel
+
+
+@dataclass(frozen=True)
+class Conversion(Speech):
+    """The converted speech, beside its source."""
+
+    source: Speech
+    notes: tuple[str, ...] = ()  # what was decided on the way, such as how a reference was used
+    warnings: tuple[str, ...] = ()
+    reference_mode: str = ""  # "same" or "style", if there was a reference
+    model_mel: np.ndarray | None = field(default=None, repr=False)  # from a model that writes one
+    elapsed_s: float = 0.0
+
+    @property
+    def mel(self) -> np.ndarray:
+        """(frames, 80) for another vocoder: the model's own mel on its authors' scale, if any."""
+        return self.spectrogram if self.model_mel is None else self.model_mel
+
+    @property
+    def real_time_factor(self) -> float:
+        """Seconds of work per second of source."""
+        return self.elapsed_s / self.source.length_s
+
+    def save(self, path: str | Path) -> None:
+        """Write a WAV whose metadata says that it is converted."""
+        write_wav(Path(path), [self.wave], CONVERTED_NOTICE)

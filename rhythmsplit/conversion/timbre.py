@@ -1,0 +1,97 @@
+"""The default model speaking as one voice: a trained one, or one known from a reference alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from rhythmsplit.audio.world import WorldFrames
+from rhythmsplit.conversion.analysis import Analysis
+from rhythmsplit.models.default import DefaultModel
+from rhythmsplit.rhythm.pitch_model import PitchProfile
+
+RIDGE = 60.0
+NEIGHBOURS = 6
+MATCHED_WEIGHT = 0.7
+
+
+@dataclass(frozen=True)
+class Timbre:
+    model: DefaultModel
+    voice: Tensor  # (1, blocks, 2 * width)
+    pitch: PitchProfile  # the decoder hears F0 as a score within this
+
+    @classmethod
+    def trained(cls, model: DefaultModel, row: int, pitch: PitchProfile) -> "Timbre":
+        return cls(model, model.voices[row][None], pitch)
+
+    @torch.inference_mode()
+    def decode(self, codes: np.ndarray, f0_hz: np.ndarray, remove: str = "") -> WorldFrames:
+        """(frames, channels) codes and a contour, as this voice would say them."""
+        model = self.model
+        codes_in = model.tensor(codes) * (remove != "content")
+        voice = model.voices.mean(dim=0, keepdim=True) if remove == "timbre" else self.voice
+        hidden = model.hidden(
+            model.content(codes_in), model.tensor(self.pitch.decoder_input(f0_hz)), voice
+        )[0]
+        return model.to_world(self._output(hidden, codes_in[0]), f0_hz, model.settings.widening)
+
+    def _output(self, hidden: Tensor, codes: Tensor) -> Tensor:
+        return self.model.output(hidden)
+
+
+@dataclass(frozen=True)
+class MatchedTimbre(Timbre):
+    """The nearest trained voice, corrected by how the reference's frames differ from it.
+
+    The reference goes through the decoder as that voice. What the decoder misses is the new voice:
+    a least-squares map takes the part that follows from the decoder's state, and the rest comes
+    from the reference frames whose codes match best. Nothing is trained.
+    """
+
+    correction: Tensor  # (width + 1, 61)
+    keys: Tensor  # (reference frames, channels) codes of unit length
+    residuals: Tensor  # (reference frames, 61)
+
+    @classmethod
+    @torch.inference_mode()
+    def of(cls, model: DefaultModel, reference: Analysis, pitch: PitchProfile) -> "MatchedTimbre":
+        clip = reference.clip
+        codes, contour = model.tensor(reference.codes), model.tensor(pitch.decoder_input(clip.f0))
+        target = model.standardise(model.tensor(clip.envelope), model.tensor(clip.aperiodicity))[0]
+        # The recording's gain and digital silences are no part of the voice.
+        heard = model.tensor(clip.level > reference.loudness_db - 50)[0].bool()
+        content = model.content(codes)
+
+        def attempt(voice: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+            hidden = model.hidden(content, contour, voice[None])[0, heard]
+            missed = target[heard] - model.output(hidden)
+            missed[:, 0] -= missed[:, 0].mean()
+            return voice[None], hidden, missed
+
+        voice, hidden, missed = min(
+            map(attempt, model.voices),
+            key=lambda tried: float(model.frame_error(tried[2], tried[2].mean(dim=0)).mean()),
+        )
+        states = functional.pad(
+            hidden, (0, 1), value=10.0
+        )  # A large constant leaves the mean unshrunk.
+        penalty = RIDGE * torch.eye(states.shape[1], device=model.device)
+        correction = torch.linalg.solve(states.T @ states + penalty, states.T @ missed)
+        return cls(
+            model,
+            voice,
+            pitch,
+            correction,
+            functional.normalize(codes[0, heard], dim=1),
+            missed - states @ correction,
+        )
+
+    def _output(self, hidden: Tensor, codes: Tensor) -> Tensor:
+        nearest = (codes @ self.keys.T).topk(min(NEIGHBOURS, len(self.keys)), dim=1).indices
+        corrected = (
+            self.model.output(hidden) + functional.pad(hidden, (0, 1), value=10.0) @ self.correction
+        )
+        return corrected + MATCHED_WEIGHT * self.residuals[nearest].mean(dim=1)

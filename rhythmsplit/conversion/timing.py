@@ -1,0 +1,43 @@
+"""Where each output frame reads the source."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rhythmsplit.audio.frames import interpolate, nearest
+from rhythmsplit.rhythm.segments import NO_UNIT, PAUSE, Segments
+
+
+@dataclass(frozen=True)
+class Timing:
+    positions: np.ndarray  # (output frames,) fractional source frames, never falling
+    inserted: np.ndarray  # (output frames,) True in pauses that the source does not have
+
+    @classmethod
+    def of_durations(cls, segments: Segments, frames: np.ndarray) -> "Timing":
+        """Each of the source's `segments` stretched evenly to last `frames`."""
+        edges = np.r_[0, np.cumsum(frames)]
+        centres = np.arange(max(1, round(edges[-1]))) + 0.5
+        return cls(np.interp(centres, edges, segments.edges) - 0.5, np.zeros(len(centres), bool))
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def faster(self, speed: float) -> "Timing":
+        places = (np.arange(max(1, round(len(self) / speed))) + 0.5) * speed - 0.5
+        return Timing(interpolate(self.positions, places), nearest(self.inserted, places))
+
+    def output_edges(self, source_edges: np.ndarray) -> np.ndarray:
+        """Where boundaries between source frames fall in the output."""
+        known = np.r_[min(0, self.positions[0]), self.positions + 0.5, self.positions[-1] + 1]
+        return np.interp(source_edges, known, np.r_[0, np.arange(len(self)) + 0.5, len(self)])
+
+    def retimed(self, segments: Segments) -> Segments:
+        """The source's segments where the output has them, with any inserted pauses among them."""
+        own = np.r_[0, self.output_edges(segments.edges[1:-1]), len(self)]
+        edges = np.union1d(own, 1 + np.flatnonzero(np.diff(self.inserted)))
+        middles = (edges[:-1] + edges[1:]) / 2
+        index = np.where(self.inserted[middles.astype(int)], -1, np.searchsorted(own, middles) - 1)
+        new = np.r_[True, np.diff(index) != 0]
+        units, classes = np.r_[segments.units, NO_UNIT], np.r_[segments.classes, PAUSE]
+        return Segments(np.r_[edges[:-1][new], len(self)], units[index[new]], classes[index[new]])

@@ -1,0 +1,106 @@
+"""The voices that a loaded model knows, and what it makes of a reference recording."""
+
+from dataclasses import dataclass
+
+from rhythmsplit.audio.frames import FRAME_S
+from rhythmsplit.conversion.analysis import Analysis
+from rhythmsplit.conversion.timbre import MatchedTimbre, Timbre
+from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.models.bundle import Bundle
+from rhythmsplit.models.default import DefaultModel
+from rhythmsplit.rhythm.pitch_model import PitchProfile
+from rhythmsplit.rhythm.voices import Prosody
+from rhythmsplit.utils.vocabulary import Vocabulary
+
+KNOWN_VOICE_DISTANCE = 1.7
+# Seconds of speech in a reference: under the first it is not used for timbre, under the second it is warned of.
+LEAST_REFERENCE_S, SHORT_REFERENCE_S = 1.0, 6.0
+
+
+@dataclass(frozen=True)
+class Voice:
+    """Whom to sound like, or who is speaking. An imported model's voices have only a row."""
+
+    name: str
+    row: int | None = None  # in the model's table of voices
+    prosody: Prosody | None = None
+    loudness_db: float | None = None
+    timbre: Timbre | None = None  # for the default model
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+class Voices:
+    def __init__(self, bundle: Bundle) -> None:
+        self.bundle, self.profile = bundle, bundle.profile
+        self._owners = {
+            name: (owner.model, row)
+            for owner in (bundle, *bundle.enrolled)
+            for row, name in enumerate(owner.voices)
+        }
+        self.names = Vocabulary(self._owners, noun="voice")
+
+    def styles(self, name: str) -> list[str]:
+        self.names.id_of(name)
+        return list(self.profile.voices[name].styles) if self.profile else []
+
+    def known(self, name: str, style: str | None = None) -> Voice:
+        name = str(name)
+        styles = Vocabulary(self.styles(name), noun="style")
+        model, row = self._owners[name]
+        if style:
+            styles.id_of(style)
+        if not self.profile:
+            return Voice(name, row)
+        profile = self.profile.voices[name]
+        timbre = (
+            Timbre.trained(model, row, profile.prosody.pitch)
+            if isinstance(model, DefaultModel)
+            else None
+        )
+        return Voice(
+            name,
+            row,
+            profile.styles[style] if style else profile.prosody,
+            profile.loudness_db,
+            timbre,
+        )
+
+    def of_reference(self, reference: Analysis, named: str | None, wants_timbre: bool) -> Voice:
+        """Its prosody is the recording's own. Its timbre is a known voice's if it is one, else matched."""
+        prosody = Prosody.fit([reference.heard()], self.profile.norms) if self.profile else None
+        if not wants_timbre:
+            return Voice("the reference", None, prosody)
+        speech_s = reference.timed.speech.sum() * FRAME_S
+        notes, warnings = [], []
+        if named is not None:
+            voice, is_unseen = self.known(named), False
+        elif self.profile:
+            name, distance = self.profile.nearest_voice(reference.heard().signature)
+            voice, is_unseen = self.known(name), distance > KNOWN_VOICE_DISTANCE
+        else:
+            raise RhythmSplitError(
+                "An imported model cannot recognise the reference's voice. Name it with --reference-voice."
+            )
+        model, timbre = self.bundle.model, voice.timbre
+        if is_unseen and isinstance(model, DefaultModel):
+            if speech_s < SHORT_REFERENCE_S:
+                warnings.append(
+                    f"The reference is too short for a good likeness: {speech_s:.1f} s of speech. Give 10 s or more."
+                )
+            if speech_s >= LEAST_REFERENCE_S:
+                timbre = MatchedTimbre.of(model, reference, PitchProfile.fit([reference.clip.f0]))
+                notes.append(
+                    "The reference is not a trained voice, so its timbre comes from matching its own frames."
+                )
+        if named is None and timbre is voice.timbre:
+            notes.append(f"Timbre comes from the nearest trained voice, {voice.name}.")
+        return Voice(
+            "the reference",
+            voice.row,
+            prosody,
+            reference.loudness_db,
+            timbre,
+            tuple(notes),
+            tuple(warnings),
+        )

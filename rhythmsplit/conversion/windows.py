@@ -1,0 +1,71 @@
+"""Going through a long recording window by window, and joining the results without a seam."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, count_frames
+from rhythmsplit.audio.pauses import Window, split_at_pauses
+from rhythmsplit.audio.reader import Recording
+from rhythmsplit.conversion.result import Speech
+from rhythmsplit.features.clip import Clip
+from rhythmsplit.features.teachers import fit_codes
+from rhythmsplit.utils.progress import progress
+
+WINDOW_S, CONTEXT_S = 24.0, 0.32
+FADE_SAMPLES = HOP
+
+
+def clips_of(
+    recording: Recording,
+    codes: np.ndarray | None,
+    window_s: float = WINDOW_S,
+    context_s: float = CONTEXT_S,
+) -> Iterator[tuple[Window, Clip]]:
+    """The recording's windows, with progress if there are several. `codes` are the user's own."""
+    if codes is not None:
+        codes = fit_codes(codes, count_frames(sum(map(len, recording.blocks()))), recording.name)
+    length_s = recording.length_s
+    is_long = length_s is None or length_s > 2 * window_s
+    with progress(
+        None, recording.name[-40:], total=length_s and round(length_s), unit="s", hidden=not is_long
+    ) as bar:
+        for window in split_at_pauses(recording.blocks(), window_s, context_s):
+            clip = Clip(window.wave / max(1.0, float(np.abs(window.wave).max())))
+            if codes is not None:
+                clip.known["code"] = codes[(window.start - window.lead) // HOP :][: clip.num_frames]
+            yield window, clip
+            bar.update(round(window.end / SAMPLE_RATE) - bar.n)
+
+
+def own_frames(window: Window) -> tuple[int, int]:
+    """The frames of a window that are not context. The last window also owns its closing frame."""
+    return window.lead // HOP, (len(window.wave) - window.tail) // HOP + window.is_last
+
+
+def trimmed(speech: Speech, start: int, end: int) -> Speech:
+    return Speech(
+        speech.wave[start * HOP : end * HOP],
+        speech.segments.between(start, end),
+        speech.f0_hz[start:end],
+    )
+
+
+class Seams:
+    """Trims each converted window to its own part, fading in from the context of the one before."""
+
+    def __init__(self) -> None:
+        self.overhang: np.ndarray | None = None
+
+    def join(self, speech: Speech, start: int, end: int) -> Speech:
+        own = trimmed(speech, start, end)
+        wave = own.wave.copy()
+        if self.overhang is not None:
+            length = min(FADE_SAMPLES, len(wave))
+            rising = np.linspace(0, 1, length, dtype=np.float32)
+            wave[:length] = rising * wave[:length] + (1 - rising) * self.overhang[:length]
+        after = speech.wave[end * HOP :][:FADE_SAMPLES]
+        # A model that hears no context leaves no overhang: its last samples, mirrored, stand in.
+        self.overhang = np.pad(np.r_[after, wave[::-1][:FADE_SAMPLES]], (0, FADE_SAMPLES))
+        return replace(own, wave=wave)

@@ -1,0 +1,1 @@
+"""Figures, reports, metrics and the papers' experiments."""

@@ -1,0 +1,94 @@
+"""Self-contained HTML pages and CSV tables, in which users' text stays text."""
+
+import base64
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from html import escape
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from rhythmsplit.audio.writer import flac_bytes
+from rhythmsplit.evaluation.figures import figure_bytes
+from rhythmsplit.utils.files import write_text
+
+STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; color: #222; max-width: 1000px; margin: 2em auto; padding: 0 1em }
+img { max-width: 100% } h2 { margin-top: 2em; border-bottom: 1px solid #ddd }
+table { border-collapse: collapse; margin: 1em 0; font-variant-numeric: tabular-nums }
+th, td { padding: .3em .8em; border-bottom: 1px solid #e4e4e4; text-align: left; vertical-align: top }
+pre { background: #f5f5f5; padding: .8em; overflow-x: auto }
+figure { display: inline-block; margin: .3em 1em .3em 0 } figcaption { font-size: 13px; color: #555 }
+.notice { background: #fff4d6; padding: .6em 1em }
+"""
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+class Html(str):
+    """Markup that we made. Any other string is escaped on its way into a page."""
+
+
+def tag(name: str, *content: object, attributes: str = "") -> Html:
+    inside = "".join(part if isinstance(part, Html) else escape(str(part)) for part in content)
+    return Html(f"<{name}{attributes and ' '}{attributes}>{inside}</{name}>")
+
+
+def notice(text: str) -> Html:
+    return tag("p", text, attributes='class="notice"')
+
+
+def _embedded(kind: str, data: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(data).decode()}"
+
+
+def image(data: bytes, kind: str, description: str) -> Html:
+    return Html(f'<img alt="{escape(description)}" src="{_embedded(f"image/{kind}", data)}">')
+
+
+def picture(figure: Figure, description: str) -> Html:
+    return image(figure_bytes(figure), "png", description)
+
+
+def player(wave: np.ndarray, caption: str) -> Html:
+    audio = tag("audio", attributes=f'controls src="{_embedded("audio/flac", flac_bytes(wave))}"')
+    return tag("figure", tag("figcaption", caption), audio)
+
+
+def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> Html:
+    body = (tag("tr", *(tag("td", cell) for cell in row)) for row in rows)
+    return tag("table", tag("tr", *(tag("th", cell) for cell in header)), *body)
+
+
+def write_page(path: Path, title: str, *content: Html) -> None:
+    head = tag(
+        "head",
+        Html('<meta charset="utf-8"><meta name="viewport" content="width=device-width">'),
+        tag("title", title),
+        tag("style", Html(STYLE)),
+    )
+    write_text(
+        path,
+        "<!doctype html>"
+        + tag("html", head, tag("body", tag("h1", title), *content), attributes='lang="en"'),
+    )
+
+
+def write_csv(path: Path, rows: Sequence[dict[str, object]]) -> None:
+    """A spreadsheet would run text that looks like a formula, so such text gets a leading quote."""
+    buffer = io.StringIO()
+    writer = csv.DictWriter(
+        buffer, list(dict.fromkeys(key for row in rows for key in row)), lineterminator="\n"
+    )
+    writer.writeheader()
+    for row in rows:
+        writer.writerow(
+            {
+                key: f"'{cell}"
+                if isinstance(cell, str) and cell.startswith(FORMULA_STARTS)
+                else cell
+                for key, cell in row.items()
+            }
+        )
+    write_text(path, buffer.getvalue())

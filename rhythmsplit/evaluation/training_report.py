@@ -1,0 +1,151 @@
+"""`report.html`: how training went, and held-out clips converted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.figure import Figure
+
+import rhythmsplit
+from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE
+from rhythmsplit.audio.reader import load_audio
+from rhythmsplit.config import Config
+from rhythmsplit.conversion.converter import Converter
+from rhythmsplit.corpus.manifest import Utterance
+from rhythmsplit.data.loader import choose_validation
+from rhythmsplit.data.statistics import load
+from rhythmsplit.evaluation import pages
+from rhythmsplit.evaluation.figures import speech_figure
+from rhythmsplit.evaluation.pages import Html, tag
+from rhythmsplit.features.inventory import Inventory
+from rhythmsplit.features.store import FeatureStore
+from rhythmsplit.models.bundle import load_bundle
+from rhythmsplit.models.mel_vocoder import MelVocoder
+from rhythmsplit.utils.run_folder import RunFolder
+from rhythmsplit.utils.timelapse import generate_timelapse_gif
+
+TARGETS_PER_CLIP = 2
+MOST_CLIP_S = 8.0
+
+
+@dataclass(frozen=True)
+class Example:
+    path: str
+    target: str
+
+
+def write_training_report(
+    config: Config, inventory: Inventory, curves: dict[str, list[list[float]]]
+) -> Example | None:
+    """Write the run's report. Returns a conversion worth trying, if the model converts."""
+    run = RunFolder.of(config)
+    bundle = load_bundle(run.model)
+    content = [pages.notice(bundle.about["notice"])] if bundle.about.get("notice") else []
+    teacher = bundle.teacher.get("model", bundle.teacher["name"])
+    content.append(
+        tag(
+            "p",
+            f"The {bundle.name} model after {bundle.about['steps']} steps, with codes from {teacher}.",
+        )
+    )
+    example = None
+    if not isinstance(bundle.model, MelVocoder):
+        converter = rhythmsplit.load(run.model, device=config.device, precision=config.precision)
+        held_out = choose_validation(inventory.utterances, config.report_clips)
+        clips = held_out or inventory.utterances
+        content.append(
+            tag("h2", "Held-out clips" if held_out else "Training clips (none is held out)")
+        )
+        for utterance in clips[: config.report_clips]:
+            content += _conversions(converter, utterance, FeatureStore(run.store))
+        content += [tag("h2", "Voices"), _voices(converter)]
+        path = "YOUR.wav" if clips[0].path.endswith(".npy") else clips[0].path
+        example = Example(path, _targets(converter, clips[0].speaker)[0])
+    content += [tag("h2", "Training"), pages.picture(_loss_figure(curves), "Loss curves")]
+    if timelapse := generate_timelapse_gif(run.pictures):
+        content += [
+            tag("p", "One validation clip as training went on:"),
+            pages.image(timelapse.read_bytes(), "gif", "Time-lapse"),
+        ]
+    content += [tag("h2", "Corpus"), tag("pre", inventory.summary())]
+    content += [
+        tag(
+            "details",
+            tag("summary", "Settings"),
+            tag("pre", run.config.read_text(encoding="utf-8")),
+        )
+    ]
+    pages.write_page(run.report, f"RhythmSplit run: {run.root.resolve().name}", *content)
+    return example
+
+
+def _targets(converter: Converter, speaker: str) -> list[str]:
+    voices = converter.voices
+    after = voices.index(speaker) + 1 if speaker in voices else 0
+    return [voice for voice in voices[after:] + voices[:after] if voice != speaker][
+        :TARGETS_PER_CLIP
+    ] or voices
+
+
+def _conversions(converter: Converter, utterance: Utterance, store: FeatureStore) -> list[Html]:
+    frames = min(utterance.frames, round(MOST_CLIP_S / FRAME_S))
+    if utterance.path.endswith(".npy"):  # a prepared folder, which has only the mel
+        wave = converter.vocode(load(store, "mel", utterance)[:frames])
+    else:
+        wave = load_audio(utterance.path)[round(utterance.start_s * SAMPLE_RATE) :][
+            : round(frames * FRAME_S * SAMPLE_RATE)
+        ]
+    codes = (
+        load(store, "code", utterance)[:frames] if converter.teacher.spec["name"] == "npy" else None
+    )
+    source = utterance.speaker if utterance.speaker in converter.voices else None
+    results = {
+        f"to {target}": converter.convert(
+            (wave, SAMPLE_RATE), target, from_voice=source, codes=codes
+        )
+        for target in _targets(converter, utterance.speaker)
+    }
+    rows = {f"source, {utterance.speaker}": next(iter(results.values())).source, **results}
+    return [
+        tag("h3", utterance.id),
+        tag("div", *(pages.player(speech.wave, title) for title, speech in rows.items())),
+        *(
+            pages.notice(f"{title}: {warning}")
+            for title, result in results.items()
+            for warning in result.warnings
+        ),
+        pages.picture(speech_figure(rows), f"Spectrogram, F0 and segments of {utterance.id}"),
+    ]
+
+
+def _voices(converter: Converter) -> Html:
+    profile = converter.bundle.profile
+    rows = [
+        (
+            name,
+            style,
+            f"{p.pitch.median_hz:.0f}",
+            f"{np.exp(-p.rhythm.slowness):.2f}",
+            f"{np.exp(p.rhythm.log_pause_frames) * FRAME_S:.2f}",
+        )
+        for name, voice in (profile.voices if profile else {}).items()
+        for style, p in {"all": voice.prosody, **voice.styles}.items()
+    ]
+    return pages.table(
+        ("voice", "style", "median F0, Hz", "speed against the corpus", "usual pause, s"), rows
+    )
+
+
+def _loss_figure(curves: dict[str, list[list[float]]]) -> Figure:
+    stages = list(dict.fromkeys(name.split("/")[0] for name in curves)) or [""]
+    figure = Figure(figsize=(9, 3), layout="constrained")
+    for stage, axes in zip(stages, figure.subplots(1, len(stages), squeeze=False)[0], strict=True):
+        for side, look in (("train", "-"), ("validation", "o-")):
+            axes.plot(
+                *np.reshape(curves.get(f"{stage}/{side}/loss", []), (-1, 2)).T,
+                look,
+                label=side,
+                markersize=3,
+            )
+        axes.set(title=stage if len(stages) > 1 else "", xlabel="step", ylabel="loss")
+        axes.legend(frameon=False)
+    return figure
