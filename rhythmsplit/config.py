@@ -26,6 +26,7 @@ Share: TypeAlias = Annotated[float, Between(0, 1)]
 Rate: TypeAlias = Annotated[float, Between(1e-9, 1)]
 Precision: TypeAlias = Literal["auto", "float32", "bfloat16", "float16"]
 ReferenceMode: TypeAlias = Literal["auto", "same", "style"]
+Removal: TypeAlias = Literal["", "content", "rhythm", "pitch", "timbre"]
 Loudness: TypeAlias = Literal["auto", "source", "target"]
 Layout: TypeAlias = Literal[
     "auto",

@@ -69,14 +69,14 @@ class Converter:
 
     def convert(
         self,
-        audio: Audio,
+        audio: Audio | Analysis,
         to: str | None = None,
         *,
         sample_rate: int | None = None,
         codes: np.ndarray | None = None,
         **options: Any,
     ) -> Conversion:
-        """Convert one recording of any length. `Options` lists the keywords.
+        """Convert a recording of any length, or its analysis. `Options` lists the keywords.
 
         `sample_rate` goes with a bare array. `codes` are for a model trained on the user's own.
         """
@@ -162,5 +162,5 @@ class Converter:
         return codes
 
 
-def _with_rate(audio: Audio, sample_rate: int | None) -> Audio:
+def _with_rate(audio: Any, sample_rate: int | None) -> Any:
     return (audio, sample_rate) if sample_rate and isinstance(audio, np.ndarray) else audio

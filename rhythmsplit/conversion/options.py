@@ -3,11 +3,21 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Real
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, get_args
 
 from rhythmsplit.audio.reader import Audio
-from rhythmsplit.config import ASPECTS, PITCH_SHIFT_RANGE, SPEED_RANGE, Loudness, ReferenceMode
+from rhythmsplit.config import (
+    ASPECTS,
+    PITCH_SHIFT_RANGE,
+    SPEED_RANGE,
+    Loudness,
+    ReferenceMode,
+    Removal,
+)
 from rhythmsplit.errors import RhythmSplitError, suggestion
+
+if TYPE_CHECKING:
+    from rhythmsplit.conversion.analysis import Analysis
 
 
 @dataclass(frozen=True)
@@ -15,7 +25,7 @@ class Options:
     """The keyword arguments of `Converter.convert`."""
 
     to: str | None = None  # a trained or enrolled voice
-    reference: Audio | None = None  # instead of `to`: a recording to sound like
+    reference: "Audio | Analysis | None" = None  # instead of `to`: a recording to sound like
     from_voice: str | None = None  # the source's voice; without it, its habits are estimated
     aspects: str | Iterable[str] | None = None  # by default, all that the model can convert
     speed: float = 1.0
@@ -25,7 +35,7 @@ class Options:
     reference_mode: ReferenceMode = "auto"  # "same" copies timing and contour; "style" does not
     reference_voice: str | None = None  # the reference's voice, if it is a known one
     loudness: Loudness = "auto"
-    remove: Literal["", "content", "rhythm", "pitch", "timbre"] = ""  # an input to silence
+    remove: Removal = ""  # an input to silence
 
     def __post_init__(self) -> None:
         for name, limits in (("speed", SPEED_RANGE), ("pitch_shift", PITCH_SHIFT_RANGE)):
@@ -34,7 +44,11 @@ class Options:
                 raise RhythmSplitError(
                     f"A {name.replace('_', ' ')} of {value} is out of range. Give {limits.low:g} to {limits.high:g}."
                 )
-        for name, choices in (("reference_mode", ReferenceMode), ("loudness", Loudness)):
+        for name, choices in (
+            ("reference_mode", ReferenceMode),
+            ("loudness", Loudness),
+            ("remove", Removal),
+        ):
             if getattr(self, name) not in get_args(choices):
                 raise RhythmSplitError(
                     f"Unknown {name} {getattr(self, name)!r}. Choose from: {', '.join(get_args(choices))}."

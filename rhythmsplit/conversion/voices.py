@@ -99,7 +99,7 @@ class Voices:
             "the reference",
             voice.row,
             prosody,
-            reference.loudness_db,
+            reference.loudness_db if is_unseen else voice.loudness_db,
             timbre,
             tuple(notes),
             tuple(warnings),

@@ -25,7 +25,9 @@ class Drawn:
 @dataclass(frozen=True)
 class Needs:
     kinds: tuple[str, ...] = ()  # stored kinds to put in `extras`
-    codes: bool = True  # Without them `cd_real` has no channels, and an item is one segment.
+    codes: bool = True  # Without them `cd_real` has no channels.
+    half_codes: bool = False  # Leave them in float16, as stored, which halves a batch's size.
+    segmented_rate: float = 1.0  # In the other items, each frame is a segment of its own.
     num_cepstra: int = 14
     speaker_size: int = 0  # the width of `spk_emb`; 0 for the number of voices
     crop_range: tuple[int, int] | None = None  # a random crop length, within `max_len_pad`

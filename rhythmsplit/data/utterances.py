@@ -28,6 +28,10 @@ class Draw(NamedTuple):
     seed: int
 
 
+def _widened(codes: np.ndarray) -> np.ndarray:
+    return torch.from_numpy(codes).float().numpy()  # several times faster than NumPy's cast
+
+
 class Utterances(Dataset[Item]):
     """`utterances[i]` is a random utterance of speaker i, or with `loader.index_by`, utterance i.
 
@@ -98,23 +102,22 @@ class Utterances(Dataset[Item]):
         utterance, seed = index if isinstance(index, Draw) else self.draw(index, self.rng)
         rng, needs = np.random.default_rng(seed), self.needs
         span = self._crop(int(self.lengths[utterance]), rng)
-        speaker = int(self.speakers[utterance])
+        speaker, key = int(self.speakers[utterance]), self._key("", utterance)[1:]
 
         def read(kind: str, span: slice = span) -> np.ndarray:
-            array = self.arrays.read(self._key(kind, utterance), span)
-            # torch widens float16 several times faster than NumPy.
-            return array if array.dtype == np.float32 else torch.from_numpy(array).float().numpy()
+            return self.arrays.read((kind, *key), span)
 
         perturbed = self.has_perturbed[utterance] and rng.random() < needs.perturbed_rate
         mel = read("mel").clip(0, 1)
         codes = read("code_perturbed" if perturbed else "code") if needs.codes else mel[:, :0]
         mean, deviation = self.cepstrum_moments[:, : needs.num_cepstra]
-        whole = np.array([len(mel)], np.float32), np.array([len(mel)])
-        num_rep, num_rep_sync = self.segment_np(codes, rng=rng) if needs.codes else whole
+        num_rep, num_rep_sync = np.ones(len(mel), np.float32), np.ones(len(mel), np.int64)
+        if needs.codes and rng.random() < needs.segmented_rate:
+            num_rep, num_rep_sync = self.segment_np(_widened(codes), rng=rng)
         item: Item = {
             "sp_real": mel,
             "cep_real": (read("cepstrum")[:, : needs.num_cepstra] - mean) / deviation,
-            "cd_real": codes,
+            "cd_real": codes if needs.half_codes else _widened(codes),
             "num_rep": num_rep,
             "num_rep_sync": num_rep_sync,
             "spk_emb": np.eye(1, needs.speaker_size or len(self.voices), speaker, np.float32)[0],

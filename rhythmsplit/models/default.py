@@ -44,7 +44,6 @@ def _prepare(settings: DefaultSettings, item: Item, drawn: Drawn) -> None:
         # Drawn here, from the item's own seed, so that no step depends on how a batch is divided.
         noise = drawn.rng.standard_normal((len(extras["pitch"]), settings.bottleneck), np.float32)
         extras["noise"] = settings.noise * noise
-        extras["pooled"] = drawn.rng.random() < settings.pooled_rate
 
 
 class DefaultModel(WorldPredictor):
@@ -66,6 +65,8 @@ class DefaultModel(WorldPredictor):
     def needs(cls, settings: DefaultSettings) -> Needs:
         return Needs(
             kinds=(*WORLD_KINDS, "f0"),
+            half_codes=True,
+            segmented_rate=settings.pooled_rate,
             perturbed_rate=settings.perturbed_rate,
             prepare=partial(_prepare, settings),
         )
@@ -75,7 +76,9 @@ class DefaultModel(WorldPredictor):
 
     def content(self, codes: Tensor) -> Tensor:
         """(batch, frames, bottleneck): the codes with the voice squeezed out."""
-        narrow = self.bottleneck(codes)
+        narrow = self.bottleneck(
+            codes if torch.is_autocast_enabled(codes.device.type) else codes.float()
+        )
         return functional.layer_norm(narrow, narrow.shape[-1:])
 
     def hidden(
@@ -93,9 +96,7 @@ class DefaultModel(WorldPredictor):
         content = self.content(batch.cd_real)
         if "noise" in batch.extras:
             # Pooling makes the content stand still for a while, as it does in slowed speech.
-            pooled = pool_and_repeat(content, batch.num_rep_sync)
-            content = torch.where(batch.extras["pooled"][:, None, None], pooled, content)
-            content = content + batch.extras["noise"]
+            content = pool_and_repeat(content, batch.num_rep_sync) + batch.extras["noise"]
         # A product, because the gradient of indexing adds up in no fixed order.
         voice = (batch.spk_emb @ self.voices.flatten(1)).unflatten(1, self.voices.shape[1:])
         output = self.output(self.hidden(content, batch.extras["pitch"], voice, mask)).float()

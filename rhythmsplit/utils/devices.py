@@ -15,10 +15,15 @@ from rhythmsplit.errors import ConfigError
 T = TypeVar("T")
 
 USABLE_MEMORY_SHARE = 0.7
+# On a CPU, torch keeps compiled kernels and their buffers for a thousand input shapes. Every clip
+# has a new length, so that would grow to gigabytes. torch reads these when it first computes.
+KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "192", "LRU_CACHE_CAPACITY": "48"}
 
 
 def choose_device(name: str = "auto") -> torch.device:
     """CUDA, else MPS, else the CPU. Under torchrun each process takes its own GPU."""
+    for variable, capacity in KERNEL_CACHES.items():
+        os.environ.setdefault(variable, capacity)
     available = {
         "cuda": torch.cuda.is_available(),
         "mps": torch.backends.mps.is_available(),

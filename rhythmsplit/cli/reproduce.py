@@ -1,0 +1,110 @@
+"""Run one of the papers' experiments."""
+
+import importlib
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from rhythmsplit.cli.arguments import add_config, add_layout, add_model, load_model, report_skipped
+from rhythmsplit.errors import RhythmSplitError
+
+# Each experiment's module in `evaluation.experiments`.
+EXPERIMENTS = {
+    "aspects": "disentangling",
+    "pitch": "disentangling",
+    "removal": "disentangling",
+    "fast-slow": "tempo",
+    "ablations": "tempo",
+    "abnormal-rhythm": "imposed",
+    "styles": "imposed",
+}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("experiment", choices=EXPERIMENTS, metavar="EXPERIMENT", help="%(choices)s")
+    add_config(parser)
+    add(
+        "--data",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="a corpus, or a folder with train/ and test/. With --model, all of it is tested",
+    )
+    add("--out", type=Path, required=True, metavar="DIR")
+    add(
+        "--folds",
+        type=int,
+        default=0,
+        metavar="K",
+        help="train K systems, so that every sentence is tested unseen",
+    )
+    add(
+        "--sentences",
+        type=int,
+        default=30,
+        metavar="N",
+        help="tested in each fold at most (default: 30)",
+    )
+    add(
+        "--train-only",
+        nargs="+",
+        default=[],
+        metavar="NAME",
+        help="sentences never to test on, such as 007",
+    )
+    add(
+        "--fast",
+        nargs="+",
+        default=[],
+        metavar="NAME",
+        help="the fast speakers, or the fast style (default: measured)",
+    )
+    add("--slow", nargs="+", default=[], metavar="NAME", help="the slow ones")
+    add_layout(parser)
+    add_model(parser, required=False, vocoder=True)
+
+
+def run(args: Namespace) -> int:
+    from rhythmsplit.config_file import load_config
+
+    if args.model and (args.config or args.overrides or args.folds):
+        raise RhythmSplitError(
+            "--model tests a finished system, so --config, settings and --folds do not apply. Give one or the other."
+        )
+    if args.folds < 0 or args.folds == 1 or args.sentences < 1:
+        raise RhythmSplitError("--folds takes 2 or more, and --sentences 1 or more. Correct them.")
+    chosen = [
+        f"{name}={value}"
+        for name in ("device", "precision")
+        if (value := getattr(args, name)) != "auto"
+    ]
+    config = load_config(args.config, [*chosen, *args.overrides])
+
+    from rhythmsplit.evaluation.experiments.outcome import as_table, write_outcome
+    from rhythmsplit.evaluation.experiments.study import Study
+    from rhythmsplit.utils.run_folder import RunFolder
+
+    RunFolder(args.out).require_new()  # A run has a report.html of its own.
+    converter = load_model(args) if args.model else None
+    study = Study(
+        args.data,
+        args.out,
+        config,
+        converter,
+        args.layout or "auto",
+        args.folds,
+        args.train_only,
+        args.sentences,
+        (args.fast, args.slow),
+    )
+    module = importlib.import_module(
+        f"rhythmsplit.evaluation.experiments.{EXPERIMENTS[args.experiment]}"
+    )
+    outcome = getattr(module, args.experiment.replace("-", "_"))(study)
+    write_outcome(args.out, args.experiment, outcome, study.record())
+    header, rows = as_table(outcome.rows)
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    for row in (header, *rows):
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    print(f"Report: {args.out / 'report.html'}")
+    return report_skipped(list(dict.fromkeys(study.problems)))

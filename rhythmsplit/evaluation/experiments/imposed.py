@@ -1,0 +1,189 @@
+"""AutoPST's experiments for which we may change the timing ourselves: `abnormal-rhythm`, `styles`."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rhythmsplit.audio import world
+from rhythmsplit.audio.frames import SAMPLE_RATE, seconds_to_frames
+from rhythmsplit.audio.level import level_db
+from rhythmsplit.audio.writer import write_wav
+from rhythmsplit.conversion.converter import Converter
+from rhythmsplit.corpus.source import Source
+from rhythmsplit.errors import AudioError, RhythmSplitError
+from rhythmsplit.evaluation.cases import Readings, read_source
+from rhythmsplit.evaluation.experiments.outcome import Outcome
+from rhythmsplit.evaluation.experiments.study import Fold, Study
+from rhythmsplit.evaluation.experiments.tempo import Swap, compare, swap_all
+from rhythmsplit.features.store import safe_name
+from rhythmsplit.rhythm.units import find_pauses
+from rhythmsplit.utils.parallel import thread_map
+from rhythmsplit.utils.progress import progress
+
+DOUBLED_S = (0.3, 0.8)
+IMPOSED_STYLES = {"imposed-fast": 0.8, "imposed-slow": 1.25}
+
+
+def double_a_stretch(wave: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
+    """The wave with 0.3-0.8 s of its speech lasting twice as long; None if it has too little."""
+    speech = ~find_pauses(level_db(wave))
+    length = seconds_to_frames(rng.uniform(*DOUBLED_S))
+    starts = (
+        np.flatnonzero(np.convolve(speech, np.ones(length), "valid") >= length)
+        if len(speech) > length
+        else []
+    )
+    if not len(starts):
+        return None
+    start = rng.choice(starts)
+    positions = np.r_[
+        np.arange(start), start + np.arange(2 * length) / 2, np.arange(start + length, len(speech))
+    ]
+    return world.synthesise(world.analyse(wave).at(positions))
+
+
+def abnormal_rhythm(study: Study) -> Outcome:
+    def lengths_s(converter: Converter, numbered: tuple[int, Source]) -> list[float]:
+        number, source = numbered
+        wave = read_source(source)
+        stretched = double_a_stretch(wave, np.random.default_rng([study.config.seed, number]))
+        if stretched is None:
+            return []
+        results = [
+            converter.convert((audio, SAMPLE_RATE), source.speaker, from_voice=source.speaker)
+            for audio in (wave, stretched)
+        ]
+        return [speech.length_s for result in results for speech in (result.source, result)]
+
+    measured = []
+    for converter, test in study.systems():
+        measured += filter(
+            None,
+            progress(
+                thread_map(partial(lengths_s, converter), enumerate(test)),
+                "Converting",
+                total=len(test),
+            ),
+        )
+    if not measured:
+        raise RhythmSplitError(
+            f"{study.data}: no clip has {DOUBLED_S[0]} s of unbroken speech. Give longer recordings."
+        )
+    normal, normal_converted, stretched, repaired = np.array(measured).T
+    added = stretched - normal
+    rows: list[dict[str, Any]] = [
+        {
+            "system": study.model_name,
+            "error before, s": float(added.mean()),
+            "error after, s": float(np.abs(repaired - normal).mean()),
+            "added time removed, %": float(
+                100 * (1 - (repaired - normal_converted).sum() / added.sum())
+            ),
+            "error of untouched clips, s": float(np.abs(normal_converted - normal).mean()),
+        },
+        {"system": "published: AutoPST", "error before, s": 0.45, "error after, s": 0.11},
+        {"system": "published: random resampling", "error before, s": 0.45, "error after, s": 0.36},
+    ]
+    series = {
+        "stretched": added,
+        "stretched, converted": repaired - normal,
+        "untouched, converted": normal_converted - normal,
+    }
+    return Outcome(
+        rows,
+        {
+            "kind": "boxes",
+            "label": "seconds longer than the original",
+            "series": {name: values.tolist() for name, values in series.items()},
+        },
+        [
+            f"In each of {len(measured)} clips, a random 0.3-0.8 s of speech was doubled with WORLD, and the clip converted to its own voice. "
+            "The time removed is counted against the conversion of the untouched clip, so shortening everything earns nothing.",
+            "The published rows are from the four clips on the authors' demo page, where a word or phrase was doubled.",
+        ],
+    )
+
+
+def styles(study: Study) -> Outcome:
+    named = [*study.groups[0], *study.groups[1]]
+    present = sorted({source.style for source in study.sources} - {""})
+    if set(named) - set(present):
+        raise RhythmSplitError(
+            f"{study.data}: it lacks one of the styles {', '.join(named)}. Its styles: {', '.join(present) or 'none'}."
+        )
+    is_imposed = len(present) < 2
+    if is_imposed and study.converter:
+        raise RhythmSplitError(
+            f"{study.data}: it has no two styles. Give --config instead of --model, to train on imposed tempo changes."
+        )
+    first, second = IMPOSED_STYLES if is_imposed else list(dict.fromkeys(named + present))[:2]
+    # The published models have no styles, so for them each style of a speaker is a voice.
+    as_voices = study.model_name != "default"
+
+    def for_model(source: Source) -> Source:
+        return replace(source, speaker=f"{source.speaker}-{source.style}") if as_voices else source
+
+    swaps: list[Swap] = []
+    for fold in study.folds():
+        if is_imposed:
+            fold = _with_imposed_styles(fold, study)
+        readings = Readings(fold.test)
+        pairs = [
+            (for_model(source), for_model(other))
+            for source in fold.test
+            if source.style == first and (other := readings.of(source, source.speaker, second))
+        ]
+        if not pairs:
+            raise RhythmSplitError(
+                f"{study.data}: no speaker reads one sentence both {first} and {second}. Give such readings."
+            )
+        converter = study.system(replace(fold, train=list(map(for_model, fold.train))))
+        swaps += swap_all(converter, pairs, with_styles=not as_voices)
+    if not named and sum(swap.fast - swap.slow for swap in swaps) > 0:
+        first, second = second, first
+        swaps = [
+            Swap(s.slow, s.fast, s.slow_to_fast, s.fast_to_slow, s.missed_stops) for s in swaps
+        ]
+    note = f"Fast: {first}. Slow: {second}."
+    if is_imposed:
+        note += " These styles are imposed: the recordings were retimed evenly with WORLD, to 0.8 and 1.25 of their length. They are not acted emotions, as the paper's neutral and sleepy speech is."
+    return compare({study.model_name + ", imposed styles" * is_imposed: swaps}, [note])
+
+
+def _with_imposed_styles(fold: Fold, study: Study) -> Fold:
+    """Each training clip gets one style, in turn, and each test clip both."""
+    names = list(IMPOSED_STYLES)
+
+    def impose(job: tuple[Source, str]) -> Source | None:
+        source, style = job
+        path = Path(
+            study.out, "imposed", safe_name(source.speaker), style, f"{safe_name(source.name)}.wav"
+        ).absolute()
+        if not path.exists():
+            try:
+                frames, stretch = world.analyse(read_source(source)), IMPOSED_STYLES[style]
+            except AudioError as error:
+                study.problems.append(str(error))
+                return None
+            wave = world.synthesise(frames.at(np.arange(len(frames.f0_hz) * stretch) / stretch))
+            write_wav(
+                path, [wave / max(1.0, np.abs(wave).max())], f"Retimed by RhythmSplit: {style}"
+            )
+        return Source(str(path), source.speaker, f"{style}-{source.name}", style, source.text)
+
+    train, test = (
+        list(
+            filter(
+                None,
+                progress(thread_map(impose, jobs), "Imposing styles", total=len(jobs), unit="clip"),
+            )
+        )
+        for jobs in (
+            [(source, names[n % 2]) for n, source in enumerate(fold.train)],
+            [(source, style) for source in fold.test for style in names],
+        )
+    )
+    return Fold(fold.name, train, test)

@@ -1,0 +1,109 @@
+"""An experiment's result: its table, the data of its figure, and its files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from rhythmsplit.audio.writer import write_wav
+from rhythmsplit.conversion.result import CONVERTED_NOTICE
+from rhythmsplit.evaluation import pages
+from rhythmsplit.evaluation.figures import draw_spectrogram, literal, save_figure
+from rhythmsplit.utils.files import read_versioned_json, write_json
+
+RESULT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Outcome:
+    rows: list[dict[str, Any]]
+    # {"kind": "grid" | "boxes" | "spectrograms", "label": what is shown, "series": {name: values}}
+    figure: dict[str, Any]
+    notes: list[str]  # the method, and how it differs from the paper's
+    sounds: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+def cell(value: Any) -> str:
+    return "" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def as_table(rows: Sequence[dict[str, Any]]) -> tuple[list[str], list[list[str]]]:
+    header = list(dict.fromkeys(key for row in rows for key in row))
+    return header, [[cell(row.get(key)) for key in header] for row in rows]
+
+
+def write_outcome(out: Path, name: str, outcome: Outcome, record: dict[str, Any]) -> dict[str, Any]:
+    """Write results.json, table.csv, figure.png, report.html and any audio."""
+    result = {
+        "version": RESULT_VERSION,
+        "experiment": name,
+        "rows": outcome.rows,
+        "notes": outcome.notes,
+        **record,
+        "figure": outcome.figure,
+    }
+    write_json(out / "results.json", result)
+    pages.write_csv(out / "table.csv", outcome.rows)
+    figure = draw_result(result)
+    save_figure(figure, out / "figure.png")
+    for title, wave in outcome.sounds.items():
+        write_wav(out / "audio" / f"{title.replace(' ', '-')}.wav", [wave], CONVERTED_NOTICE)
+    pages.write_page(
+        out / "report.html",
+        f"{name}: the {record['model']} model",
+        pages.table(*as_table(outcome.rows)),
+        pages.picture(figure, outcome.figure["label"]),
+        pages.tag("div", *(pages.player(wave, title) for title, wave in outcome.sounds.items())),
+        *(pages.tag("p", note) for note in outcome.notes),
+    )
+    return result
+
+
+def load_result(folder: str | Path) -> dict[str, Any]:
+    return read_versioned_json(
+        Path(folder, "results.json"), RESULT_VERSION, "result", "Run the experiment again."
+    )
+
+
+def draw_result(result: dict[str, Any]) -> Figure:
+    """The experiment's figure, from what results.json holds."""
+    spec = result["figure"]
+    names, series = [literal(name) for name in spec["series"]], list(spec["series"].values())
+    figure = Figure(
+        figsize=(8, 1.5 * len(names) if spec["kind"] == "spectrograms" else 4.2),
+        layout="constrained",
+    )
+    figure.suptitle(
+        f"{result['experiment']}, {result['model']} model: {spec['label']}", fontsize=11
+    )
+    if spec["kind"] == "spectrograms":
+        top = max(np.max(mel) for mel in series)
+        for axes, name, mel in zip(
+            figure.subplots(len(names), 1, sharex=True), names, series, strict=True
+        ):
+            draw_spectrogram(axes, np.array(mel))
+            axes.images[0].set_clim(top - 0.75, top)
+            axes.set_title(name, loc="left", fontsize=9)
+        axes.set_xlabel("seconds")
+        return figure
+    axes = figure.subplots()
+    if spec["kind"] == "boxes":
+        axes.boxplot(series, tick_labels=names)
+        axes.axhline(0, color="grey", linewidth=0.8)
+        axes.set_ylabel(spec["label"])
+    else:
+        values = np.array(series, float)
+        axes.imshow(values, cmap="Blues", vmin=0, vmax=140, aspect="auto")
+        axes.set(
+            xticks=range(len(spec["columns"])),
+            xticklabels=spec["columns"],
+            yticks=range(len(names)),
+            yticklabels=names,
+            ylabel="asked for",
+        )
+        for (row, column), value in np.ndenumerate(values):
+            axes.text(column, row, f"{value:.0f}", ha="center", va="center")
+    return figure

@@ -1,0 +1,198 @@
+"""What every experiment needs: trained systems, and recordings that they never heard."""
+
+import hashlib
+import json
+import logging
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from importlib import metadata
+from pathlib import Path
+from platform import python_version
+from typing import Any
+
+import rhythmsplit
+from rhythmsplit.config import Config, CorpusSettings, DataSettings, Layout
+from rhythmsplit.config_file import config_to_dict, load_config
+from rhythmsplit.conversion.converter import Converter
+from rhythmsplit.corpus.layouts import find_corpus
+from rhythmsplit.corpus.source import Source
+from rhythmsplit.data.statistics import spread_out
+from rhythmsplit.errors import AudioError, RhythmSplitError
+from rhythmsplit.evaluation.cases import read_source, sentence_of, short_name
+from rhythmsplit.models.bundle import find_model_folder
+from rhythmsplit.models.registry import with_model_defaults
+from rhythmsplit.training.pipeline import train
+from rhythmsplit.utils.files import write_text
+from rhythmsplit.utils.run_folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+GROUPS_WITHOUT_FOLDS = 5  # Without --folds, one sentence in five is held out.
+LIBRARIES = ("torch", "numpy", "scipy", "librosa", "pyworld", "transformers")
+
+
+@dataclass(frozen=True)
+class Fold:
+    name: str
+    train: list[Source]
+    test: list[Source]
+
+
+@dataclass
+class Study:
+    """Give `config` to train the systems, or `converter` to test one that exists."""
+
+    data: Path
+    out: Path
+    config: Config = field(default_factory=Config)
+    converter: Converter | None = None
+    layout: Layout = "auto"
+    num_folds: int = 0
+    train_only: Sequence[str] = ()  # names of sentences never to test on
+    most_sentences: int = 30  # of each fold
+    groups: tuple[Sequence[str], Sequence[str]] = ((), ())  # fast and slow speakers, or two styles
+
+    def __post_init__(self) -> None:
+        self.config = with_model_defaults(self.config)
+        self.is_divided = all((self.data / side).is_dir() for side in ("train", "test"))
+        self.problems: list[str] = []
+        self.training = self._find(self.data / "train") if self.is_divided else []
+        self.sources = self._find(self.data / "test" if self.is_divided else self.data)
+        self.trained: dict[str, Any] = {}
+
+    def _find(self, path: Path) -> list[Source]:
+        corpus = find_corpus(path, DataSettings(layout=self.layout), with_text=True)
+        self.problems += corpus.problems
+        return corpus.sources
+
+    @property
+    def model_name(self) -> str:
+        return self.converter.bundle.name if self.converter else self.config.model["name"]
+
+    def folds(self) -> list[Fold]:
+        """Whole sentences are held out, so that no voice's reading of a test sentence is heard."""
+        testable = [source for source in self.sources if short_name(source) not in self.train_only]
+        readers = Counter(map(sentence_of, testable))
+        first_names = {sentence_of(source): short_name(source) for source in reversed(testable)}
+        shared = [sentence for sentence, count in readers.items() if count > 1] or list(readers)
+        shared.sort(key=first_names.__getitem__)
+        if self.converter or self.is_divided:
+            groups = [shared]
+        elif self.num_folds:
+            groups = [shared[number :: self.num_folds] for number in range(self.num_folds)]
+        else:
+            groups = [shared[::GROUPS_WITHOUT_FOLDS]]
+        folds = []
+        for number, group in enumerate(filter(None, groups), start=1):
+            held = set(spread_out(group, self.most_sentences))
+            rest = [source for source in self.sources if sentence_of(source) not in held]
+            test = [
+                source
+                for source in testable
+                if sentence_of(source) in held and self._is_readable(source)
+            ]
+            folds.append(Fold(f"fold-{number}", self.training or rest, test))
+        return folds
+
+    def _is_readable(self, source: Source) -> bool:
+        try:
+            read_source(source)
+        except AudioError as error:
+            self.problems.append(str(error))
+            return False
+        return True
+
+    def systems(
+        self, variant: str = "", changes: dict[str, Any] | None = None
+    ) -> Iterator[tuple[Converter, list[Source]]]:
+        """Each fold's system with its test recordings. `changes` are to the `model` settings."""
+        for fold in self.folds():
+            converter = self.system(fold, variant, changes)
+            test = [source for source in fold.test if source.speaker in converter.voices]
+            if not test:
+                raise RhythmSplitError(
+                    f"{self.data}: none of its speakers is a voice of the model. Give their corpus, or --config to train on this one."
+                )
+            yield converter, test
+
+    def system(
+        self, fold: Fold, variant: str = "", changes: dict[str, Any] | None = None
+    ) -> Converter:
+        """Train what is missing of one system. A variant borrows its fold's teacher and vocoder."""
+        if self.converter:
+            return self.converter
+        name = "-".join([fold.name, *variant.split()])
+        run, listing = RunFolder(self.out / "runs" / name), self.out / "lists" / f"{name}.jsonl"
+        keys = ("path", "speaker", "style", "start_s", "end_s")
+        lines = "".join(
+            json.dumps({"id": source.name} | {key: getattr(source, key) for key in keys}) + "\n"
+            for source in fold.train
+        )
+        base, plain = self.config, RunFolder(self.out / "runs" / fold.name)
+        config = replace(
+            base,
+            out=str(run.root),
+            model=base.model | (changes or {}),
+            data=replace(base.data, corpora=(CorpusSettings(str(listing)),), layout="auto"),
+            features=replace(
+                base.features, store=base.features.store or str(self.out / "features")
+            ),
+            sea=replace(
+                base.sea,
+                run=base.sea.run
+                or (str(plain.teacher) if variant and plain.teacher.exists() else ""),
+            ),
+            vocoder=replace(
+                base.vocoder,
+                run=base.vocoder.run
+                or (str(plain.vocoder) if variant and plain.vocoder.exists() else ""),
+            ),
+        )
+        same_list = listing.exists() and listing.read_text(encoding="utf-8") == lines
+        if listing.exists() and not same_list and run.checkpoints.exists():
+            raise RhythmSplitError(
+                f"{run.root} was trained on other recordings, perhaps on these test ones. Choose a new --out."
+            )
+        done = run.root / ".done"
+        if not (
+            find_model_folder(run.root)
+            and done.exists()
+            and with_model_defaults(load_config(run.config)) == config
+        ):
+            log.info("Training %s", run.root)
+            done.unlink(missing_ok=True)
+            write_text(listing, lines)
+            train(config)
+            done.touch()
+        self.trained[name] = config_to_dict(config)
+        return rhythmsplit.load(run.root, device=config.device, precision=config.precision)
+
+    def record(self) -> dict[str, Any]:
+        """What it takes to get the same figures again."""
+        digest = hashlib.sha256()
+        for source in (*self.training, *self.sources):
+            digest.update(source.id.encode(errors="replace"))
+            digest.update(Path(source.path).read_bytes() if Path(source.path).is_file() else b"")
+        record: dict[str, Any] = {
+            "model": self.model_name,
+            "seed": self.config.seed,
+            "configs": self.trained,
+            "data": {
+                "path": str(self.data),
+                "recordings": len(self.training) + len(self.sources),
+                "sha256": digest.hexdigest(),
+            },
+            "versions": {"rhythmsplit": rhythmsplit.__version__, "python": python_version()}
+            | {name: metadata.version(name) for name in LIBRARIES},
+        }
+        if self.converter:
+            bundle = self.converter.bundle
+            record["configs"] = {
+                "given": {
+                    "model": config_to_dict(bundle.model.settings),
+                    "teacher": bundle.teacher,
+                    **bundle.about,
+                }
+            }
+        return record

@@ -1,0 +1,194 @@
+"""AutoPST's experiments on speaking rate: `fast-slow` and `ablations`."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rhythmsplit.audio.frames import SAMPLE_RATE
+from rhythmsplit.conversion.converter import Converter
+from rhythmsplit.corpus.source import Source
+from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.evaluation.cases import parallel_pairs, read_source
+from rhythmsplit.evaluation.experiments.outcome import Outcome
+from rhythmsplit.evaluation.experiments.study import Study
+from rhythmsplit.evaluation.metrics import relative_duration_difference
+from rhythmsplit.utils.parallel import thread_map
+from rhythmsplit.utils.progress import progress
+
+PUBLISHED = {
+    "AutoVC": (0.620, -0.252, "0/40"),
+    "random resampling in place of segment_np": (0.383, -0.034, "12/40"),
+    "AutoPST": (0.343, 0.111, "34/40"),
+}
+PUBLISHED_NOTE = (
+    "The published rows were measured from the audio on the authors' demo page: p231 and p239 against p245 and p270 "
+    "on ten sentences, by models of the published size trained on VCTK. Ours are trained only on the data given."
+)
+RDD_NOTE = (
+    "RDD is (length of fast to slow - length of slow to fast) / length of slow to fast, a definition that could not be "
+    "checked against a source (†). Length error is the mean distance from the length of the target's own reading."
+)
+ABLATIONS: dict[str, dict[str, dict[str, Any]]] = {
+    "autopst": {
+        "random resampling": {"resampling": "random"},
+        "no resampling": {"resampling": "none"},
+        "one stage": {"first_stage_share": 0.0},
+    },
+    "default": {"no resampling": {"pooled_rate": 0.0}},
+}
+
+
+@dataclass(frozen=True)
+class Swap:
+    """One sentence read fast and slowly, and each reading converted to the other. In seconds."""
+
+    fast: float
+    slow: float
+    fast_to_slow: float
+    slow_to_fast: float
+    missed_stops: int = 0
+
+
+def swap(converter: Converter, fast: Source, slow: Source, with_styles: bool = False) -> Swap:
+    results = []
+    for source, target in ((fast, slow), (slow, fast)):
+        styles = {"style": target.style, "from_style": source.style} if with_styles else {}
+        results.append(
+            converter.convert(
+                (read_source(source), SAMPLE_RATE),
+                target.speaker,
+                from_voice=source.speaker,
+                **styles,
+            )
+        )  # type: ignore[arg-type]
+    there, back = results
+    return Swap(
+        there.source.length_s,
+        back.source.length_s,
+        there.length_s,
+        back.length_s,
+        bool(there.warnings) + bool(back.warnings),
+    )
+
+
+def swap_all(
+    converter: Converter, pairs: Sequence[tuple[Source, Source]], with_styles: bool = False
+) -> list[Swap]:
+    swaps = thread_map(lambda pair: swap(converter, *pair, with_styles), pairs)
+    return list(progress(swaps, "Converting", total=len(pairs), unit="pair"))
+
+
+def compare(
+    systems: dict[str, list[Swap]], notes: list[str], published: Iterable[str] = ()
+) -> Outcome:
+    """The table and the RDD box plots, between the unconverted and the real readings."""
+    first = next(iter(systems.values()))
+    systems = {
+        "unconverted": [Swap(s.fast, s.slow, s.fast, s.slow) for s in first],
+        **systems,
+        "real readings": [Swap(s.fast, s.slow, s.slow, s.fast) for s in first],
+    }
+    series = {
+        name: [relative_duration_difference(s.fast_to_slow, s.slow_to_fast) for s in swaps]
+        for name, swaps in systems.items()
+    }
+    rows: list[dict[str, Any]] = [
+        {
+            "system": name,
+            "length error, s": float(
+                np.mean(
+                    [(abs(s.fast_to_slow - s.slow), abs(s.slow_to_fast - s.fast)) for s in swaps]
+                )
+            ),
+            "mean RDD": float(np.mean(series[name])),
+            "RDD > 0": f"{sum(value > 0 for value in series[name])}/{len(swaps)}",
+            "missed stops": sum(s.missed_stops for s in swaps),
+        }
+        for name, swaps in systems.items()
+    ]
+    rows += [
+        dict(zip(rows[0], (f"published: {name}", *PUBLISHED[name]), strict=False))
+        for name in published
+    ]
+    return Outcome(
+        rows,
+        {"kind": "boxes", "label": "relative duration difference", "series": series},
+        [*notes, RDD_NOTE],
+    )
+
+
+def choose_speakers(study: Study) -> tuple[list[str], list[str]]:
+    """The named ones, else the two fastest and two slowest by the lengths of shared sentences."""
+    fast, slow = map(list, study.groups)
+    known = sorted({source.speaker for source in study.sources})
+    if unknown := set(fast + slow) - set(known):
+        raise RhythmSplitError(
+            f"{study.data}: no speaker {min(unknown)!r}. Choose from: {', '.join(known)}."
+        )
+    if fast and slow:
+        return fast, slow
+    tested = [source for fold in study.folds() for source in fold.test]
+    length = {source: len(read_source(source)) for source in tested}
+    ratios: dict[str, list[float]] = defaultdict(list)
+    for source, other in parallel_pairs(tested):
+        ratios[source.speaker].append(np.log(length[source] / length[other]))
+    order = sorted(ratios.keys() - {*fast, *slow}, key=lambda speaker: np.mean(ratios[speaker]))
+    count = max(1, min(2, len(order) // 2))
+    return fast or order[:count], slow or order[-count:]
+
+
+def _swaps(
+    study: Study,
+    speakers: tuple[list[str], list[str]],
+    variant: str = "",
+    changes: dict[str, Any] | None = None,
+) -> list[Swap]:
+    def pairs_in(test: list[Source]) -> list[tuple[Source, Source]]:
+        return [
+            (a, b)
+            for a, b in parallel_pairs(test)
+            if a.speaker in speakers[0] and b.speaker in speakers[1]
+        ]
+
+    if not any(pairs_in(fold.test) for fold in study.folds()):
+        raise RhythmSplitError(
+            f"{study.data}: no fast and slow speaker read the same sentence. Give a corpus with parallel sentences."
+        )
+    return [
+        done
+        for converter, test in study.systems(variant, changes)
+        for done in swap_all(converter, pairs_in(test))
+    ]
+
+
+def _who(speakers: tuple[list[str], list[str]]) -> str:
+    return "Fast: {}. Slow: {}.".format(*map(", ".join, speakers))
+
+
+def fast_slow(study: Study) -> Outcome:
+    speakers = choose_speakers(study)
+    return compare(
+        {study.model_name: _swaps(study, speakers)}, [_who(speakers), PUBLISHED_NOTE], PUBLISHED
+    )
+
+
+def ablations(study: Study) -> Outcome:
+    if study.converter or study.model_name not in ABLATIONS:
+        raise RhythmSplitError(
+            "Ablations train several variants. Give --config with AutoPST or the default model, not --model."
+        )
+    speakers = choose_speakers(study)
+    systems = {"segment_np": _swaps(study, speakers)}
+    systems |= {
+        name: _swaps(study, speakers, name, changes)
+        for name, changes in ABLATIONS[study.model_name].items()
+    }
+    notes = [_who(speakers), PUBLISHED_NOTE]
+    if study.model_name == "default":
+        notes.append(
+            "The default model has one stage, and its durations come from its rhythm model, so pooling cannot change them."
+        )
+    return compare(systems, notes, list(PUBLISHED)[1:])

@@ -1,0 +1,182 @@
+"""The pretrained models that score speech: a recogniser, a forced aligner and a speaker model.
+
+Only evaluation imports this module, so none of them can reach training or conversion.
+"""
+
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+from rhythmsplit.audio.frames import SAMPLE_RATE
+from rhythmsplit.audio.pauses import split_at_pauses
+from rhythmsplit.errors import RhythmSplitError, first_line
+from rhythmsplit.utils import hub
+
+RECOGNISER = "openai/whisper-base"
+ALIGNER = "facebook/wav2vec2-base-960h"
+ALIGNER_FRAME_S = 0.02
+RECOGNISER_WINDOW_S = 29.0
+TOKENS_PER_S = 7
+TITLES = {"mr": "mister", "mrs": "missus"}
+
+
+class UnavailableError(RhythmSplitError):
+    """A listener cannot be had here. Its figures are reported as missing, for this reason."""
+
+
+@contextmanager
+def _loading(what: str) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    except ImportError as error:
+        raise UnavailableError(f"needs the 'eval' extra ({first_line(error)})") from None
+    except (OSError, ValueError) as error:
+        raise UnavailableError(f"cannot load {what} ({first_line(error)})") from None
+
+
+def _pretrained(
+    name: str, model_class: str, device: torch.device, dtype: torch.dtype
+) -> tuple[Any, Any]:
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    here = all(
+        hub.cached(name, file)
+        for file in ("model.safetensors", "preprocessor_config.json", "vocab.json")
+    )
+    processor = transformers.AutoProcessor.from_pretrained(name, local_files_only=here)
+    model = getattr(transformers, model_class).from_pretrained(
+        name, dtype=dtype, local_files_only=here
+    )
+    return processor, model.to(device).eval()
+
+
+def normalise_text(text: str) -> str:
+    """Lower-case words with no punctuation, in any script."""
+    words = re.findall(r"(?:[^\W_]|')+", text.lower().replace("\u2019", "'"))
+    return " ".join(TITLES.get(word, word) for word in words)
+
+
+class Recogniser:
+    def __init__(self, name: str, language: str, device: torch.device, dtype: torch.dtype) -> None:
+        with _loading(name):
+            import jiwer
+
+            self._jiwer, self.language = jiwer, language
+            self.processor, self.model = _pretrained(
+                name, "WhisperForConditionalGeneration", device, dtype
+            )
+
+    @torch.inference_mode()
+    def transcribe(self, waves: Sequence[np.ndarray]) -> list[str]:
+        pieces = [
+            (n, window.wave)
+            for n, wave in enumerate(waves)
+            for window in split_at_pauses([wave], RECOGNISER_WINDOW_S)
+        ]
+        mels = self.processor(
+            [wave for _, wave in pieces], sampling_rate=SAMPLE_RATE, return_tensors="pt"
+        )
+        # The bound keeps a recogniser that starts to repeat itself from going on for long.
+        most = 8 + TOKENS_PER_S * max(len(wave) for _, wave in pieces) // SAMPLE_RATE
+        tokens = self.model.generate(
+            mels.input_features.to(self.model.device, self.model.dtype),
+            language=self.language,
+            max_new_tokens=most,
+        )
+        texts = self.processor.batch_decode(tokens, skip_special_tokens=True)
+        return [
+            normalise_text(
+                " ".join(text for (owner, _), text in zip(pieces, texts, strict=True) if owner == n)
+            )
+            for n in range(len(waves))
+        ]
+
+    def count_errors(self, said: str, heard: str) -> dict[str, tuple[float, float]]:
+        """Word and character errors, times 100, each with the count that it is out of."""
+        words, characters = len(said.split()), len(said)
+        return {
+            "wer": (100 * self._jiwer.wer(said, heard) * words, words),
+            "cer": (100 * self._jiwer.cer(said, heard) * characters, characters),
+        }
+
+
+class Aligner:
+    def __init__(self, device: torch.device, dtype: torch.dtype) -> None:
+        with _loading(ALIGNER):
+            self.processor, self.model = _pretrained(ALIGNER, "Wav2Vec2ForCTC", device, dtype)
+
+    @torch.inference_mode()
+    def word_durations(self, wave: np.ndarray, text: str) -> np.ndarray | None:
+        """Seconds from each word's start to the next one's. None if the text cannot be spelt."""
+        letters, vocabulary = text.upper().replace(" ", "|"), self.processor.tokenizer.get_vocab()
+        if not letters or not set(letters) <= vocabulary.keys():
+            return None
+        samples = self.processor(
+            np.pad(wave, (0, max(0, 800 - len(wave)))),
+            sampling_rate=SAMPLE_RATE,
+            return_tensors="pt",
+        )
+        logits = self.model(samples.input_values.to(self.model.device, self.model.dtype)).logits[0]
+        onsets = ctc_onsets(
+            logits.float().log_softmax(dim=-1).cpu().numpy(),
+            [vocabulary[letter] for letter in letters],
+        )
+        starts = [match.start() for match in re.finditer(r"[^|]+", letters)]
+        return None if onsets is None else ALIGNER_FRAME_S * np.diff(onsets[[*starts, -1]])
+
+
+def ctc_onsets(log_odds: np.ndarray, labels: list[int], blank: int = 0) -> np.ndarray | None:
+    """The frame at which the likeliest CTC path begins each label; None if the frames are too few."""
+    count = len(labels)
+    repeated = np.r_[False, np.diff(labels) == 0]
+    # The best scores of being inside label n, and of being in the blanks before it (or after all).
+    inside, before = np.full(count, -np.inf), np.r_[0.0, np.full(count, -np.inf)]
+    history = []
+    for frame in log_odds:
+        previous = np.r_[-np.inf, inside]
+        straight_on = np.where(repeated, -np.inf, previous[:-1])
+        entry = np.maximum(before[:-1], straight_on)
+        history.append((entry > inside, straight_on > before[:-1], previous > before))
+        inside, before = (
+            np.maximum(inside, entry) + frame[labels],
+            np.maximum(before, previous) + frame[blank],
+        )
+    if max(inside[-1], before[-1]) == -np.inf:
+        return None
+    onsets = np.zeros(count)
+    is_inside = bool(inside[-1] > before[-1])
+    label = count - is_inside
+    for time, (entered, from_label, blank_began) in reversed(list(enumerate(history))):
+        if is_inside and entered[label]:
+            onsets[label], is_inside = time, bool(from_label[label])
+            label -= is_inside
+        elif not is_inside and blank_began[label]:
+            is_inside, label = True, label - 1
+    return onsets
+
+
+class SpeakerModel:
+    """Resemblyzer's speaker encoder."""
+
+    def __init__(self) -> None:
+        with _loading("Resemblyzer"):
+            import resemblyzer
+
+            self._prepare = resemblyzer.preprocess_wav
+            self.encoder = resemblyzer.VoiceEncoder("cpu", verbose=False)
+
+    def embed(self, wave: np.ndarray) -> np.ndarray:
+        """A vector of unit length."""
+        dither = np.float32(1e-7) * np.random.default_rng(0).standard_normal(
+            len(wave), np.float32
+        )  # It divides by the level.
+        return self.encoder.embed_utterance(self._prepare(wave + dither))

@@ -1,0 +1,117 @@
+"""From cases to one row of measurements for each: converted, unconverted, and the real target."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from rhythmsplit.corpus.source import Source
+from rhythmsplit.evaluation import metrics
+from rhythmsplit.evaluation.cases import Case, sentence_of
+from rhythmsplit.evaluation.listeners import normalise_text
+from rhythmsplit.evaluation.observations import Observation, Panel, observe
+from rhythmsplit.rhythm.segments import CLASSES
+
+# A value is a number, a (sum, count) pair, or the lists that a figure is pooled from.
+Row: TypeAlias = dict[str, Any]
+
+SYSTEMS = ("converted", "source", "target")
+
+
+def recordings_of(case: Case) -> dict[str, Source]:
+    converted = Source(str(case.output), case.target, case.source.name)
+    return {"converted": converted, "source": case.source} | (
+        {"target": case.real} if case.real else {}
+    )
+
+
+def score_cases(cases: Sequence[Case], voices: dict[str, list[Source]], panel: Panel) -> list[Row]:
+    """`voices` holds real speech of the targets and of the sources' speakers."""
+    real = [source for case in cases for source in (case.source, case.real) if source]
+    outputs = [recordings_of(case)["converted"] for case in cases]
+    seen = observe(list(dict.fromkeys(real)), outputs)
+    heard = panel.transcribe([*real, *outputs])
+    texts = {case: normalise_text(case.source.text) or heard.get(case.source, "") for case in cases}
+    words = panel.time_words(
+        [
+            (source, texts[case])
+            for case in cases
+            if case.real and texts[case]
+            for source in recordings_of(case).values()
+        ]
+    )
+    vectors, centroids = panel.embed([*real, *outputs], voices)
+
+    rows = []
+    for case in cases:
+        text = texts[case]
+        for system, source in recordings_of(case).items():
+            row: Row = {
+                "system": system,
+                "sentence": sentence_of(case.source),
+                "from": case.source.speaker,
+                "to": case.target,
+                "utterance": case.source.name,
+                "case": case,
+                "speech_length_s": seen[source].speech_length_s,
+                "speaking_rate": seen[source].segments.statistics()["segments_per_s"],
+            }
+            if case.real:
+                row |= _against_reading(seen[source], seen[case.real])
+                ours, theirs = words.get((source, text)), words.get((case.real, text))
+                if ours is not None and theirs is not None:
+                    row["word_error_ms"] = 1000 * float(np.abs(ours - theirs).sum()), len(ours)
+                    row["aligned_length_error_s"] = abs(float(ours.sum() - theirs.sum()))
+            if panel.recogniser and text:
+                row |= {
+                    "text": text,
+                    "heard": heard[source],
+                    **panel.recogniser.count_errors(text, heard[source]),
+                }
+            if case.target in centroids:
+                row |= _against_voices(vectors[source], case, centroids)
+            rows.append(row)
+    _add_rdd(rows)
+    return rows
+
+
+def _against_reading(ours: Observation, real: Observation) -> Row:
+    path = metrics.align_envelopes(ours.envelope, real.envelope)
+    row: Row = {
+        "mcd_db": metrics.mel_cepstral_distortion(ours.envelope, real.envelope),
+        "length_error_s": abs(ours.speech_length_s - real.speech_length_s),
+        **metrics.pitch_errors(ours.f0_hz[path.first], real.f0_hz[path.second]),
+        "stretches": {kind: (ours.stretches_s(kind), real.stretches_s(kind)) for kind in CLASSES},
+    }
+    if ours.f0_hz.any() and real.f0_hz.any():
+        levels = [np.median(seen.f0_hz[seen.f0_hz > 0]) for seen in (ours, real)]
+        row["pitch_error_semitones"] = abs(12 * float(np.log2(levels[0] / levels[1])))
+    return row
+
+
+def _against_voices(vector: np.ndarray, case: Case, centroids: dict[str, np.ndarray]) -> Row:
+    scores = {name: float(vector @ centroid) for name, centroid in centroids.items()}
+    impostors = [score for name, score in scores.items() if name != case.target]
+    row: Row = {"sim_target": scores[case.target], "impostors": impostors}
+    if impostors:
+        row["identified"] = 100.0 * (scores[case.target] > max(impostors))
+    if case.source.speaker in scores:
+        row["sim_source"] = scores[case.source.speaker]
+    return row
+
+
+def _add_rdd(rows: list[Row]) -> None:
+    """Give each fast-to-slow row its RDD. Of two speakers, the fast one's real readings are shorter."""
+    length_of = {
+        (row["system"], row["sentence"], row["from"], row["to"]): row["speech_length_s"]
+        for row in rows
+    }
+    lead: dict[tuple[str, str], float] = defaultdict(float)
+    for (system, sentence, source, target), length_s in length_of.items():
+        if system == "target":
+            lead[source, target] += length_s - length_of["source", sentence, source, target]
+    for row in rows:
+        back_s = length_of.get((row["system"], row["sentence"], row["to"], row["from"]))
+        if back_s and lead[row["from"], row["to"]] > 0:
+            row["rdd"] = metrics.relative_duration_difference(row["speech_length_s"], back_s)

@@ -1,0 +1,143 @@
+"""Pooling rows into figures, each with its confidence interval or the reason that it is missing."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from scipy.stats import wasserstein_distance
+
+from rhythmsplit.evaluation import metrics
+from rhythmsplit.evaluation.scoring import SYSTEMS, Row
+from rhythmsplit.rhythm.segments import CLASSES
+
+NO_READING = "the target has no reading of the same sentences in --data"
+NO_SPEECH = "there is no real speech of the target; give some with --voices"
+NO_LABELS = "it needs --model, and a .TextGrid, .labels.txt or .phn beside each recording"
+
+
+class Measure(NamedTuple):
+    label: str
+    why_missing: str
+    listener: str = ""
+    pooled: Callable[[list[Row]], float | None] | None = None  # by default, the rows' mean
+    systems: tuple[str, ...] = SYSTEMS
+
+
+def mean_of(name: str, rows: list[Row]) -> float | None:
+    parts = [
+        value if isinstance(value, tuple) else (value, 1)
+        for row in rows
+        if (value := row.get(name)) is not None
+    ]
+    count = sum(count for _, count in parts)
+    return float(sum(total for total, _ in parts) / count) if count else None
+
+
+def _eer(rows: list[Row]) -> float | None:
+    impostors = [score for row in rows for score in row.get("impostors", ())]
+    return (
+        metrics.equal_error_rate(
+            [row["sim_target"] for row in rows if "sim_target" in row], impostors
+        )
+        if impostors
+        else None
+    )
+
+
+def _duration_distance(kind: str, rows: list[Row]) -> float | None:
+    """Each target's distribution is compared on its own, since pooled voices would hide each other."""
+    by_target: dict[str, tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
+    for row in rows:
+        for pooled, lengths_s in zip(
+            by_target[row["to"]], row.get("stretches", {}).get(kind, ()), strict=False
+        ):
+            pooled += lengths_s
+    distances = [wasserstein_distance(*sides) for sides in by_target.values() if all(sides)]
+    return 1000 * float(sum(distances)) / len(distances) if distances else None
+
+
+def _boundaries(name: str, rows: list[Row]) -> float | None:
+    counts = [row["boundaries"] for row in rows if "boundaries" in row]
+    return metrics.boundary_scores(*map(sum, zip(*counts, strict=True)))[name] if counts else None
+
+
+MEASURES = {
+    "wer": Measure("Word error rate, %", "no words were heard in the sources", "recogniser"),
+    "cer": Measure("Character error rate, %", "no words were heard in the sources", "recogniser"),
+    "sim_target": Measure("Similarity to the target", NO_SPEECH, "speaker"),
+    "sim_source": Measure("Similarity to the source", NO_SPEECH, "speaker"),
+    "identified": Measure("Identified as the target, %", NO_SPEECH, "speaker"),
+    "eer": Measure("Equal error rate as the target, %", NO_SPEECH, "speaker", _eer),
+    "mcd_db": Measure("Mel-cepstral distortion, dB", NO_READING),
+    "gpe": Measure("Gross pitch error, %", NO_READING),
+    "vde": Measure("Voicing decision error, %", NO_READING),
+    "ffe": Measure("F0 frame error, %", NO_READING),
+    "f0_correlation": Measure("F0 correlation", NO_READING),
+    "pitch_error_semitones": Measure("Median F0 error, semitones", NO_READING),
+    "length_error_s": Measure("Length error, s", NO_READING),
+    "aligned_length_error_s": Measure(
+        "Length error between aligned words, s", f"{NO_READING}, or no English text", "aligner"
+    ),
+    "word_error_ms": Measure(
+        "Word-duration error, ms", f"{NO_READING}, or no English text", "aligner"
+    ),
+    "rdd": Measure(
+        "Relative duration difference", "it needs parallel sentences converted both ways"
+    ),
+    "speaking_rate": Measure("Speaking rate, segments/s", NO_READING),
+    **{
+        f"{kind}_distance_ms": Measure(
+            f"Wasserstein distance of {kind} durations, ms",
+            f"{NO_READING}, or no {kind} was found",
+            "",
+            partial(_duration_distance, kind),
+        )
+        for kind in CLASSES
+    },
+    "real_time_factor": Measure(
+        "Real-time factor on one core", "another system made the audio", systems=("converted",)
+    ),
+    **{
+        f"boundary_{name}": Measure(
+            f"Boundary {label}", NO_LABELS, "", partial(_boundaries, name), ("source",)
+        )
+        for name, label in {
+            "precision": "precision",
+            "recall": "recall",
+            "f1": "F1",
+            "r_value": "R-value",
+        }.items()
+    },
+}
+
+
+def summarise(rows: Sequence[Row], missing: dict[str, str]) -> dict[str, dict[str, Any]]:
+    """For each measure and system: {value, low, high}, or {missing: why}. Sentences are resampled."""
+    groups: dict[str, dict[str, list[Row]]] = {system: defaultdict(list) for system in SYSTEMS}
+    for row in rows:
+        groups[row["system"]][row["sentence"]].append(row)
+    figures: dict[str, dict[str, Any]] = {}
+    for name, measure in MEASURES.items():
+        figures[name] = {}
+        for system in measure.systems:
+            found = metrics.bootstrap(
+                list(groups[system].values()), measure.pooled or partial(mean_of, name)
+            )
+            why = missing.get(
+                measure.listener, measure.why_missing if groups[system] else NO_READING
+            )
+            figures[name][system] = (
+                dict(zip(("value", "low", "high"), found, strict=True))
+                if found
+                else {"missing": why}
+            )
+    return figures
+
+
+def describe(figure: dict[str, Any] | None) -> str:
+    if figure is None:
+        return ""
+    if "missing" in figure:
+        return f"missing: {figure['missing']}"
+    return "{value:.3g} ({low:.3g} to {high:.3g})".format(**figure)
