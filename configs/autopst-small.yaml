@@ -12,7 +12,7 @@ model:
   layers: 2                 # in each
   dropout: 0
   speaker_size: 0           # width of the one-hot speaker; 0 means the number of voices
-  first_stage_share: 0.35   # of train.steps; 0 is the one-stage ablation
+  first_stage_share: 0.6    # of train.steps; 0 is the one-stage ablation
   resampling: similarity    # segment_np; random and none are the other ablation
   guided_attention: 10      # weight of a loss on attention far from the diagonal
   reduction: 3              # frames decoded a step
@@ -28,7 +28,7 @@ loader:
   max_len_pad: 125
 
 train:
-  steps: 5000
+  steps: 7000
   batch_size: 12
   learning_rate: 0.002
   reference_batch_size: 12

@@ -71,7 +71,7 @@ def save_config(config: Config, path: Path) -> None:
 
 def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings by their dotted names."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in values.items():
         flat |= (
             flatten(value, f"{prefix}{name}.")

@@ -1,4 +1,4 @@
-"""The errors that RhythmSplit raises on purpose. Each message is one line: what, why, and the cure."""
+"""The errors that we raise on purpose. Each message is one line: what, why, and the cure."""
 
 import difflib
 from collections.abc import Iterable

@@ -111,13 +111,14 @@ def load_hifigan(checkpoint: Path, config_path: Path | None = None) -> HifiGan:
                 "{}: this vocoder is for {} Hz, hop {} and {} bands. ".format(
                     config_path, *made_for
                 )
-                + f"Use one trained on the model's mel: {SAMPLE_RATE} Hz, hop {HOP}, {NUM_BANDS} bands."
+                + f"Use one for the model's mel: {SAMPLE_RATE} Hz, hop {HOP}, {NUM_BANDS} bands."
             )
         generator = HifiGan(config)
         generator.load_state_dict(_without_weight_norm(unwrapped(state.get("generator", state))))
     except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
         raise RhythmSplitError(
-            f"{checkpoint}: not a HiFi-GAN generator that fits {config_path} ({first_line(error)}). Give the matching pair."
+            f"{checkpoint}: not a HiFi-GAN generator that fits {config_path} "
+            f"({first_line(error)}). Give the matching pair."
         ) from None
     return generator.eval()
 

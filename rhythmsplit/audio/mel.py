@@ -13,9 +13,8 @@ FFT_SIZE = 1024
 NUM_BANDS = 80
 BAND_HZ = (90.0, 7600.0)
 GAIN = 0.96
-SPEECHSPLIT_OFFSET = (
-    0.04  # SpeechSplit's mel is (dB + 84) / 100; AutoPST's and ours, (dB + 80) / 100.
-)
+# SpeechSplit's mel is (dB + 84) / 100; AutoPST's and ours, (dB + 80) / 100.
+SPEECHSPLIT_OFFSET = 0.04
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Other throats, rooms and microphones, imitated, so that the decoder learns to see through them."""
+"""Other throats, rooms and microphones, imitated, for the decoder to learn to see through."""
 
 import numpy as np
 import soxr

@@ -66,7 +66,8 @@ class Recording:
             )
         if not MIN_RATE <= self.rate <= MAX_RATE:
             raise AudioError(
-                f"{self.name}: a sample rate of {self.rate} Hz is outside {MIN_RATE}-{MAX_RATE} Hz. "
+                f"{self.name}: "
+                f"a sample rate of {self.rate} Hz is outside {MIN_RATE}-{MAX_RATE} Hz. "
                 "Resample it to 16 kHz."
             )
 

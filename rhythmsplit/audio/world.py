@@ -100,7 +100,7 @@ def envelope_basis() -> np.ndarray:
 def decode_envelope(envelope: np.ndarray) -> np.ndarray:
     """(frames, 60) coefficients to (frames, 513) power."""
     log_power = np.nan_to_num(envelope.astype(np.float32)) @ envelope_basis()
-    return np.exp(np.clip(log_power, *np.log(np.float32(POWER_RANGE))))
+    return np.exp(np.clip(log_power, *np.log(POWER_RANGE, dtype=np.float32)))
 
 
 def retime_f0(f0_hz: np.ndarray, positions: np.ndarray) -> np.ndarray:

@@ -103,7 +103,8 @@ def run(args: Namespace) -> int:
     converter = load_model(args)
     if not (has_target or args.speed != 1 or args.pitch_shift or args.remove):
         raise RhythmSplitError(
-            f"Nothing to change. Give --reference, --speed, --pitch-shift, or --to one of: {', '.join(converter.voices)}."
+            f"Nothing to change. Give --reference, --speed, --pitch-shift, or --to one of: "
+            f"{', '.join(converter.voices)}."
         )
     problems = convert_files(converter.prepare(**options), tasks, args.save_mel)
     if len(problems) == len(tasks):

@@ -20,6 +20,7 @@ def run(args: Namespace) -> int:
 
     bundle = import_checkpoints(args.checkpoints, args.out)
     print(
-        f"Wrote {args.out}: {bundle.name}, {len(bundle.voices)} voices ({', '.join(bundle.voices[:3])}, ...)"
+        f"Wrote {args.out}: "
+        f"{bundle.name}, {len(bundle.voices)} voices ({', '.join(bundle.voices[:3])}, ...)"
     )
     return 0

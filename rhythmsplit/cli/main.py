@@ -78,7 +78,8 @@ def _run(arguments: list[str]) -> int:
     first = arguments[0] if arguments else "-"
     if not (first in COMMANDS or first.startswith("-") or "=" in first):
         raise RhythmSplitError(
-            f"Unknown command {first!r}.{suggestion(first, COMMANDS)} Commands: {', '.join(COMMANDS)}."
+            f"Unknown command {first!r}.{suggestion(first, COMMANDS)} Commands: "
+            f"{', '.join(COMMANDS)}."
         )
     name = arguments.pop(0) if first in COMMANDS else "train"
     parser = Parser(

@@ -19,7 +19,8 @@ def run(args: Namespace) -> int:
         print(preparation.inventory.summary(complete=True))
         with_text = sum(bool(source.text) for source in preparation.sources)
         print(
-            f"Transcripts, used only for scoring: {with_text} of {len(preparation.sources)} recordings"
+            f"Transcripts, used only for scoring: "
+            f"{with_text} of {len(preparation.sources)} recordings"
         )
         print(f"Manifest: {pipeline.run.manifest}")
     return len(preparation.inventory.dropped.get("unreadable", []))

@@ -46,7 +46,8 @@ def build_page(converter: Converter) -> Any:
                 raise RhythmSplitError("There is no recording yet. Upload or record one.")
             if (Recording(source).length_s or 0) > MOST_LENGTH_S:
                 raise RhythmSplitError(
-                    f"The page takes up to {MOST_LENGTH_S // 60} minutes. Use the convert command for more."
+                    f"The page takes up to {MOST_LENGTH_S // 60} minutes. "
+                    f"Use the convert command for more."
                 )
             result = converter.convert(
                 source,

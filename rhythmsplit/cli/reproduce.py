@@ -69,7 +69,8 @@ def run(args: Namespace) -> int:
 
     if args.model and (args.config or args.overrides or args.folds):
         raise RhythmSplitError(
-            "--model tests a finished system, so --config, settings and --folds do not apply. Give one or the other."
+            "--model tests a finished system, so --config, settings and --folds do not apply. "
+            "Give one or the other."
         )
     if args.folds < 0 or args.folds == 1 or args.sentences < 1:
         raise RhythmSplitError("--folds takes 2 or more, and --sentences 1 or more. Correct them.")

@@ -70,8 +70,10 @@ def run(args: Namespace) -> int:
         )
     figures = speech.segments.statistics()
     print(
-        f"Wrote {args.out}: {len(speech.segments)} segments; speaking rate {figures['segments_per_s']:.1f} segments and "
-        f"{figures['sonorant_stretches_per_s']:.1f} sonorant stretches a second; {figures['num_pauses']} pauses, "
+        f"Wrote {args.out}: {len(speech.segments)} segments; "
+        f"speaking rate {figures['segments_per_s']:.1f} segments and "
+        f"{figures['sonorant_stretches_per_s']:.1f} sonorant stretches a second; "
+        f"{figures['num_pauses']} pauses, "
         f"{figures['mean_pause_s']:.2f} s on average, {figures['pause_share']:.0%} of the time"
     )
     return 0

@@ -37,7 +37,8 @@ class Analysis:
         codebook = codebook or Codebook.fit([frames], SegmentationSettings().units)
         if frames.codes.shape[1] != len(codebook.mean):
             raise AudioError(
-                f"The codes have {frames.codes.shape[1]} channels, and the model was trained on {len(codebook.mean)}. Use the same encoder."
+                f"The codes have {frames.codes.shape[1]} channels, and the model was trained on "
+                f"{len(codebook.mean)}. Use the same encoder."
             )
         timed = Timed.of(frames, codebook)
         return cls(
@@ -92,7 +93,8 @@ class Analysis:
             or not ((contour >= 0) & (contour <= SYNTHESIS_F0_HZ[1])).all()
         ):
             raise RhythmSplitError(
-                f"f0_hz needs {self.clip.num_frames} values, one a frame, from 0 (unvoiced) to {SYNTHESIS_F0_HZ[1]:.0f} Hz."
+                f"f0_hz needs {self.clip.num_frames} values, one a frame, from 0 (unvoiced) to "
+                f"{SYNTHESIS_F0_HZ[1]:.0f} Hz."
             )
         return edited
 

@@ -31,7 +31,7 @@ class Task:
 
 
 def plan_tasks(inputs: Sequence[Path], out: Path, codes: Path | None = None) -> list[Task]:
-    """One output for each recording. A folder's tree is mirrored; several folders keep their names."""
+    """One output a recording. A folder's tree is mirrored; several folders keep their names."""
     for path in inputs:
         if not os.path.exists(path) and len(inputs) == 1:
             raise RhythmSplitError(f"{path}: no such file or folder. Check the path.")
@@ -59,7 +59,7 @@ def plan_tasks(inputs: Sequence[Path], out: Path, codes: Path | None = None) -> 
             continue
         files = [Path(*parts) for parts in find_audio(path)]
         if out.resolve() != path.resolve() and out.resolve().is_relative_to(path.resolve()):
-            # Earlier results under --out are no inputs. Anything else there is, and stays protected.
+            # Earlier results under --out are no inputs. Anything else there is, and is protected.
             files = [
                 file
                 for file in files

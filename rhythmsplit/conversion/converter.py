@@ -112,10 +112,11 @@ class Converter:
         return Speech.joined(parts)
 
     def synthesise(self, analysis: Analysis, to: str | None = None) -> Conversion:
-        """Speak an analysis with its `durations_s` and `f0_hz`, in the timbre of `to` or its own."""
+        """Speak an analysis with its `durations_s` and `f0_hz`, in `to`'s timbre or its own."""
         if isinstance(self.bundle.model, MelModel):
             raise RhythmSplitError(
-                f"The {self.bundle.name} model decides its own timing and pitch. Edit with the default model."
+                f"The {self.bundle.name} model decides its own timing and pitch. "
+                f"Edit with the default model."
             )
         started, analysis = time.perf_counter(), analysis.edit()
         plan = Plan.following(
@@ -153,7 +154,7 @@ class Converter:
         )
 
     def own_codes(self, audio: Audio, codes: np.ndarray | None) -> np.ndarray | None:
-        """The user's codes for a model trained on them: as given, or from NAME.npy beside the audio."""
+        """For a model trained on the user's codes: those given, or NAME.npy beside the audio."""
         if self.teacher.spec["name"] != "npy":
             if codes is not None:
                 raise RhythmSplitError("This model makes its own codes. Leave out --codes.")

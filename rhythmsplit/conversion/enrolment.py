@@ -45,11 +45,13 @@ def enroll(
     bundle, run = converter.bundle, RunFolder(out)
     if not isinstance(bundle.model, DefaultModel) or bundle.profile is None:
         raise RhythmSplitError(
-            f"Only the default model can enrol a voice. Train the {bundle.name} model on it, with --warm-start."
+            f"Only the default model can enrol a voice. "
+            f"Train the {bundle.name} model on it, with --warm-start."
         )
     if not name.strip() or name in converter.voices:
         raise RhythmSplitError(
-            f"The voice name {name!r} is empty or taken. Choose one that is not in: {', '.join(converter.voices)}."
+            f"The voice name {name!r} is empty or taken. Choose one that is not in: "
+            f"{', '.join(converter.voices)}."
         )
     run.require_new()
     analyses, problems = _analyse(converter, audio)

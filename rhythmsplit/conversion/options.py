@@ -42,7 +42,8 @@ class Options:
             value = getattr(self, name)
             if not (isinstance(value, Real) and limits.low <= float(value) <= limits.high):
                 raise RhythmSplitError(
-                    f"A {name.replace('_', ' ')} of {value} is out of range. Give {limits.low:g} to {limits.high:g}."
+                    f"A {name.replace('_', ' ')} of {value} is out of range. "
+                    f"Give {limits.low:g} to {limits.high:g}."
                 )
         for name, choices in (
             ("reference_mode", ReferenceMode),
@@ -51,7 +52,8 @@ class Options:
         ):
             if getattr(self, name) not in get_args(choices):
                 raise RhythmSplitError(
-                    f"Unknown {name} {getattr(self, name)!r}. Choose from: {', '.join(get_args(choices))}."
+                    f"Unknown {name} {getattr(self, name)!r}. Choose from: "
+                    f"{', '.join(get_args(choices))}."
                 )
         if self.to is not None and self.reference is not None:
             raise RhythmSplitError("A target voice and a reference were both given. Choose one.")
@@ -79,6 +81,7 @@ def parse_aspects(aspects: str | Iterable[str]) -> frozenset[str]:
     for name in names:
         if name.lower() not in ASPECTS:
             raise RhythmSplitError(
-                f"Unknown aspect {name!r}.{suggestion(name, ASPECTS)} Choose from: {', '.join(ASPECTS)}."
+                f"Unknown aspect {name!r}.{suggestion(name, ASPECTS)} Choose from: "
+                f"{', '.join(ASPECTS)}."
             )
     return frozenset(name.lower() for name in names)

@@ -15,7 +15,7 @@ from rhythmsplit.models.mel_vocoder import MelVocoder
 def choose_vocoder(
     bundle: Bundle, choice: str | Path, config: str | Path, device: torch.device
 ) -> Callable[[np.ndarray], np.ndarray]:
-    """A function from a front-end mel to a wave: the chosen one, else the run's own, else Griffin-Lim."""
+    """From a front-end mel to a wave: the chosen one, else the run's own, else Griffin-Lim."""
     assert isinstance(bundle.model, MelModel)
     learned = bundle.parts.get("vocoder") if not choice else None
     if choice and choice != "griffin-lim":
@@ -29,7 +29,8 @@ def choose_vocoder(
             return lambda mel: generator.vocode(mel + offset)
         if not Path(choice).is_dir():
             raise RhythmSplitError(
-                f"{choice}: no such vocoder. Give griffin-lim, a run, or a HiFi-GAN generator checkpoint."
+                f"{choice}: no such vocoder. "
+                f"Give griffin-lim, a run, or a HiFi-GAN generator checkpoint."
             )
         learned = load_part(choice, "mel_vocoder")
     if learned and isinstance(learned.model, MelVocoder):

@@ -13,7 +13,7 @@ from rhythmsplit.rhythm.voices import Prosody
 from rhythmsplit.utils.vocabulary import Vocabulary
 
 KNOWN_VOICE_DISTANCE = 1.7
-# Seconds of speech in a reference: under the first it is not used for timbre, under the second it is warned of.
+# Seconds of speech in a reference: the least that gives timbre, and the least with no warning.
 LEAST_REFERENCE_S, SHORT_REFERENCE_S = 1.0, 6.0
 
 
@@ -67,7 +67,7 @@ class Voices:
         )
 
     def of_reference(self, reference: Analysis, named: str | None, wants_timbre: bool) -> Voice:
-        """Its prosody is the recording's own. Its timbre is a known voice's if it is one, else matched."""
+        """The recording's own prosody, with a known voice's timbre if it is one, else matched."""
         prosody = Prosody.fit([reference.heard()], self.profile.norms) if self.profile else None
         if not wants_timbre:
             return Voice("the reference", None, prosody)
@@ -80,18 +80,21 @@ class Voices:
             voice, is_unseen = self.known(name), distance > KNOWN_VOICE_DISTANCE
         else:
             raise RhythmSplitError(
-                "An imported model cannot recognise the reference's voice. Name it with --reference-voice."
+                "An imported model cannot recognise the reference's voice. "
+                "Name it with --reference-voice."
             )
         model, timbre = self.bundle.model, voice.timbre
         if is_unseen and isinstance(model, DefaultModel):
             if speech_s < SHORT_REFERENCE_S:
                 warnings.append(
-                    f"The reference is too short for a good likeness: {speech_s:.1f} s of speech. Give 10 s or more."
+                    f"The reference is too short for a good likeness: {speech_s:.1f} s of speech. "
+                    f"Give 10 s or more."
                 )
             if speech_s >= LEAST_REFERENCE_S:
                 timbre = MatchedTimbre.of(model, reference, PitchProfile.fit([reference.clip.f0]))
                 notes.append(
-                    "The reference is not a trained voice, so its timbre comes from matching its own frames."
+                    "The reference is not a trained voice, so its timbre comes from matching its "
+                    "own frames."
                 )
         if named is None and timbre is voice.timbre:
             notes.append(f"Timbre comes from the nearest trained voice, {voice.name}.")

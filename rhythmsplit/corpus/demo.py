@@ -1,4 +1,4 @@
-"""The demo corpus: three synthetic Piper voices, each reading its own sentences at its own tempo."""
+"""The demo corpus: three synthetic Piper voices, each with its own sentences and tempo."""
 
 from importlib import resources
 from pathlib import Path

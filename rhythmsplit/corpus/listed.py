@@ -99,7 +99,8 @@ def read_kaldi(path: Path) -> Corpus:
             scp_line, entry = recordings[recording]
         except (ValueError, KeyError):
             corpus.problems.append(
-                f"{where}: not a span of a recording in wav.scp. Write: utterance recording start end."
+                f"{where}: not a span of a recording in wav.scp. Write: "
+                f"utterance recording start end."
             )
             continue
         if is_command_or_url(entry):

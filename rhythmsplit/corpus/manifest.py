@@ -5,6 +5,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
+from rhythmsplit.audio.frames import HOP, SAMPLE_RATE
+from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.corpus.tables import MANIFEST_VERSION, held_out_rank, json_rows
 from rhythmsplit.errors import DamagedError, RhythmSplitError
 from rhythmsplit.utils.files import check_version, write_text
@@ -29,6 +33,11 @@ class Utterance:
     @property
     def name(self) -> str:
         return self.id[len(self.speaker) + 1 :]
+
+    def audio(self) -> tuple[np.ndarray, int]:
+        """Its samples and their rate, read from its recording."""
+        start = round(self.start_s * SAMPLE_RATE)
+        return load_audio(self.path)[start : start + self.frames * HOP - 1], SAMPLE_RATE
 
 
 def assign_splits(

@@ -107,6 +107,7 @@ def _entries(path: Path) -> list[tuple[str, str]]:
     )
     if not entries:
         raise RhythmSplitError(
-            f"{path}: not a list of [name, speaker vector, file, ...]. Make it again with the authors' script."
+            f"{path}: not a list of [name, speaker vector, file, ...]. "
+            f"Make it again with the authors' script."
         )
     return entries

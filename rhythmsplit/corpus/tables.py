@@ -145,7 +145,7 @@ def _delimited_rows(path: Path, text: str) -> Iterator[tuple[int, dict[str, Any]
 
 
 def _find_header(path: Path, text: str) -> tuple[str, int, list[str]]:
-    """The delimiter, the header's line and its columns. A title may come first; so may no header."""
+    """The delimiter, the header's line and columns. A title may precede it; it may be absent."""
     lines = [(n, line) for n, line in enumerate(text.split("\n"), start=1) if line.strip()]
     for number, line in lines[:HEADER_SEARCH_LINES]:
         for delimiter in DELIMITERS:

@@ -37,7 +37,7 @@ class DiskArrays:
 
 
 class SharedArrays:
-    """A pool of processes fills a block that a manager owns. Loader workers map it and copy nothing."""
+    """A pool of processes fills a block that a manager owns. Loader workers only map it."""
 
     def __init__(self, store: FeatureStore, keys: list[Key]) -> None:
         self.store = store
@@ -68,7 +68,8 @@ class SharedArrays:
                     job.result()
             except BrokenProcessPool:
                 raise RhythmSplitError(
-                    f"{self.store.root}: a process died while loading the features, perhaps for want "
+                    f"{self.store.root}: "
+                    f"a process died while loading the features, perhaps for want "
                     "of memory. Set loader.memory_budget_gb=0 to read them from disk."
                 ) from None
 
@@ -86,7 +87,7 @@ def fits_in_memory(size_bytes: int, budget_gb: float) -> bool:
     size_bytes *= int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     room = budget_gb * 2**30
     if os.path.isdir(SHARED_MEMORY_FOLDER):
-        # Writing past the end of a small /dev/shm kills the process, and loader workers need it too.
+        # Writing past the end of a small /dev/shm kills the process, and workers need it too.
         room = min(room, shutil.disk_usage(SHARED_MEMORY_FOLDER).free / 2)
     if size_bytes > room:
         log.info(

@@ -62,7 +62,7 @@ def get_loader(
     )
     return DataLoader(
         utterances,
-        batch_sampler=sampler,  # type: ignore[arg-type]
+        batch_sampler=sampler,
         collate_fn=_collator(utterances),
         num_workers=config.loader.num_workers,
         worker_init_fn=worker_init_fn,

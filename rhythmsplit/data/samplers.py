@@ -39,7 +39,7 @@ class MultiSampler(Sampler[int]):
 
 
 def apportion(total: int, weights: Sequence[float]) -> np.ndarray:
-    """Split `total` items by weight. Counts never fall as `total` grows, so no share stays at zero."""
+    """Split `total` items by weight. Counts never fall as `total` grows, so none stays at zero."""
     counts = []
     for index, weight in enumerate(weights):
         counts.append(round(total * (weight / sum(weights[index:]))) if weight else 0)

@@ -53,7 +53,8 @@ class Utterances(Dataset[Item]):
             utterances = [u for u in read_manifest(run.manifest) if u.split == "train"]
         if not utterances:
             raise RhythmSplitError(
-                f"{run.manifest}: no utterance is left to train on. Add recordings, or relax the data limits."
+                f"{run.manifest}: no utterance is left to train on. "
+                f"Add recordings, or relax the data limits."
             )
         self.config, self.needs, self.is_training = config, needs or Needs(), like is None
         self.voices: Vocabulary = (
@@ -161,7 +162,7 @@ class Utterances(Dataset[Item]):
         start = int(rng.integers(max(1, length - longest + 1)))
         return slice(start, start + longest)
 
-    def _key(self, kind: str, utterance: int) -> Key:
+    def _key(self, kind: str, utterance: int | np.integer) -> Key:
         name = self.names[utterance].decode(errors="surrogateescape")
         return kind, self.voices[self.speakers[utterance]], name, int(self.lengths[utterance])
 

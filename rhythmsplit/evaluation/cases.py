@@ -29,7 +29,8 @@ def read_source(source: Source) -> np.ndarray:
     wave = load_audio(source.path)[round(source.start_s * SAMPLE_RATE) : end]
     if len(wave) < SAMPLE_RATE // 20:
         raise AudioError(
-            f"{source.path}: the span of {source.name} is too short or past its end. Correct the list."
+            f"{source.path}: the span of {source.name} is too short or past its end. "
+            f"Correct the list."
         )
     return wave
 
@@ -97,7 +98,7 @@ def cases_to_convert(sources: Sequence[Source], targets: Sequence[str], folder: 
 
 
 def cases_in_folder(sources: Sequence[Source], folder: Path) -> tuple[list[Case], list[str]]:
-    """Another system's `<target>/<source>/<utterance>` files, and a line for each that fits no source."""
+    """Another system's `<target>/<source>/<utterance>` files, and a line for each stray one."""
     if not folder.is_dir():
         raise RhythmSplitError(f"{folder}: no such folder. Check the path.")
     readings = Readings(sources)
@@ -111,7 +112,8 @@ def cases_in_folder(sources: Sequence[Source], folder: Path) -> tuple[list[Case]
         source = known.get((parts[1], stem("-".join(parts[2:])))) if len(parts) > 2 else None
         if source is None:
             problems.append(
-                f"{folder.joinpath(*parts)}: it matches no source. Name it <target>/<source>/<utterance>.wav."
+                f"{folder.joinpath(*parts)}: it matches no source. "
+                f"Name it <target>/<source>/<utterance>.wav."
             )
         elif parts[0] != source.speaker:
             cases.append(

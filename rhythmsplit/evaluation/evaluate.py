@@ -52,7 +52,7 @@ class Evaluation:
     problems: list[str] = field(default_factory=list)
 
     def run(self) -> dict[str, Any]:
-        """Write results.json, summary.csv, cases.csv and report.html. Returns the JSON's content."""
+        """Write results.json, the CSV tables and report.html. Returns the first's content."""
         cases = self._cases()
         measured = dict(
             zip(
@@ -74,7 +74,7 @@ class Evaluation:
             raise RhythmSplitError(
                 self.problems[0]
                 if self.problems
-                else "There is nothing to score. Give a corpus with a speaker other than the target."
+                else "Nothing to score. Give a corpus with a speaker other than the target."
             )
         rows = score_cases(cases, self._real_speech(cases), self.panel)
         for row in rows:
@@ -138,7 +138,7 @@ class Evaluation:
                         from_voice=case.source.speaker if known else None,
                         **aim,
                         **self.options,
-                    )  # type: ignore[arg-type]
+                    )
                     result.save(case.output)
                     measured["converted"] = {
                         "real_time_factor": (result.elapsed_s, result.source.length_s)
@@ -208,7 +208,8 @@ def _write_report(path: Path, rows: list[Row], results: dict[str, Any]) -> None:
     content = [
         pages.tag(
             "p",
-            f"{results['cases']} conversions. Brackets hold 95 % bootstrap intervals over sentences.",
+            f"{results['cases']} conversions. "
+            f"Brackets hold 95 % bootstrap intervals over sentences.",
         ),
         pages.table(("", "converted", "unconverted source", "real target"), table),
         pages.tag("h2", "Worst cases first"),

@@ -68,9 +68,9 @@ def normalise_text(text: str) -> str:
 class Recogniser:
     def __init__(self, name: str, language: str, device: torch.device, dtype: torch.dtype) -> None:
         with _loading(name):
-            import jiwer
+            import jiwer  # noqa: F401 (better missed now than after transcribing)
 
-            self._jiwer, self.language = jiwer, language
+            self.language = language
             self.processor, self.model = _pretrained(
                 name, "WhisperForConditionalGeneration", device, dtype
             )
@@ -100,12 +100,15 @@ class Recogniser:
             for n in range(len(waves))
         ]
 
-    def count_errors(self, said: str, heard: str) -> dict[str, tuple[float, float]]:
+    @staticmethod
+    def count_errors(said: str, heard: str) -> dict[str, tuple[float, float]]:
         """Word and character errors, times 100, each with the count that it is out of."""
+        import jiwer
+
         words, characters = len(said.split()), len(said)
         return {
-            "wer": (100 * self._jiwer.wer(said, heard) * words, words),
-            "cer": (100 * self._jiwer.cer(said, heard) * characters, characters),
+            "wer": (100 * jiwer.wer(said, heard) * words, words),
+            "cer": (100 * jiwer.cer(said, heard) * characters, characters),
         }
 
 
@@ -135,7 +138,7 @@ class Aligner:
 
 
 def ctc_onsets(log_odds: np.ndarray, labels: list[int], blank: int = 0) -> np.ndarray | None:
-    """The frame at which the likeliest CTC path begins each label; None if the frames are too few."""
+    """The frame at which the likeliest CTC path begins each label; None with too few frames."""
     count = len(labels)
     repeated = np.r_[False, np.diff(labels) == 0]
     # The best scores of being inside label n, and of being in the blanks before it (or after all).

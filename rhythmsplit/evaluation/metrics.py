@@ -79,7 +79,7 @@ def boundary_scores(hits: float, num_found: float, num_true: float) -> dict[str,
 
 def equal_error_rate(genuine: Sequence[float], impostor: Sequence[float]) -> float:
     """In %: where as many genuine scores are rejected as impostors' are accepted."""
-    thresholds = np.r_[np.unique([*genuine, *impostor]), np.inf]
+    thresholds: np.ndarray = np.unique([*genuine, *impostor, np.inf])
     rejected = np.searchsorted(np.sort(genuine), thresholds) / len(genuine)
     accepted = 1 - np.searchsorted(np.sort(impostor), thresholds) / len(impostor)
     nearest = np.abs(rejected - accepted).argmin()

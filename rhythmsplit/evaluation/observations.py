@@ -111,17 +111,14 @@ class Panel:
             "recogniser",
             lambda: Recogniser(self.recogniser_name, self.language, self.device, self.dtype),
         )
-        sources, heard = list(dict.fromkeys(sources)), {}
-        for start in (
-            progress(range(0, len(sources), RECOGNISER_BATCH), "Transcribing", unit="batch")
-            if self.recogniser
-            else ()
-        ):
+        if self.recogniser is None:
+            return {}
+        sources, heard = list(dict.fromkeys(sources)), []
+        starts = range(0, len(sources), RECOGNISER_BATCH)
+        for start in progress(starts, "Transcribing", unit="batch"):
             batch = sources[start : start + RECOGNISER_BATCH]
-            heard |= dict(
-                zip(batch, self.recogniser.transcribe(list(map(read_source, batch))), strict=True)
-            )  # type: ignore[union-attr]
-        return heard
+            heard += self.recogniser.transcribe(list(map(read_source, batch)))
+        return dict(zip(sources, heard, strict=True))
 
     def time_words(
         self, readings: Sequence[tuple[Source, str]]

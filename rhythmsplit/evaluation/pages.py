@@ -15,12 +15,15 @@ from rhythmsplit.evaluation.figures import figure_bytes
 from rhythmsplit.utils.files import write_text
 
 STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #222; max-width: 1000px; margin: 2em auto; padding: 0 1em }
+body { font: 15px/1.5 system-ui, sans-serif; color: #222;
+  max-width: 1000px; margin: 2em auto; padding: 0 1em }
 img { max-width: 100% } h2 { margin-top: 2em; border-bottom: 1px solid #ddd }
 table { border-collapse: collapse; margin: 1em 0; font-variant-numeric: tabular-nums }
-th, td { padding: .3em .8em; border-bottom: 1px solid #e4e4e4; text-align: left; vertical-align: top }
+th, td { padding: .3em .8em; border-bottom: 1px solid #e4e4e4;
+  text-align: left; vertical-align: top }
 pre { background: #f5f5f5; padding: .8em; overflow-x: auto }
-figure { display: inline-block; margin: .3em 1em .3em 0 } figcaption { font-size: 13px; color: #555 }
+figure { display: inline-block; margin: .3em 1em .3em 0 }
+figcaption { font-size: 13px; color: #555 }
 .notice { background: #fff4d6; padding: .6em 1em }
 """
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

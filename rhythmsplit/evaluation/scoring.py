@@ -102,7 +102,7 @@ def _against_voices(vector: np.ndarray, case: Case, centroids: dict[str, np.ndar
 
 
 def _add_rdd(rows: list[Row]) -> None:
-    """Give each fast-to-slow row its RDD. Of two speakers, the fast one's real readings are shorter."""
+    """Give each fast-to-slow row its RDD. The fast speaker's real readings are the shorter."""
     length_of = {
         (row["system"], row["sentence"], row["from"], row["to"]): row["speech_length_s"]
         for row in rows

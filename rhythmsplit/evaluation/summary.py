@@ -46,7 +46,7 @@ def _eer(rows: list[Row]) -> float | None:
 
 
 def _duration_distance(kind: str, rows: list[Row]) -> float | None:
-    """Each target's distribution is compared on its own, since pooled voices would hide each other."""
+    """Each target's distribution is compared alone, since pooled voices hide each other."""
     by_target: dict[str, tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
     for row in rows:
         for pooled, lengths_s in zip(
@@ -113,7 +113,7 @@ MEASURES = {
 
 
 def summarise(rows: Sequence[Row], missing: dict[str, str]) -> dict[str, dict[str, Any]]:
-    """For each measure and system: {value, low, high}, or {missing: why}. Sentences are resampled."""
+    """By measure and system: {value, low, high}, or {missing: why}. Sentences are resampled."""
     groups: dict[str, dict[str, list[Row]]] = {system: defaultdict(list) for system in SYSTEMS}
     for row in rows:
         groups[row["system"]][row["sentence"]].append(row)

@@ -7,7 +7,6 @@ from matplotlib.figure import Figure
 
 import rhythmsplit
 from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE
-from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.config import Config
 from rhythmsplit.conversion.converter import Converter
 from rhythmsplit.corpus.manifest import Utterance
@@ -44,7 +43,8 @@ def write_training_report(
     content.append(
         tag(
             "p",
-            f"The {bundle.name} model after {bundle.about['steps']} steps, with codes from {teacher}.",
+            f"The {bundle.name} model after {bundle.about['steps']} steps, with codes from "
+            f"{teacher}.",
         )
     )
     example = None
@@ -91,9 +91,7 @@ def _conversions(converter: Converter, utterance: Utterance, store: FeatureStore
     if utterance.path.endswith(".npy"):  # a prepared folder, which has only the mel
         wave = converter.vocode(load(store, "mel", utterance)[:frames])
     else:
-        wave = load_audio(utterance.path)[round(utterance.start_s * SAMPLE_RATE) :][
-            : round(frames * FRAME_S * SAMPLE_RATE)
-        ]
+        wave = utterance.audio()[0][: round(MOST_CLIP_S * SAMPLE_RATE)]
     codes = (
         load(store, "code", utterance)[:frames] if converter.teacher.spec["name"] == "npy" else None
     )

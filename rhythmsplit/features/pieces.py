@@ -40,7 +40,8 @@ def read_pieces(source: Source, split_length_s: float) -> tuple[int, Iterator[tu
     wave = wave[round(source.start_s * SAMPLE_RATE) : end]
     if len(wave) < MIN_LENGTH_S * SAMPLE_RATE - 1:
         raise AudioError(
-            f"{source.path}: the span of {source.name} is too short or past its end. Correct the list."
+            f"{source.path}: the span of {source.name} is too short or past its end. "
+            f"Correct the list."
         )
     return rate, _audio_pieces(source, wave, split_length_s)
 
@@ -99,9 +100,10 @@ def _prepared_piece(source: Source) -> tuple[Piece, Clip]:
         or len({len(array) for array in arrays.values()}) > 1
     ):
         raise AudioError(
-            f"{source.path}: its arrays differ in length, or the mel is not (frames, 80). Prepare it again."
+            f"{source.path}: its arrays differ in length, or the mel is not (frames, 80). "
+            f"Prepare it again."
         )
-    # Their cepstra are stored standardised. Only their statistics can undo that; the mel can stand in.
+    # Their cepstra are stored standardised. Their statistics undo that, or the mel stands in.
     standardised, arrays["cepstrum"] = arrays.get("cepstrum"), mel.cepstrum(arrays["mel"])
     if standardised is not None and statistics:
         width = standardised.shape[1]

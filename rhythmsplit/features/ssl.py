@@ -65,12 +65,7 @@ class SslTeacher:
         with self._loading:
             if self._network is None:
                 weights = self._safetensors() if wav2vec2.is_supported(self.config) else None
-                if weights:
-                    self._network = wav2vec2.Wav2Vec2Layers(
-                        weights, self.config, self.layer, self.device, self.dtype
-                    )
-                else:
-                    self._network = self._through_transformers()
+                self._network = self._own(weights) if weights else self._through_transformers()
             return self._network
 
     def encode(self, clip: Clip) -> np.ndarray:
@@ -78,7 +73,7 @@ class SslTeacher:
         stride = math.prod(strides)
         field = 1 + sum((kernel - 1) * math.prod(strides[:n]) for n, kernel in enumerate(kernels))
         wave = (clip.wave - clip.wave.mean()) / (clip.wave.std() + 1e-7)
-        # With half a receptive field of padding, the teacher's frame n is centred on sample n * stride.
+        # With half a receptive field of padding, frame n is centred on sample n * stride.
         padded = (
             torch.from_numpy(np.pad(wave, (field // 2, field - field // 2))).float().to(self.device)
         )
@@ -96,6 +91,13 @@ class SslTeacher:
         return interpolate(
             standardise(np.concatenate(pieces)), np.arange(clip.num_frames) * HOP / stride
         )
+
+    def _own(self, weights: Path) -> wav2vec2.Wav2Vec2Layers:
+        if self.dtype == torch.int8:
+            from rhythmsplit.features.wav2vec2_int8 import Int8Layers  # It imports numba.
+
+            return Int8Layers(weights, self.config, self.layer, self.device, torch.float32)
+        return wav2vec2.Wav2Vec2Layers(weights, self.config, self.layer, self.device, self.dtype)
 
     def _safetensors(self) -> Path | None:
         if self.is_folder:
@@ -129,13 +131,14 @@ class SslTeacher:
                 f"{self.model}: cannot load the teacher ({first_line(error)}). "
                 "Check the connection, give a local folder, or set features.teacher=sea."
             ) from None
-        network.to(self.device, self.dtype).eval()
+        dtype = self.dtype if self.dtype.is_floating_point else torch.float32
+        network.to(self.device, dtype).eval()
         # Hidden states are collected by hooks on the shared modules, so calls take turns.
         turn = threading.Lock()
 
         def hidden_state(wave: torch.Tensor) -> torch.Tensor:
             with turn:
-                return network(wave[None].to(self.dtype), output_hidden_states=True).hidden_states[
+                return network(wave[None].to(dtype), output_hidden_states=True).hidden_states[
                     self.layer
                 ][0]
 

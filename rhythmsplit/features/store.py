@@ -1,4 +1,4 @@
-"""The feature store: one `.npy` per utterance and kind, and a journal of what each was made from."""
+"""The feature store: one `.npy` per utterance and kind, and a journal of their origins."""
 
 import hashlib
 import json
@@ -160,5 +160,6 @@ class FeatureStore:
 
 def _damaged(path: str) -> DamagedError:
     return DamagedError(
-        f"{path}: the feature file is missing, damaged or of another width. Delete it and run again."
+        f"{path}: the feature file is missing, damaged or of another width. "
+        f"Delete it and run again."
     )

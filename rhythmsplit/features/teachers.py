@@ -48,7 +48,8 @@ class NpyTeacher:
     def encode(self, clip: Clip) -> np.ndarray:
         if "code" not in clip.known:
             raise AudioError(
-                "This model takes your own codes. Put NAME.npy beside each recording, or pass --codes."
+                "This model takes your own codes. "
+                "Put NAME.npy beside each recording, or pass --codes."
             )
         return clip.known["code"]
 

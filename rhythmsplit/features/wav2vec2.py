@@ -56,9 +56,9 @@ class Wav2Vec2Layers:
         length = direction.square().sum(dim=(0, 1), keepdim=True).sqrt()
         position = (direction * (gain / length))[:, :, None]
         weights[f"{conv}.weight"] = position.contiguous(memory_format=torch.channels_last)
-        self.first_filter = weights["feature_extractor.conv_layers.0.conv.weight"][:, 0].float()
+        self.first_filter = weights[conv_name(0)][:, 0].float()
         for index in range(1, len(self.config["conv_kernel"])):
-            name = f"feature_extractor.conv_layers.{index}.conv.weight"
+            name = conv_name(index)
             weights[name] = weights[name][:, :, None].contiguous(memory_format=torch.channels_last)
 
     def __call__(self, wave: Tensor) -> Tensor:
@@ -81,10 +81,12 @@ class Wav2Vec2Layers:
         norm = "feature_extractor.conv_layers.0.layer_norm"
         scale = self.weights[f"{norm}.weight"].float() * torch.rsqrt(variance + 1e-5)
         folded = (self.first_filter * scale[:, None]).to(self.dtype)
-        hidden = functional.linear(taps.to(self.dtype), folded, self.weights[f"{norm}.bias"])
-        hidden = _as_image(functional.gelu(hidden))
-        for index, stride in enumerate(strides[1:], start=1):
-            weight = self.weights[f"feature_extractor.conv_layers.{index}.conv.weight"]
+        return self._convolve(taps.to(self.dtype), folded, self.weights[f"{norm}.bias"])
+
+    def _convolve(self, taps: Tensor, first_filter: Tensor, first_bias: Tensor) -> Tensor:
+        hidden = _as_image(functional.gelu(functional.linear(taps, first_filter, first_bias)))
+        for index, stride in enumerate(self.config["conv_stride"][1:], start=1):
+            weight = self.weights[conv_name(index)]
             hidden = functional.gelu(functional.conv2d(hidden, weight, stride=(1, stride)))
         return hidden[0, :, 0].T
 
@@ -122,6 +124,10 @@ class Wav2Vec2Layers:
     def _norm(self, hidden: Tensor, name: str) -> Tensor:
         gain, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
         return functional.layer_norm(hidden, gain.shape, gain, bias, self.config["layer_norm_eps"])
+
+
+def conv_name(index: int) -> str:
+    return f"feature_extractor.conv_layers.{index}.conv.weight"
 
 
 def _as_image(hidden: Tensor) -> Tensor:

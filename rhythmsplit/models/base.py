@@ -88,7 +88,7 @@ class Model(nn.Module, ABC):
         return torch.as_tensor(array, dtype=torch.float32, device=self.device)[None]
 
     def cepstra_of(self, clip: Clip, count: int) -> Tensor:
-        """(1, frames, count), standardised; by the clip itself if the model was imported without statistics."""
+        """(1, frames, count), standardised; by the clip itself if the model has no statistics."""
         mean, deviation = self.cepstrum_moments[:, :count]
         if not deviation.any():
             return self.tensor(standardise(clip.cepstrum[:, :count]))

@@ -16,7 +16,7 @@ from rhythmsplit.features.teachers import CepstrumTeacher, NpyTeacher, Teacher
 from rhythmsplit.models.base import Model, Sizes
 from rhythmsplit.models.registry import resolve_model
 from rhythmsplit.rhythm.voices import CorpusProfile
-from rhythmsplit.utils.devices import choose_dtype
+from rhythmsplit.utils.devices import choose_teacher_dtype
 from rhythmsplit.utils.files import atomic_path, read_versioned_json, write_json
 from rhythmsplit.utils.records import from_record, to_record
 
@@ -48,9 +48,8 @@ def make_teacher(
     if spec["name"] == "ssl":
         from rhythmsplit.features.ssl import SslTeacher
 
-        return SslTeacher(
-            spec["model"], spec["layer"], spec["revision"], device, choose_dtype(device, precision)
-        )
+        dtype = choose_teacher_dtype(device, precision)
+        return SslTeacher(spec["model"], spec["layer"], spec["revision"], device, dtype)
     if spec["name"] == "sea":
         from rhythmsplit.models.sea import Sea, SeaTeacher
 
@@ -64,7 +63,7 @@ def make_teacher(
 
 
 def find_model_folder(path: Path) -> Path | None:
-    """The exported model in a run, or `path` if it is one. An export cut short leaves the old one."""
+    """A run's exported model, or `path` if it is one. An export cut short leaves the old one."""
     places = (path / "model", path, path / "model.old")
     if path.name in (DESCRIPTION, WEIGHTS):
         places = (path.parent,)  # type: ignore[assignment]

@@ -55,7 +55,8 @@ def import_checkpoints(paths: Sequence[str | Path], out: str | Path) -> Bundle:
             ).spec
     else:
         raise RhythmSplitError(
-            f"{first}: these files are not one model. Give SpeechSplit's G (and P), or AutoPST or SEA with {STATISTICS}."
+            f"{first}: these files are not one model. "
+            f"Give SpeechSplit's G (and P), or AutoPST or SEA with {STATISTICS}."
         )
     bundle.about = {"imported_from": [path.name for path, _ in files.values()]}
     save_bundle(bundle, run.model)
@@ -85,7 +86,8 @@ def _read(path: Path) -> tuple[str, Any]:
         ):
             return kind, rename(kind, unwrapped(weights))
     raise RhythmSplitError(
-        f"{path}: not a SpeechSplit, AutoPST or SEA checkpoint, nor {STATISTICS} or {SPEAKERS}. Check the file."
+        f"{path}: not a SpeechSplit, AutoPST or SEA checkpoint, nor {STATISTICS} or {SPEAKERS}. "
+        f"Check the file."
     )
 
 
@@ -99,7 +101,8 @@ def _find_beside(files: dict[str, tuple[Path, Any]]) -> None:
             files.setdefault(kind, (folder / name, content))
     if STATISTICS not in files:
         log.warning(
-            "No %s was given, so each recording's cepstra are standardised by their own statistics.",
+            "No %s was given, so each recording's cepstra are standardised by their own "
+            "statistics.",
             STATISTICS,
         )
 
@@ -118,7 +121,8 @@ def _build(section: dict[str, Any], kinds: list[str], files: dict[str, tuple[Pat
     except RuntimeError as error:
         detail = " ".join(str(error).split("\n")[1].split())[:120]
         raise RhythmSplitError(
-            f"{files[kinds[0]][0]}: it differs from the published {name} ({detail}). Give the released checkpoint."
+            f"{files[kinds[0]][0]}: it differs from the published {name} ({detail}). "
+            f"Give the released checkpoint."
         ) from None
     voices = [str(position) for position in range(SPEAKER_SIZE)]
     for speaker, vector in files[SPEAKERS][1].items() if SPEAKERS in files else ():

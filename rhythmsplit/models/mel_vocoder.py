@@ -95,7 +95,7 @@ class MelVocoder(WorldPredictor):
     @torch.inference_mode()
     def vocode(self, mel: np.ndarray) -> np.ndarray:
         output, voicing, pitch = (part[0] for part in self._predict(self.tensor(mel).clamp(0, 1)))
-        # The mean around the likeliest bin, judged over a few frames so that octaves do not flicker.
+        # The mean around the likeliest bin, judged over a few frames so that octaves hold still.
         odds = pitch.softmax(dim=-1)
         peak = self.log_f0[functional.avg_pool1d(odds.T, 5, 1, 2).argmax(dim=0)]
         odds = (odds + 1e-9) * ((self.log_f0 - peak[:, None]).abs() < 4.5 * BIN_WIDTH)

@@ -15,9 +15,8 @@ from rhythmsplit.rhythm.tempo import Timed, TimingNorms, log_pauses, shrunk_mean
 
 # Fast talkers also articulate less, which hides part of their speed from the codes.
 TEMPO_GAIN = 1.3
-TEMPO_NOISE = (
-    0.04  # Differences this small come from voices and microphones as often as from tempo.
-)
+# Differences this small come from voices and microphones as often as from tempo.
+TEMPO_NOISE = 0.04
 CLASS_ELASTICITY = np.array([1.15, 0.7, 1.0])  # sonorant, obstruent, pause
 HABIT_WEIGHT = 0.6
 # The share of one reading's own departures from its speaker's habit that another would not repeat.
@@ -70,7 +69,7 @@ class RhythmProfile:
 def retime(
     timed: Timed, source: RhythmProfile, target: RhythmProfile, norms: TimingNorms
 ) -> np.ndarray:
-    """(segments,) the length in frames that `target` would give each segment that `source` spoke."""
+    """(segments,) the length in frames that `target` would give each of `source`'s segments."""
     segments = timed.segments
     frames, spoken = segments.frames, segments.is_speech
     difference = target.slowness - source.slowness

@@ -15,7 +15,7 @@ LABELS_VERSION = 1
 
 
 def fitted(segments: Segments, length_s: float) -> list[Segment]:
-    """The segments rounded to microseconds, the last one ending exactly where the recording does."""
+    """The segments rounded to microseconds, the last one ending where the recording does."""
     end_s = round(length_s, 6)
     rounded = (
         s._replace(start_s=round(s.start_s, 6), end_s=min(end_s, round(s.end_s, 6)))
@@ -97,7 +97,7 @@ def labels_beside(audio: Path) -> Path | None:
 
 
 def read_boundaries(path: Path) -> np.ndarray:
-    """The inner boundaries, in seconds, of Audacity labels, TIMIT phones, or a TextGrid's finest tier."""
+    """Inner boundaries in seconds, of Audacity labels, TIMIT phones or a TextGrid's finest tier."""
     text = read_text(path)
     try:
         if "ooTextFile" in text[:100]:

@@ -23,7 +23,7 @@ def _membership(num_rep: Tensor, num_frames: int) -> Tensor:
 
 
 def pool_batch(codes: Tensor, num_rep: Tensor) -> Tensor:
-    """`pool` for (batch, frames, channels) and zero-padded (batch, segments). Padding gives zeros."""
+    """`pool` for (batch, frames, channels) and padded (batch, segments). Padding stays zero."""
     inside = _membership(num_rep, codes.shape[1]).to(codes.dtype)
     return (inside @ codes) / inside.sum(dim=2, keepdim=True).clamp(min=1)
 

@@ -28,7 +28,8 @@ def segment_np(
     codes = np.asarray(codes)
     if codes.ndim != 2 or tau < 1 or window < 1 or not 0 <= (1 if q is None else q) <= 2:
         raise RhythmSplitError(
-            "segment_np takes (frames, channels) codes, tau and window of 1 or more, and q from 0 to 2."
+            "segment_np takes (frames, channels) codes, tau and window of 1 or more, and q from 0 "
+            "to 2."
         )
     draws = max(0, len(codes) - 1)
     if q is None:

@@ -15,7 +15,7 @@ def random_positions(length: int, rng: np.random.Generator, width: int | None = 
     while start < length:
         size, factor = rng.integers(*PIECE_FRAMES, endpoint=True), rng.uniform(*STRETCH)
         pieces.append(start + np.arange(np.ceil(size * factor)) / factor)
-        start += size
+        start += int(size)
     positions = np.concatenate(pieces).astype(np.float32)
     positions = positions[positions <= length - 1][:width]
     return np.pad(

@@ -26,7 +26,7 @@ def unit_label(unit: int) -> str:
 
 @dataclass(frozen=True)
 class Segments:
-    """Segment n covers frames `edges[n]` up to `edges[n + 1]`. After retiming, edges are fractional."""
+    """Segment n covers frames `edges[n]` up to `edges[n + 1]`. Retimed edges are fractional."""
 
     edges: np.ndarray  # (segments + 1,)
     units: np.ndarray  # (segments,) rows of the codebook

@@ -108,7 +108,7 @@ class TimingNorms:
         )
 
     def local_slowness(self, timed: Timed, slowness: float) -> np.ndarray:
-        """(frames,) the same for each frame, beyond the speaker's own `slowness`. Zero in pauses."""
+        """(frames,) the same for each frame, beyond the speaker's `slowness`. Zero in pauses."""
         found = timed.pace * np.exp(slowness * self.response[0])
         return (
             (self.pace[timed.units] - found) / (self.pace.mean() * self.response[0]) * timed.speech

@@ -1,4 +1,4 @@
-"""What is measured of each voice, beside the network's weights: prosody, loudness and a signature."""
+"""What is measured of each voice, beside the weights: prosody, loudness and a signature."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ class Heard:
 
 
 def signature_of(cepstrum: np.ndarray, f0_hz: np.ndarray, segments: Segments) -> np.ndarray:
-    """The mean spectrum of the sonorants, and the pitch level: enough to tell trained voices apart."""
+    """The sonorants' mean spectrum and the pitch level: enough to tell trained voices apart."""
     sonorant = segments.per_frame(segments.classes == SONORANT)
     spectrum = (cepstrum[sonorant] if sonorant.any() else cepstrum)[:, SIGNATURE_CEPSTRA].mean(
         axis=0

@@ -17,8 +17,8 @@ log = logging.getLogger(__name__)
 
 MOST_DEMO_STEPS = 1200  # A few minutes of speech gain nothing from more.
 NOTICES = {
-    "piper": "The voices of this demo are synthetic: three Piper text-to-speech voices, each at its own tempo.",
-    "generated": "The voices of this demo are synthetic: generated vowels, fricatives and pauses, with no words.",
+    "piper": "These voices are synthetic: three Piper text-to-speech voices at three tempi.",
+    "generated": "These voices are synthetic: generated vowels, fricatives and pauses, no words.",
 }
 
 

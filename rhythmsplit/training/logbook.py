@@ -1,6 +1,7 @@
 """What a run records as it trains: TensorBoard events, and the pictures of the time-lapse."""
 
 import io
+from contextlib import suppress
 
 import numpy as np
 from matplotlib import colormaps
@@ -55,4 +56,5 @@ class Logbook:
         )
 
     def close(self) -> None:
-        self.writer.close()
+        with suppress(OSError):  # On a full disk, the checkpoint's error is the one to show.
+            self.writer.close()

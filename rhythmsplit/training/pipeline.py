@@ -131,7 +131,8 @@ class Pipeline:
             return NpyTeacher()
         if features.teacher == "ssl" and not self.preparation.has_audio:
             raise RhythmSplitError(
-                "The ssl teacher needs recordings, and prepared folders have none. Set features.teacher=sea."
+                "The ssl teacher needs recordings, and prepared folders have none. "
+                "Set features.teacher=sea."
             )
         if features.teacher == "sea":
             sea = config.sea
@@ -176,7 +177,7 @@ class Pipeline:
         max_len_pad: int,
         utterances: list[Utterance] | None = None,
     ) -> Bundle:
-        """A model that serves the main one: taken from the run `borrowed`, or trained once in `folder`."""
+        """A model that serves the main one: from the run `borrowed`, or trained in `folder`."""
         if not borrowed and not any(self.ranks.gather(bool(find_model_folder(folder)))):
             config = self.config
             config = replace(

@@ -62,7 +62,8 @@ class Preparation:
             if cause == "unreadable":
                 raise RhythmSplitError(f"{where}: no usable recording. {items[0]}")
             raise RhythmSplitError(
-                f"{where}: no usable recording ({len(items)} {cause}). Add speech, or relax that limit."
+                f"{where}: no usable recording ({len(items)} {cause}). "
+                f"Add speech, or relax that limit."
             )
         earlier = read_manifest(self.run.manifest) if self.run.manifest.exists() else []
         assign_splits(

@@ -34,7 +34,7 @@ def fit_profile(
     teacher: Teacher,
     has_audio: bool,
 ) -> CorpusProfile:
-    """`utterances` are the training ones. Their stored codes must be `teacher`'s, unless it is cepstra."""
+    """From training `utterances`, whose stored codes are `teacher`'s unless it is cepstra."""
 
     def frames_of(utterance: Utterance) -> Frames:
         if isinstance(teacher, CepstrumTeacher):

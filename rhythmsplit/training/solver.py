@@ -233,8 +233,9 @@ class Solver:
         in_a_row, skipped = self.optimiser.read_skips()
         if in_a_row >= self.config.train.max_skipped_steps:
             raise RhythmSplitError(
-                f"{self.run.root}: stopped at step {self.progress.step}, because the loss was not finite {in_a_row} steps in a row. "
-                "Lower train.learning_rate or set precision=float32, and run again."
+                f"{self.run.root}: stopped at step {self.progress.step}, because the loss was not "
+                f"finite {in_a_row} steps in a row. "
+                f"Lower train.learning_rate or set precision=float32, and run again."
             )
         if in_a_row:
             log.warning("Skipped a step whose loss was not finite (%d so far).", skipped)

@@ -51,5 +51,6 @@ def check_resumable(where: object, saved: dict[str, Any], current: dict[str, Any
         if key.startswith(fixed) and before[key] != after[key]:
             raise ConfigError(
                 f"{where} was trained with {key}={before[key]}, not {after[key]}. "
-                "Restore the setting, or choose a new --out (with --warm-start to reuse the weights)."
+                "Restore the setting, or choose a new --out (with --warm-start to reuse the "
+                "weights)."
             )

@@ -102,7 +102,7 @@ def load_newest(folder: Path, *, set_aside: bool = False) -> dict[str, Any] | No
 def checkpoint_cleanup(
     folder: str | Path, keep_latest: int = 3, backup_every: int = 0
 ) -> list[Path]:
-    """Delete all but the latest few, the multiples of `backup_every`, and the best. Returns them."""
+    """Delete all but the latest few, multiples of `backup_every`, and the best. Returns them."""
     older = list(list_checkpoints(Path(folder)).items())[: -max(1, keep_latest)]
     pruned = [path for step, path in older if not (backup_every and step % backup_every == 0)]
     for path in pruned:

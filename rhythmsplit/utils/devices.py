@@ -2,7 +2,6 @@
 
 import math
 import os
-import platform
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -44,18 +43,30 @@ def choose_device(name: str = "auto") -> torch.device:
 def choose_dtype(device: torch.device, precision: Precision = "auto") -> torch.dtype:
     """A 16-bit type only where the hardware computes it natively; emulation is slower."""
     if precision != "auto":
-        return getattr(torch, precision)
+        return torch.float32 if precision == "int8" else getattr(torch, precision)
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
-    if device.type == "cpu" and platform.machine().lower() in ("x86_64", "amd64"):
-        features = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
-        if features.get("avx512_bf16") or features.get("amx_bf16"):
-            return torch.bfloat16
-    return torch.float32
+    return torch.bfloat16 if _cpu_has(device, "avx512_bf16", "amx_bf16") else torch.float32
+
+
+def choose_teacher_dtype(device: torch.device, precision: Precision = "auto") -> torch.dtype:
+    """As `choose_dtype`, but the teacher only infers, so 8 bits will do where they are faster."""
+    has_int8 = _cpu_has(device, "avx512_vnni")
+    if precision == "int8" and not has_int8:
+        raise ConfigError("precision int8 needs a CPU with AVX-512 VNNI. Use auto.")
+    if precision == "int8" or (
+        precision == "auto" and has_int8 and not _cpu_has(device, "amx_bf16")
+    ):
+        return torch.int8
+    return choose_dtype(device, precision)
+
+
+def _cpu_has(device: torch.device, *features: str) -> bool:
+    return device.type == "cpu" and any(map(torch.cpu.get_capabilities().get, features))
 
 
 def get_available_memory(device: torch.device) -> int:
-    """The bytes free on this one device. For the CPU that is main memory, within any cgroup limit."""
+    """The bytes free on this one device. For the CPU: main memory, within any cgroup limit."""
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0]
     free = int(psutil.virtual_memory().available)

@@ -25,6 +25,7 @@ def fetch(repository: str, file: str, revision: str = "main") -> Path:
         return Path(hf_hub_download(repository, file, revision=revision))
     except Exception as error:  # The client raises its own, its HTTP library's and OS errors.
         raise DownloadError(
-            f"{repository}: cannot download {file} from the Hugging Face hub ({first_line(error)}). "
+            f"{repository}: "
+            f"cannot download {file} from the Hugging Face hub ({first_line(error)}). "
             "Check the name and the connection, or give a local folder."
         ) from None

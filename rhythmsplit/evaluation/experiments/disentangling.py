@@ -93,12 +93,14 @@ class Pair:
 def _over_pairs(study: Study, measure: Callable[[Pair], T]) -> Iterator[T]:
     if study.model_name not in ("default", "speechsplit"):
         raise RhythmSplitError(
-            f"The {study.model_name} model cannot convert one aspect alone. Use the default model or SpeechSplit."
+            f"The {study.model_name} model cannot convert one aspect alone. "
+            f"Use the default model or SpeechSplit."
         )
     for converter, test in study.systems():
         if not (pairs := parallel_pairs(test)):
             raise RhythmSplitError(
-                f"{study.data}: no two voices read the same sentence. Give a corpus with parallel sentences."
+                f"{study.data}: no two voices read the same sentence. "
+                f"Give a corpus with parallel sentences."
             )
         work = partial(lambda converter, pair: measure(Pair(converter, *pair)), converter)
         yield from progress(thread_map(work, pairs), "Converting", total=len(pairs), unit="pair")
@@ -136,9 +138,12 @@ def aspects(study: Study) -> Outcome:
             "series": series,
         },
         [
-            f"{len(measured)} pairs of readings, each converted seven ways with the target's reading as the reference.",
-            "The output audio is analysed afresh and aligned to the source. Each figure projects its change onto the "
-            "change from source to target: of quarter-second durations, of log F0, and of the mean envelope of "
+            f"{len(measured)} pairs of readings, each converted seven ways with the target's "
+            f"reading as the reference.",
+            "The output audio is analysed afresh and aligned to the source. "
+            "Each figure projects its change onto the "
+            "change from source to target: "
+            "of quarter-second durations, of log F0, and of the mean envelope of "
             "sonorants and of obstruents. No listener rated anything.",
         ],
     )
@@ -180,10 +185,14 @@ def pitch(study: Study) -> Outcome:
         rows,
         {"kind": "boxes", "label": "F0 frame error of each clip, %", "series": series},
         [
-            f"{len(measured)} pitch-only conversions. The output's F0 is tracked afresh and compared with the reference's "
-            "contour, aligned to the source. The two readers voice different frames, which counts toward VDE. "
-            "SpeechSplit moves the contour's shape and leaves its level to the timbre, so read its level-matched row.",
-            "† Could not be checked against a source. It is for 20 VCTK speakers, a model of the published size, and another F0 tracker.",
+            f"{len(measured)} pitch-only conversions. "
+            f"The output's F0 is tracked afresh and compared with the reference's "
+            "contour, aligned to the source. "
+            "The two readers voice different frames, which counts toward VDE. "
+            "SpeechSplit moves the contour's shape and leaves its level to the timbre, so read its "
+            "level-matched row.",
+            "† Could not be checked against a source. "
+            "It is for 20 VCTK speakers, a model of the published size, and another F0 tracker.",
         ],
     )
 
@@ -191,7 +200,8 @@ def pitch(study: Study) -> Outcome:
 def removal(study: Study) -> Outcome:
     if study.model_name not in ("default", "speechsplit"):
         raise RhythmSplitError(
-            f"The {study.model_name} model has no separate inputs to remove. Use the default model or SpeechSplit."
+            f"The {study.model_name} model has no separate inputs to remove. "
+            f"Use the default model or SpeechSplit."
         )
     results: dict[str, list[Conversion]] = defaultdict(list)
     for converter, test in study.systems():
@@ -238,12 +248,18 @@ def removal(study: Study) -> Outcome:
             },
         },
         [
-            f"{len(results[''])} clips, each spoken again in its own voice. Figures compare with the output when nothing is removed. "
-            "The readings are rules of thumb: a level correlation under 0.5, a distortion over 4 dB (content) or 2 dB (timbre), "
-            "and less than half the F0 spread. If even the whole output is poor, a bottleneck is too narrow.",
-            "SpeechSplit zeroes an encoder's input. The default model has no rhythm or pitch encoder: it gives all segments "
-            "one length, holds F0 at its median, zeroes the codes, or takes the mean of the voices.",
-            "† As published, and not checked against a source: without rhythm the output is blank; without content, slurred; without pitch, monotone.",
+            f"{len(results[''])} clips, each spoken again in its own voice. "
+            f"Figures compare with the output when nothing is removed. "
+            "The readings are rules of thumb: "
+            "a level correlation under 0.5, a distortion over 4 dB (content) or 2 dB (timbre), "
+            "and less than half the F0 spread. "
+            "If even the whole output is poor, a bottleneck is too narrow.",
+            "SpeechSplit zeroes an encoder's input. "
+            "The default model has no rhythm or pitch encoder: it gives all segments "
+            "one length, holds F0 at its median, zeroes the codes, or takes the mean of the "
+            "voices.",
+            "† As published, and not checked against a source: without rhythm the output is blank; "
+            "without content, slurred; without pitch, monotone.",
         ],
         {name: result.wave for name, result in shown.items()},
     )

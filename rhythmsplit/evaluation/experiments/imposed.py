@@ -1,4 +1,4 @@
-"""AutoPST's experiments for which we may change the timing ourselves: `abnormal-rhythm`, `styles`."""
+"""AutoPST's experiments on timing that we may impose: `abnormal-rhythm`, `styles`."""
 
 from dataclasses import replace
 from functools import partial
@@ -31,11 +31,7 @@ def double_a_stretch(wave: np.ndarray, rng: np.random.Generator) -> np.ndarray |
     """The wave with 0.3-0.8 s of its speech lasting twice as long; None if it has too little."""
     speech = ~find_pauses(level_db(wave))
     length = seconds_to_frames(rng.uniform(*DOUBLED_S))
-    starts = (
-        np.flatnonzero(np.convolve(speech, np.ones(length), "valid") >= length)
-        if len(speech) > length
-        else []
-    )
+    starts = np.flatnonzero(np.convolve(speech, np.ones(length), "valid") >= length)
     if not len(starts):
         return None
     start = rng.choice(starts)
@@ -58,7 +54,7 @@ def abnormal_rhythm(study: Study) -> Outcome:
         ]
         return [speech.length_s for result in results for speech in (result.source, result)]
 
-    measured = []
+    measured: list[list[float]] = []
     for converter, test in study.systems():
         measured += filter(
             None,
@@ -70,7 +66,8 @@ def abnormal_rhythm(study: Study) -> Outcome:
         )
     if not measured:
         raise RhythmSplitError(
-            f"{study.data}: no clip has {DOUBLED_S[0]} s of unbroken speech. Give longer recordings."
+            f"{study.data}: no clip has {DOUBLED_S[0]} s of unbroken speech. "
+            f"Give longer recordings."
         )
     normal, normal_converted, stretched, repaired = np.array(measured).T
     added = stretched - normal
@@ -100,9 +97,11 @@ def abnormal_rhythm(study: Study) -> Outcome:
             "series": {name: values.tolist() for name, values in series.items()},
         },
         [
-            f"In each of {len(measured)} clips, a random 0.3-0.8 s of speech was doubled with WORLD, and the clip converted to its own voice. "
-            "The time removed is counted against the conversion of the untouched clip, so shortening everything earns nothing.",
-            "The published rows are from the four clips on the authors' demo page, where a word or phrase was doubled.",
+            f"In each of {len(measured)} clips, a random 0.3-0.8 s of speech was doubled with "
+            f"WORLD, and the clip converted to its own voice. The time removed is counted against "
+            f"the conversion of the untouched clip, so shortening everything earns nothing.",
+            "The published rows are from the four clips on the authors' demo page, where a word or "
+            "phrase was doubled.",
         ],
     )
 
@@ -112,12 +111,14 @@ def styles(study: Study) -> Outcome:
     present = sorted({source.style for source in study.sources} - {""})
     if set(named) - set(present):
         raise RhythmSplitError(
-            f"{study.data}: it lacks one of the styles {', '.join(named)}. Its styles: {', '.join(present) or 'none'}."
+            f"{study.data}: it lacks one of the styles {', '.join(named)}. Its styles: "
+            f"{', '.join(present) or 'none'}."
         )
     is_imposed = len(present) < 2
     if is_imposed and study.converter:
         raise RhythmSplitError(
-            f"{study.data}: it has no two styles. Give --config instead of --model, to train on imposed tempo changes."
+            f"{study.data}: it has no two styles. "
+            f"Give --config instead of --model, to train on imposed tempo changes."
         )
     first, second = IMPOSED_STYLES if is_imposed else list(dict.fromkeys(named + present))[:2]
     # The published models have no styles, so for them each style of a speaker is a voice.
@@ -138,7 +139,8 @@ def styles(study: Study) -> Outcome:
         ]
         if not pairs:
             raise RhythmSplitError(
-                f"{study.data}: no speaker reads one sentence both {first} and {second}. Give such readings."
+                f"{study.data}: no speaker reads one sentence both {first} and {second}. "
+                f"Give such readings."
             )
         converter = study.system(replace(fold, train=list(map(for_model, fold.train))))
         swaps += swap_all(converter, pairs, with_styles=not as_voices)
@@ -149,7 +151,10 @@ def styles(study: Study) -> Outcome:
         ]
     note = f"Fast: {first}. Slow: {second}."
     if is_imposed:
-        note += " These styles are imposed: the recordings were retimed evenly with WORLD, to 0.8 and 1.25 of their length. They are not acted emotions, as the paper's neutral and sleepy speech is."
+        note += (
+            " These styles are imposed: the recordings were retimed evenly with WORLD, to 0.8 and "
+            "1.25 of their length. They are not acted emotions, as the paper's styles are."
+        )
     return compare({study.model_name + ", imposed styles" * is_imposed: swaps}, [note])
 
 

@@ -112,7 +112,8 @@ class Study:
             test = [source for source in fold.test if source.speaker in converter.voices]
             if not test:
                 raise RhythmSplitError(
-                    f"{self.data}: none of its speakers is a voice of the model. Give their corpus, or --config to train on this one."
+                    f"{self.data}: none of its speakers is a voice of the model. "
+                    f"Give their corpus, or --config to train on this one."
                 )
             yield converter, test
 
@@ -152,7 +153,8 @@ class Study:
         same_list = listing.exists() and listing.read_text(encoding="utf-8") == lines
         if listing.exists() and not same_list and run.checkpoints.exists():
             raise RhythmSplitError(
-                f"{run.root} was trained on other recordings, perhaps on these test ones. Choose a new --out."
+                f"{run.root} was trained on other recordings, perhaps on these test ones. "
+                f"Choose a new --out."
             )
         done = run.root / ".done"
         if not (

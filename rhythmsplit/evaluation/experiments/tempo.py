@@ -24,12 +24,15 @@ PUBLISHED = {
     "AutoPST": (0.343, 0.111, "34/40"),
 }
 PUBLISHED_NOTE = (
-    "The published rows were measured from the audio on the authors' demo page: p231 and p239 against p245 and p270 "
-    "on ten sentences, by models of the published size trained on VCTK. Ours are trained only on the data given."
+    "The published rows were measured from the audio on the authors' demo page: "
+    "p231 and p239 against p245 and p270 "
+    "on ten sentences, by models of the published size trained on VCTK. "
+    "Ours are trained only on the data given."
 )
 RDD_NOTE = (
-    "RDD is (length of fast to slow - length of slow to fast) / length of slow to fast, a definition that could not be "
-    "checked against a source (†). Length error is the mean distance from the length of the target's own reading."
+    "RDD is (length of fast to slow - length of slow to fast) / length of slow to fast, a "
+    "definition that could not be checked against a source (†). "
+    "Length error is the mean distance from the length of the target's own reading."
 )
 ABLATIONS: dict[str, dict[str, dict[str, Any]]] = {
     "autopst": {
@@ -55,7 +58,9 @@ class Swap:
 def swap(converter: Converter, fast: Source, slow: Source, with_styles: bool = False) -> Swap:
     results = []
     for source, target in ((fast, slow), (slow, fast)):
-        styles = {"style": target.style, "from_style": source.style} if with_styles else {}
+        styles: dict[str, Any] = (
+            {"style": target.style, "from_style": source.style} if with_styles else {}
+        )
         results.append(
             converter.convert(
                 (read_source(source), SAMPLE_RATE),
@@ -63,7 +68,7 @@ def swap(converter: Converter, fast: Source, slow: Source, with_styles: bool = F
                 from_voice=source.speaker,
                 **styles,
             )
-        )  # type: ignore[arg-type]
+        )
     there, back = results
     return Swap(
         there.source.length_s,
@@ -155,7 +160,8 @@ def _swaps(
 
     if not any(pairs_in(fold.test) for fold in study.folds()):
         raise RhythmSplitError(
-            f"{study.data}: no fast and slow speaker read the same sentence. Give a corpus with parallel sentences."
+            f"{study.data}: no fast and slow speaker read the same sentence. "
+            f"Give a corpus with parallel sentences."
         )
     return [
         done
@@ -178,7 +184,8 @@ def fast_slow(study: Study) -> Outcome:
 def ablations(study: Study) -> Outcome:
     if study.converter or study.model_name not in ABLATIONS:
         raise RhythmSplitError(
-            "Ablations train several variants. Give --config with AutoPST or the default model, not --model."
+            "Ablations train several variants. "
+            "Give --config with AutoPST or the default model, not --model."
         )
     speakers = choose_speakers(study)
     systems = {"segment_np": _swaps(study, speakers)}
@@ -189,6 +196,7 @@ def ablations(study: Study) -> Outcome:
     notes = [_who(speakers), PUBLISHED_NOTE]
     if study.model_name == "default":
         notes.append(
-            "The default model has one stage, and its durations come from its rhythm model, so pooling cannot change them."
+            "The default model has one stage, and its durations come from its rhythm model, so "
+            "pooling cannot change them."
         )
     return compare(systems, notes, list(PUBLISHED)[1:])

@@ -174,7 +174,7 @@ class AutoPst(MelModel):
         return torch.cat(outputs, dim=1), lengths
 
     def _training_codes(self, batch: Batch, stage: str) -> tuple[Tensor, Tensor]:
-        """The codes as the stage presents them, and their lengths, the all-zero last one included."""
+        """The codes as the stage presents them, and their lengths, with the all-zero last one."""
         codes = self.code_encoder(
             batch.cep_real, get_mask_from_lengths(batch.len_real, batch.cep_real.shape[1])
         )
@@ -249,7 +249,8 @@ class AutoPst(MelModel):
         limits = (lengths * self.settings.most_stretch).long() + PADDING_IN_LOSS
         output, ends = self.generate(memory, mask, limits)
         warnings = [
-            f"{MISSED_STOP} on the piece at {window.start / SAMPLE_RATE:.1f} s, which was cut after {limit * FRAME_S:.1f} s."
+            f"{MISSED_STOP} on the piece at {window.start / SAMPLE_RATE:.1f} s, which was cut "
+            f"after {limit * FRAME_S:.1f} s."
             for window, end, limit in zip(windows, ends.tolist(), limits.tolist(), strict=True)
             if end == limit
         ]

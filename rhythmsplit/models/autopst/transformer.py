@@ -57,7 +57,7 @@ class Attention(nn.Module):
         causal: bool = False,
         weights: list[Tensor] | None = None,
     ) -> Tensor:
-        """`mask` is (batch, steps). Given a list, the weights, averaged over heads, are added to it."""
+        """`mask` is (batch, steps). The heads' mean weights are appended to `weights`."""
         query = self._split(self.query(hidden))
         mask = None if mask is None else mask[:, None, None]
         if weights is None or mask is None:

@@ -166,7 +166,7 @@ class SpeechSplit(MelModel):
     def _cuts(
         self, level: np.ndarray, matching: np.ndarray, their_length: int
     ) -> tuple[list[int], list[int]]:
-        """Matching cuts in source and reference, at quiet frames, that leave pieces like the crops."""
+        """Matching cuts in source and reference, at quiet frames, that leave crop-sized pieces."""
         own, theirs = [0], [0]
         if max(len(level), their_length) > self.settings.pad_length:
             most = max(4, self.settings.crop_max - 2 * CONTEXT_FRAMES)

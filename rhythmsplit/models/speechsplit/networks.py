@@ -62,7 +62,7 @@ class BottleneckEncoder(nn.Module):
         self.stride = stride
 
     def forward(self, hidden: Tensor, cuts: Tensor | None = None) -> Tensor:
-        """Codes repeated back to every frame. `cuts` (batch, frames, blocks) resample in training."""
+        """Codes repeated to every frame. `cuts` (batch, frames, blocks) resample in training."""
         for index, block in enumerate(self.blocks):
             hidden = block(hidden)
             if cuts is not None:
