@@ -1,0 +1,1 @@
+"""Speed and memory measurements. Run each module from the repository root, on a quiet machine."""

@@ -1,0 +1,24 @@
+"""Calling the independent judge, which comes with the test data."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+SHARED = Path(os.environ.get("RHYTHMSPLIT_TEST_DATA", "../shared"))
+SPEECH = SHARED / "speech"
+TRAIN, TEST = SPEECH / "arctic/train", SPEECH / "arctic/test"
+
+
+def judge(converted: Path, sources: Path, voices: Path, skip: list[str]) -> dict[str, float]:
+    """The figures of `converted`, which holds <target>/<source>/<utterance>.wav."""
+    command = [sys.executable, SHARED / "tools/judge.py", converted, "--sources", sources]
+    command += ["--voices", voices, "--skip", *skip]
+    done = subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE)
+    return json.loads(done.stdout)
+
+
+def clips_of(corpus: Path) -> dict[str, list[Path]]:
+    folders = sorted(folder for folder in corpus.iterdir() if folder.is_dir())
+    return {folder.name: sorted(folder.glob("*.flac")) for folder in folders}

@@ -1,0 +1,97 @@
+"""Speakers that the model never heard, under the judge: python -m benchmarks.voices RUN TASK
+
+sources: each clip of librispeech and vctk goes to one trained voice, the voices taking turns.
+enroll, reference: a speaker's first clips make the voice, and the rest are the judge's.
+"""
+
+import argparse
+import shutil
+import tempfile
+import time
+from collections.abc import Callable
+from itertools import cycle
+from pathlib import Path
+
+import numpy as np
+
+import rhythmsplit
+from benchmarks.judging import SPEECH, TEST, TRAIN, clips_of, judge
+from rhythmsplit.audio.frames import SAMPLE_RATE
+from rhythmsplit.audio.reader import load_audio
+from rhythmsplit.conversion.converter import Converter
+from rhythmsplit.conversion.enrolment import enroll
+from rhythmsplit.conversion.job import Job
+from rhythmsplit.utils.parallel import thread_map
+
+CORPORA = (SPEECH / "librispeech", SPEECH / "vctk")
+CLIPS_PER_SPEAKER = 9
+
+
+def score_sources(converter: Converter, out: Path, unconverted: bool, skip: list[str]) -> None:
+    for corpus in CORPORA:
+        paths = [path for own in clips_of(corpus).values() for path in own]
+
+        def convert(case: tuple[Path, str], folder: Path = out / corpus.name) -> None:
+            path, target = case
+            place = folder / target / path.parent.name / path.name
+            if unconverted:
+                place.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(path, place)
+            else:
+                converter.convert(path, target).save(place.with_suffix(".wav"))
+
+        list(thread_map(convert, zip(paths, cycle(converter.voices))))
+        print(corpus.name, judge(out / corpus.name, corpus, TRAIN, ["prosody", *skip]), flush=True)
+
+
+def score_new_voices(
+    job_for: Callable[[np.ndarray], Job], least_s: float, most_s: float, out: Path, skip: list[str]
+) -> None:
+    sources = [path for own in clips_of(TEST).values() for path in own]
+    speakers = {name: own for corpus in CORPORA for name, own in clips_of(corpus).items()}
+    stride, seconds = len(sources) // CLIPS_PER_SPEAKER, []
+    for number, (name, clips) in enumerate(speakers.items()):
+        wave = np.zeros(0, np.float32)
+        while len(wave) < least_s * SAMPLE_RATE:
+            wave = np.r_[wave, load_audio(clips.pop(0))]
+        (real := out / "real" / name).mkdir(parents=True, exist_ok=True)
+        for clip in clips:
+            shutil.copy(clip, real)
+        started = time.perf_counter()
+        job = job_for(wave[: round(most_s * SAMPLE_RATE)])
+        seconds.append(time.perf_counter() - started)
+        own = sources[number % stride :: stride]
+        for path, result in zip(own, thread_map(job.convert, own), strict=True):
+            result.save(out / "converted" / name / path.parent.name / f"{path.stem}.wav")
+    scores = judge(out / "converted", TEST, out / "real", ["prosody", *skip])
+    print(scores | {"longest_preparation_s": round(max(seconds), 1)})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run")
+    parser.add_argument("task", choices=("sources", "unconverted", "enroll", "reference"))
+    parser.add_argument("--skip", nargs="*", default=[], help="wer or speaker")
+    args = parser.parse_args()
+    converter = rhythmsplit.load(args.run)
+
+    with tempfile.TemporaryDirectory() as scratch:
+
+        def enrolled(wave: np.ndarray) -> Job:
+            run = Path(tempfile.mkdtemp(dir=scratch), "run")
+            enroll(converter, [(wave, SAMPLE_RATE)], "new", run)
+            return rhythmsplit.load(run).prepare("new")
+
+        def matched(wave: np.ndarray) -> Job:
+            return converter.prepare(reference=(wave, SAMPLE_RATE))
+
+        if args.task == "enroll":
+            score_new_voices(enrolled, 35, 60, Path(scratch), args.skip)
+        elif args.task == "reference":
+            score_new_voices(matched, 12, 30, Path(scratch), args.skip)
+        else:
+            score_sources(converter, Path(scratch), args.task == "unconverted", args.skip)
+
+
+if __name__ == "__main__":
+    main()
