@@ -24,12 +24,14 @@ from rhythmsplit.conversion.job import Job
 from rhythmsplit.utils.parallel import thread_map
 
 CORPORA = (SPEECH / "librispeech", SPEECH / "vctk")
-CLIPS_PER_SPEAKER = 9
+CLIPS_PER_SPEAKER = 5
 
 
-def score_sources(converter: Converter, out: Path, unconverted: bool, skip: list[str]) -> None:
+def score_sources(
+    converter: Converter, out: Path, unconverted: bool, skip: list[str], every: int
+) -> None:
     for corpus in CORPORA:
-        paths = [path for own in clips_of(corpus).values() for path in own]
+        paths = [path for own in clips_of(corpus).values() for path in own][::every]
 
         def convert(case: tuple[Path, str], folder: Path = out / corpus.name) -> None:
             path, target = case
@@ -72,6 +74,7 @@ def main() -> None:
     parser.add_argument("run")
     parser.add_argument("task", choices=("sources", "unconverted", "enroll", "reference"))
     parser.add_argument("--skip", nargs="*", default=[], help="wer or speaker")
+    parser.add_argument("--every", type=int, default=1, help="take one source in this many")
     args = parser.parse_args()
     converter = rhythmsplit.load(args.run)
 
@@ -90,7 +93,9 @@ def main() -> None:
         elif args.task == "reference":
             score_new_voices(matched, 12, 30, Path(scratch), args.skip)
         else:
-            score_sources(converter, Path(scratch), args.task == "unconverted", args.skip)
+            score_sources(
+                converter, Path(scratch), args.task == "unconverted", args.skip, args.every
+            )
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ LAYERS = [
     ["models", "data"],
     ["conversion", "training"],
     ["evaluation"],
-    ["cli"],
+    ["cli", "__main__"],
 ]
 
 
@@ -51,7 +51,7 @@ def test_the_report_is_self_contained(run):
         attributes["src"] for _, attributes in elements(run / "report.html") if "src" in attributes
     ]
     kinds = {source.partition(";")[0] for source in sources}
-    assert {"data:audio/wav", "data:image/gif"} < kinds and all(
+    assert {"data:audio/flac", "data:image/gif"} < kinds and all(
         kind.startswith("data:") for kind in kinds
     )
 

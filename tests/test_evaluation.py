@@ -32,7 +32,7 @@ def test_evaluate_puts_the_model_between_source_and_target(run, unseen, tmp_path
         == 0
     )
     figures = result_in(tmp_path)["figures"]
-    for name in ("mcd_db", "gpe", "length_error_s", "sonorant_distance_ms"):
+    for name in ("mcd_db", "gpe", "length_error_s", "obstruent_distance_ms"):
         ours, source, target = (
             figures[name][system] for system in ("converted", "source", "target")
         )
@@ -99,6 +99,8 @@ def test_an_experiment_trains_only_what_is_missing(corpus, tmp_path, command, na
         tmp_path / "data",
         "--out",
         tmp_path / "out",
+        "--train-only",
+        "011",
         *TINY,
         *TINY_DEFAULT,
     ]

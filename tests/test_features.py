@@ -14,7 +14,6 @@ from rhythmsplit.corpus.manifest import read_manifest
 from rhythmsplit.features import ssl
 from rhythmsplit.features.clip import Clip
 from rhythmsplit.training.pipeline import open_run
-from rhythmsplit.utils.devices import choose_teacher_dtype
 
 CPU = torch.device("cpu")
 
@@ -133,7 +132,6 @@ def test_the_teacher_gives_what_transformers_gives(tmp_path, kind):
     assert teacher.encode(Clip(tone(length_s=0.05))).shape == (4, 32)
 
 
-@pytest.mark.skipif(choose_teacher_dtype(CPU) != torch.int8, reason="this CPU has no fast int8")
 def test_the_int8_teacher_stays_close(tmp_path):
     tiny_network("wav2vec2", tmp_path)
     exact, rough = (

@@ -75,11 +75,10 @@ class OneDevice(TorchDispatchMode):
 
 @pytest.mark.parametrize("name", NARROW)
 def test_a_step_stays_on_its_device_and_reads_nothing_back(config_of, name):
-    model, batch = model_and_batch(config_of(name))
-    model, batch = (
-        model.to("meta"),
-        to_device(batch, "meta"),
-    )  # Meta tensors have no values to read.
+    short = ["model.crop_min=8", "model.crop_max=8", "model.pad_length=16"]
+    model, batch = model_and_batch(config_of(name, *short * name.startswith("speechsplit")))
+    # Meta tensors have no values to read.
+    model, batch = model.to("meta"), to_device(batch, "meta")
     for stage in model.stages():
         with OneDevice():
             model(batch, stage)["loss"].backward()
@@ -133,7 +132,11 @@ def test_an_item_does_not_depend_on_its_batch():
 def test_autopst_obeys_its_stop_and_bounds_a_missed_one(config_of, unseen):
     run = train(
         config_of(
-            "autopst", "features.teacher=sea", *SMALL_SEA, "checkpoints.every=1", "keep_latest=9"
+            "autopst",
+            "features.teacher=sea",
+            *SMALL_SEA,
+            "checkpoints.every=1",
+            "checkpoints.keep_latest=9",
         )
     )
     saved = [load_checkpoint(path) for path in list_checkpoints(run.checkpoints).values()]

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ import rhythmsplit
 from rhythmsplit.audio import world
 from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.conversion.timing import Timing
-from rhythmsplit.corpus.generated import FRICATIVES, VOWELS
+from rhythmsplit.corpus.generated import FRICATIVES, VOICES, VOWELS, make_sentence, speak
 from rhythmsplit.evaluation import metrics
 from rhythmsplit.evaluation.experiments.disentangling import SUBSETS
 from rhythmsplit.rhythm.alignment import align
@@ -129,7 +130,10 @@ def test_only_the_named_aspects_move(converter, unseen, aspects, way):
 
 
 def test_a_reference_is_followed_or_only_imitated(converter, unseen):
-    source, same, other = (unseen / f"{name}.wav" for name in ("high/100", "low/100", "low/101"))
+    # Cepstral codes do not hide a voice, so the source differs in tempo and pitch alone.
+    reader = replace(VOICES["low"], f0_hz=125, stretch=0.8)
+    source = speak(make_sentence(100), reader, np.random.default_rng(0))[0], RATE
+    same, other = unseen / "low/100.wav", unseen / "low/101.wav"
     followed = converter.convert(source, reference=same)
     assert followed.reference_mode == "same" and "nearest trained voice, low" in followed.notes[0]
     wanted_hz = world.extract_f0(load_audio(same))

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from pathlib import Path
@@ -46,19 +47,25 @@ def add_run(parser: ArgumentParser) -> None:
     add_layout(parser)
 
 
+def take_overrides(args: Namespace, *lists: str) -> list[str]:
+    """Every `key.path=value`. An option that takes a list swallows those that follow it."""
+    overrides = list(args.overrides)
+    for items in (getattr(args, name) for name in lists):
+        swallowed = [
+            item for item in items if re.match(r"[\w.]+=", item) and not os.path.exists(item)
+        ]
+        items[:] = [item for item in items if item not in swallowed]
+        overrides += swallowed
+    return overrides
+
+
 def read_config(args: Namespace) -> Config:
     """The config with its overrides, `--data`, `--out` and `--layout`."""
     from rhythmsplit.config_file import load_config
 
-    # `--data` takes several folders, so it also swallows the overrides that follow it.
-    swallowed = [item for item in args.data if "=" in item and not os.path.exists(item)]
-    config = load_config(args.config, [*args.overrides, *swallowed])
+    config = load_config(args.config, take_overrides(args, "data"))
     configured = {os.path.abspath(corpus.path): corpus for corpus in config.data.corpora}
-    corpora = [
-        configured.get(os.path.abspath(path), CorpusSettings(path))
-        for path in args.data
-        if path not in swallowed
-    ]
+    corpora = [configured.get(os.path.abspath(path), CorpusSettings(path)) for path in args.data]
     data = replace(
         config.data,
         corpora=tuple(corpora) or config.data.corpora,

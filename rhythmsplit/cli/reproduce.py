@@ -4,7 +4,14 @@ import importlib
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from rhythmsplit.cli.arguments import add_config, add_layout, add_model, load_model, report_skipped
+from rhythmsplit.cli.arguments import (
+    add_config,
+    add_layout,
+    add_model,
+    load_model,
+    report_skipped,
+    take_overrides,
+)
 from rhythmsplit.errors import RhythmSplitError
 
 # Each experiment's module in `evaluation.experiments`.
@@ -67,7 +74,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from rhythmsplit.config_file import load_config
 
-    if args.model and (args.config or args.overrides or args.folds):
+    overrides = take_overrides(args, "train_only", "fast", "slow")
+    if args.model and (args.config or overrides or args.folds):
         raise RhythmSplitError(
             "--model tests a finished system, so --config, settings and --folds do not apply. "
             "Give one or the other."
@@ -79,7 +87,7 @@ def run(args: Namespace) -> int:
         for name in ("device", "precision")
         if (value := getattr(args, name)) != "auto"
     ]
-    config = load_config(args.config, [*chosen, *args.overrides])
+    config = load_config(args.config, [*chosen, *overrides])
 
     from rhythmsplit.evaluation.experiments.outcome import as_table, write_outcome
     from rhythmsplit.evaluation.experiments.study import Study

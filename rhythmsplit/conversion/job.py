@@ -17,7 +17,7 @@ from rhythmsplit.conversion.analysis import Analysis
 from rhythmsplit.conversion.aspects import choose_aspects
 from rhythmsplit.conversion.options import Options
 from rhythmsplit.conversion.prosody import Plan, estimate_prosody, plan_after, plan_toward
-from rhythmsplit.conversion.reference import MOST_REFERENCE_S, Reference
+from rhythmsplit.conversion.reference import LENIENT_LIMIT, MOST_REFERENCE_S, Reference
 from rhythmsplit.conversion.rendering import render
 from rhythmsplit.conversion.result import Conversion, Speech
 from rhythmsplit.conversion.timing import Timing
@@ -54,12 +54,11 @@ class Job:
             self.target = voices.of_reference(
                 heard, options.reference_voice, "timbre" in self.aspects
             )
-            copied = (
-                model.ASPECTS_FROM_REFERENCE if isinstance(model, MelModel) else {"rhythm", "pitch"}
-            )
-            self.reference = (
-                Reference(heard, options.reference_mode) if self.aspects & copied else None
-            )
+            if isinstance(model, MelModel):
+                if self.aspects & model.ASPECTS_FROM_REFERENCE:
+                    self.reference = Reference(heard, options.reference_mode, LENIENT_LIMIT)
+            elif self.aspects & {"rhythm", "pitch"}:
+                self.reference = Reference(heard, options.reference_mode)
         self.notes = list(self.target.notes if self.target else ())
         self.warnings = list(self.target.warnings if self.target else ())
         if self.target and options.aspects is None and self.aspects != set(ASPECTS):

@@ -10,12 +10,15 @@ from rhythmsplit.rhythm.alignment import SAME_SENTENCE, Alignment, align_reading
 
 MOST_REFERENCE_S = 120.0  # Aligning takes time and memory by the product of the two lengths.
 MOST_LENGTH_RATIO = 3.0  # between two readings of one sentence
+# For a model that can use only the same sentence, and so refuses the rest.
+LENIENT_LIMIT = 0.93
 
 
 @dataclass(frozen=True)
 class Reference:
     analysis: Analysis
     mode: ReferenceMode
+    limit: float = SAME_SENTENCE  # of the alignment's cost
 
     def may_align(self, name: str, length_s: float) -> bool:
         """Whether a source of this length is worth aligning. It is then converted in one piece."""
@@ -35,8 +38,8 @@ class Reference:
         if may_align:
             embed = source.codebook.embed
             alignment, cost = align_readings(embed(source.codes), embed(self.analysis.codes))
-            why = why if is_forced else f"alignment cost {cost:.2f}, limit {SAME_SENTENCE}"
-            if is_forced or cost < SAME_SENTENCE:
+            why = why if is_forced else f"alignment cost {cost:.2f}, limit {self.limit}"
+            if is_forced or cost < self.limit:
                 return (
                     alignment,
                     f"The reference is the same sentence ({why}): following it closely.",

@@ -27,7 +27,7 @@ def render(analysis: Analysis, plan: Plan, timbre: Timbre | None, remove: str = 
         frames = timbre.decode(codes, f0_hz, remove)
     else:
         frames = replace(clip.world.at(timing.positions), f0_hz=f0_hz)
-    wave = world.synthesise(frames)[: (len(timing) - 1) * HOP + max(1, len(clip.wave) % HOP)]
+    wave = world.synthesise(frames)[: max(1, (len(timing) - 1) * HOP + len(clip.wave) % HOP)]
     # Digital silence stays silent, where the decoder would fill it with its voice's room.
     silent = nearest(clip.level < min(SILENCE_DB, analysis.loudness_db - 40), timing.positions)
     gain = np.where(silent, 0, np.where(timing.inserted, INSERTED_PAUSE_GAIN, 1))

@@ -35,7 +35,9 @@ class CepstrumTeacher:
         return {"name": "cepstrum"}
 
     def encode(self, clip: Clip) -> np.ndarray:
-        return standardise(np.apply_along_axis(smooth, 0, clip.cepstrum[:, :CEPSTRA], 3))
+        codes = standardise(np.apply_along_axis(smooth, 0, clip.cepstrum[:, :CEPSTRA], 3))
+        # The higher ones say more of the voice than of the words, which would spoil alignment.
+        return codes / np.sqrt(np.arange(1, CEPSTRA + 1, dtype=np.float32))
 
 
 class NpyTeacher:

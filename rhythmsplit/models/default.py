@@ -76,9 +76,9 @@ class DefaultModel(WorldPredictor):
 
     def content(self, codes: Tensor) -> Tensor:
         """(batch, frames, bottleneck): the codes with the voice squeezed out."""
-        narrow = self.bottleneck(
-            codes if torch.is_autocast_enabled(codes.device.type) else codes.float()
-        )
+        kind = codes.device.type
+        is_cast = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
+        narrow = self.bottleneck(codes if is_cast else codes.float())
         return functional.layer_norm(narrow, narrow.shape[-1:])
 
     def hidden(
