@@ -172,6 +172,36 @@ def test_list_errors_name_file_and_line(tmp_path, text):
         load_metadata(tree(tmp_path, **{"list.txt": text}) / "list.txt")
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '# mine\n// too\n{"path": "a.wav", "start_s": 0.5}\n',
+        '```json\n{"path": "a.wav", "start_s": 0.5}\n```\n',
+        "```\npath,start_s\na.wav,\uff10.\uff15\n```",
+    ],
+)
+def test_comments_fences_and_wide_digits_are_read(tmp_path, text):
+    (tmp_path / "list.txt").write_text(text, encoding="utf-8")
+    (row,) = load_metadata(tmp_path / "list.txt")
+    assert (row["path"], row["start_s"]) == ("a.wav", 0.5)
+
+
+@pytest.mark.parametrize(
+    ("cells", "texts"),
+    [(['"a\tb"', '"c\nd"'], ["a\tb", "c\nd"]), (['"Go on', 'now"'], ['"Go on', 'now"'])],
+)
+def test_a_tab_list_unquotes_only_what_needs_quotes(tmp_path, cells, texts):
+    (tmp_path / "l.tsv").write_text("path\ttext\na.wav\t{}\nb.wav\t{}\n".format(*cells))
+    assert [row["text"] for row in load_metadata(tmp_path / "l.tsv")] == texts
+
+
+@pytest.mark.parametrize("line", ["So it goes on|anna|a.wav", "a.wav|anna|So it goes on|noisy"])
+def test_unclear_columns_need_a_header(tmp_path, line):
+    (tmp_path / "l.txt").write_text(line)
+    with pytest.raises(RhythmSplitError, match="header"):
+        load_metadata(tmp_path / "l.txt")
+
+
 def test_load_metadata_splits_by_seed(tmp_path):
     path = tree(tmp_path, **{"l.txt": "".join(f"{n}.wav|a\n" for n in range(200))}) / "l.txt"
     first, again, other = (

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import logging
 import os
 import sys
@@ -50,6 +51,8 @@ class ConsoleHandler(logging.Handler):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A console may lack the letters of a name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     handler, level = ConsoleHandler(), log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)

@@ -6,6 +6,7 @@ import hashlib
 import io
 import json
 import re
+import unicodedata
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -30,6 +31,7 @@ SPLITS = {"train": "train", "training": "train"} | dict.fromkeys(
 )
 DELIMITERS = "|\t;,"
 HEADER_SEARCH_LINES = 12
+JSON_GAP = re.compile(r"(?:[\s,\x1a]|^(?:#|//).*)*+", re.MULTILINE)  # between two objects
 
 
 def held_out_rank(key: str, seed: int) -> float:
@@ -47,7 +49,8 @@ def load_metadata(
     """
     path = Path(path)
     text = _text_of(path)
-    rows = json_rows(path, text) if text.lstrip()[:1] in ("{", "[") else _delimited_rows(path, text)
+    is_json = text[JSON_GAP.match(text).end() :][:1] in ("{", "[")  # type: ignore[union-attr]
+    rows = json_rows(path, text) if is_json else _delimited_rows(path, text)
     checked = [_checked(path, line, row) for line, row in rows]
     if not checked:
         raise RhythmSplitError(f"{path}: the list is empty. Give one recording a line.")
@@ -61,12 +64,9 @@ def load_metadata(
 def json_rows(path: Path, text: str | None = None) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each JSON object of a file with its line, be they one a line, indented, or in one array."""
     text = _text_of(path) if text is None else text
-    decoder, gap = (
-        json.JSONDecoder(object_pairs_hook=_no_repeats),
-        re.compile(r"(?:[\s,\x1a]|^#.*)*", re.MULTILINE),
-    )
+    decoder = json.JSONDecoder(object_pairs_hook=_no_repeats)
     position, line = 0, 1
-    while (start := gap.match(text, position).end()) < len(text):  # type: ignore[union-attr]
+    while (start := JSON_GAP.match(text, position).end()) < len(text):  # type: ignore[union-attr]
         line += text.count("\n", position, start)
         try:
             value, position = decoder.raw_decode(text, start)
@@ -110,10 +110,16 @@ def _is_audio(cell: str) -> bool:
 
 
 def _cells(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Quotes group cells in a CSV. In a pipe or tab list they are text, unless they wrap a path."""
-    lines = text.split("\n")
-    if delimiter in "|\t" and not any(re.match(r'"[^"]*\.\w{2,4}"', line) for line in lines[:20]):
-        rows = ((n, line.split(delimiter)) for n, line in enumerate(lines, start=1))
+    """Quotes group cells in a CSV. In a pipe or tab list they are text, unless they wrap a path
+    or a cell that could not be written without them."""
+    mark = re.escape(delimiter)
+    wrapped = rf'(?m)^"[^"\n]*\.\w{{2,4}}"|{mark}"[^"]*[{mark}\n][^"]*"(?:{mark}|$)'
+    found = [match[0] for match in re.finditer(wrapped, text)]
+    # An open quote in one row and a closing one in another wrap nothing.
+    if delimiter in "|\t" and all(
+        "\n" in cell and any(map(_is_audio, re.split(rf"[{mark}\n]", cell))) for cell in found
+    ):
+        rows = ((n, line.split(delimiter)) for n, line in enumerate(text.split("\n"), start=1))
     else:
         reader = csv.reader(
             io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=False
@@ -159,7 +165,8 @@ def _find_header(path: Path, text: str) -> tuple[str, int, list[str]]:
                 _check_near_misses(path, number, names)
                 return delimiter, number, names
         for delimiter in sorted(DELIMITERS, key=lambda mark: (line + mark).index(mark)):
-            if _is_audio(line.split(delimiter)[0]):
+            first, *others = line.split(delimiter)
+            if _is_audio(first) and (others or "|" not in line):
                 if any(delimiter in above for n, above in lines if n < number and above[0] != "#"):
                     break
                 return delimiter, number - 1, []
@@ -178,12 +185,12 @@ def _check_near_misses(path: Path, line: int, names: list[str]) -> None:
 
 def _guess_columns(rows: list[list[str]]) -> list[str]:
     """path|speaker|text, or path|text|speaker as Tacotron's lists have it: sentences are longer."""
-    width = min(4, max((len(cells) for cells in rows), default=1))
+    width = min(3, max((len(cells) for cells in rows), default=1))
     words = [
         sum(len(cells[column].split()) for cells in rows if column < len(cells)) / len(rows)
         for column in range(1, width)
     ]
-    others = ["speaker", "style"]
+    others = ["speaker"]
     if words and (max(words) > 2 or len(words) > 1):
         others.insert(len(words) - 1 - words[::-1].index(max(words)), "text")
     return ["path", *others][:width]
@@ -216,6 +223,7 @@ def _typed(path: Path, line: int, column: str, cell: str) -> str | float:
             raise _bad(path, line, f"unknown split {cell!r}", "Write train or validation.")
         return SPLITS[cell.lower()]
     if column in ("start_s", "end_s", "loss_weight"):
+        cell = unicodedata.normalize("NFKC", cell)
         if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
             raise _bad(path, line, f"{column} {cell!r} is ambiguous", "Use a decimal point.")
         if not re.fullmatch(r"\+?(\d{1,9}[.,]?\d*|[.,]\d+)([eE][+-]?0?\d)?", cell):

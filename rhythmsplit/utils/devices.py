@@ -28,6 +28,7 @@ def choose_device(name: str = "auto") -> torch.device:
         "mps": torch.backends.mps.is_available(),
         "cpu": True,
     }
+    name = name.lower()
     if name == "auto":
         name = next(kind for kind, present in available.items() if present)
     if name == "cuda":

@@ -3,6 +3,7 @@
 import codecs
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -67,7 +68,9 @@ def read_text(path: Path) -> str:
         except UnicodeDecodeError:
             continue
         if "\0" not in text:
-            return text.replace("\r\n", "\n").replace("\r", "\n")
+            text = text.replace("\r\n", "\n").replace("\r", "\n")
+            # Text copied from a page may bring its code fence along.
+            return re.sub(r"(?m)^```\w*$", "", text) if text.startswith("```") else text
     raise RhythmSplitError(f"{path}: not a text file. Save it as UTF-8 text.")
 
 

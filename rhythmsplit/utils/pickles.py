@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from rhythmsplit.errors import DamagedError, RhythmSplitError
 
@@ -61,6 +60,8 @@ def load_data_pickle(path: Path) -> Any:
 
 def load_tensors(path: Path) -> Any:
     """`torch.load` onto the CPU, with `weights_only`."""
+    import torch  # Recognising a corpus imports this module, and need not wait for torch.
+
     if not path.is_file():
         raise RhythmSplitError(f"{path}: no such file. Check the path.")
     try:
