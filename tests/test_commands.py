@@ -4,6 +4,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from functools import partial
 from html.parser import HTMLParser
 
 import pytest
@@ -12,7 +13,9 @@ from tensorboardX.proto.event_pb2 import Event
 
 from rhythmsplit.cli.main import COMMANDS
 from rhythmsplit.config_file import load_config
+from rhythmsplit.corpus.generated import generate_corpus
 from rhythmsplit.errors import DownloadError
+from rhythmsplit.training import demo
 from rhythmsplit.utils import hub
 
 LAYERS = [
@@ -111,6 +114,7 @@ def test_without_the_hub_only_the_demo_falls_back(unseen, tmp_path, command, mon
         raise DownloadError(f"{name}: cannot be downloaded.")
 
     monkeypatch.setattr(hub, "fetch", unreachable)
+    monkeypatch.setattr(demo, "generate_corpus", partial(generate_corpus, sentences=range(2)))
     small = [
         *TINY,
         *TINY_DEFAULT,
