@@ -4,7 +4,12 @@
 features:
   teacher: sea
   perturbed_share: 1.0      # SEA is cheap to run, and its codes hide the voice less well
+  harshness: 0.2            # so the decoder needs many examples of other voices in the clean
+
+sea:
+  code_size: 32
 
 model:
   name: default
-  perturbed_rate: 0.6
+  noise: 0.05
+  perturbed_rate: 0.8

@@ -99,6 +99,7 @@ class FeatureSettings:
     ssl_layer: Annotated[int, Between(0, 128)] = 6
     code_dir: str = ""
     perturbed_share: Share = 0.35
+    harshness: Share = 1.0
     split_length_s: Annotated[float, Between(2, 120)] = 20.0
     workers: Processes = 0
 

@@ -12,19 +12,22 @@ SNR_DB = (8.0, 35.0)
 TELEPHONE_HZ = (300.0, 3400.0)
 
 
-def perturb(wave: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+def perturb(
+    wave: np.ndarray, rng: np.random.Generator, harshness: float = 1.0
+) -> tuple[np.ndarray, float]:
     """Return a random variant of `wave`, and how many times faster it plays.
 
     Playing at another speed moves the formants and the pitch together, as another throat would.
+    `harshness` scales the odds of reverberation, noise and a telephone line.
     """
     speed = float(2 ** rng.uniform(-SPEED_OCTAVES, SPEED_OCTAVES))
     wave = soxr.resample(wave, SAMPLE_RATE * speed, SAMPLE_RATE, quality="MQ")
     wave = _equalise(wave, rng.normal(0, 5, 8))
-    if rng.random() < 0.45:
+    if rng.random() < 0.45 * harshness:
         wave = add_reverb(wave, rng.uniform(*REVERB_S), rng)
-    if rng.random() < 0.7:
+    if rng.random() < 0.7 * harshness:
         wave = add_noise(wave, rng.uniform(*SNR_DB), rng)
-    if rng.random() < 0.2:
+    if rng.random() < 0.2 * harshness:
         wave = telephone(wave)
     return wave.astype(np.float32), speed
 

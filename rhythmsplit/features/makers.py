@@ -57,13 +57,13 @@ def signal_makers(kinds: Iterable[str] = SIGNAL_KINDS) -> list[Maker]:
     return [maker(kind) for kind in kinds]
 
 
-def code_makers(teacher: Teacher, perturbed_share: float) -> list[Maker]:
+def code_makers(teacher: Teacher, perturbed_share: float, harshness: float = 1.0) -> list[Maker]:
     """The codes and, for a share of the clips, the codes of a perturbed copy on the same frames."""
 
     def perturbed(clip: Clip, _: Source, rng: np.random.Generator) -> np.ndarray | None:
         if rng.random() >= perturbed_share or not len(clip.wave):
             return None
-        wave, speed = perturb(clip.wave, rng)
+        wave, speed = perturb(clip.wave, rng, harshness)
         codes = teacher.encode(Clip(wave))
         return interpolate(codes, np.arange(clip.num_frames) / speed).astype(np.float16)
 
@@ -77,9 +77,8 @@ def code_makers(teacher: Teacher, perturbed_share: float) -> list[Maker]:
         )
     ]
     if perturbed_share and not own_files:
-        makers.append(
-            Maker("code_perturbed", {**teacher.spec, "share": perturbed_share}, perturbed)
-        )
+        settings = {**teacher.spec, "share": perturbed_share, "harshness": harshness}
+        makers.append(Maker("code_perturbed", settings, perturbed))
     return makers
 
 

@@ -84,9 +84,8 @@ class Pipeline:
         makers = []
         if self.needs.codes:
             self.teacher = self._teacher()
-            makers = code_makers(
-                self.teacher, config.features.perturbed_share * bool(self.needs.perturbed_rate)
-            )
+            share = config.features.perturbed_share * bool(self.needs.perturbed_rate)
+            makers = code_makers(self.teacher, share, config.features.harshness)
         utterances = preparation.extract(makers)
         if "monotone" in self.needs.kinds:
             preparation.extract_monotone(utterances)
