@@ -26,7 +26,7 @@ loader:
   max_len_pad: 64
 
 train:
-  steps: 2500
+  steps: 1500
   batch_size: 16
   learning_rate: 0.003
   reference_batch_size: 16

@@ -12,7 +12,8 @@ from rhythmsplit.rhythm.pitch_model import PitchProfile
 from rhythmsplit.rhythm.voices import Prosody
 from rhythmsplit.utils.vocabulary import Vocabulary
 
-KNOWN_VOICE_DISTANCE = 1.7
+# How far a trained voice's recording may lie from its signature. That of one sentence is noisy.
+KNOWN_VOICE_DISTANCE, SENTENCE_ALLOWANCE, SENTENCE_S = 1.0, 0.55, 3.0
 # Seconds of speech in a reference: the least that gives timbre, and the least with no warning.
 LEAST_REFERENCE_S, SHORT_REFERENCE_S = 1.0, 6.0
 
@@ -77,7 +78,8 @@ class Voices:
             voice, is_unseen = self.known(named), False
         elif self.profile:
             name, distance = self.profile.nearest_voice(reference.heard().signature)
-            voice, is_unseen = self.known(name), distance > KNOWN_VOICE_DISTANCE
+            allowance = SENTENCE_ALLOWANCE * SENTENCE_S / max(SENTENCE_S, speech_s)
+            voice, is_unseen = self.known(name), distance > KNOWN_VOICE_DISTANCE + allowance
         else:
             raise RhythmSplitError(
                 "An imported model cannot recognise the reference's voice. "
