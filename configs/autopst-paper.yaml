@@ -17,7 +17,7 @@ model:
   resampling: similarity    # segment_np; random and none are the other ablation
   guided_attention: 0       # weight of a loss on attention far from the diagonal
   reduction: 1              # frames decoded a step
-  frame_dropout: 0          # share of the fed-back frames zeroed in training
+  frame_dropout: 0          # share of the fed-back frames zeroed, also when converting
   end_code: false           # also append training's all-zero code when converting
   piece_length_s: 2.0       # longer input is split at pauses
   most_stretch: 2.0         # a piece's output is cut at this many times its length

@@ -140,9 +140,17 @@ class AutoPst(MelModel):
             previous = previous * (
                 torch.rand_like(previous[..., :1]) >= self.settings.frame_dropout
             )
+        elif self.settings.frame_dropout:
+            kept = [self._is_fed_back(step) for step in range(previous.shape[1])]
+            previous = previous * previous.new_tensor(kept)[:, None]
         return self.decoder(previous, memory, mask, weights=weights).reshape(
             len(mel), -1, 1 + NUM_BANDS
         )
+
+    def _is_fed_back(self, step: int) -> bool:
+        """Outside training, frames are dropped evenly. With none dropped, it would not stop."""
+        rate = self.settings.frame_dropout
+        return math.ceil((step + 1) * rate) == math.ceil(step * rate)
 
     def generate(
         self,
@@ -163,7 +171,7 @@ class AutoPst(MelModel):
             else:
                 output = self.decoder(torch.cat(previous, dim=1), memory, mask)[:, -1:]
             outputs.append(output.reshape(len(memory), -1, 1 + NUM_BANDS))
-            previous.append(outputs[-1][:, -1:, 1:])
+            previous.append(outputs[-1][:, -1:, 1:] * self._is_fed_back(step + 1))
             if obey_stop:
                 stops, first = (outputs[-1][..., 0].sigmoid() > STOP_THRESHOLD).int().max(dim=1)
                 lengths = torch.where(
