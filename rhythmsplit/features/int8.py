@@ -54,7 +54,7 @@ def _quantise(
         for n in range(width):
             top, bottom = max(top, bits[n]), max(bottom, np.uint32(bits[n]))
         low, high = np.uint32(bottom).view(np.float32), np.int32(top).view(np.float32)
-        lows[index], steps[index] = low, max(high - low, TINY) / 255
+        lows[index], steps[index] = low, np.maximum(high - low, TINY) / 255
         gain = np.float32(1) / steps[index]
         for n in range(width):
             out[n] = np.int32((row[n] - low) * gain + np.float32(0.5))

@@ -225,16 +225,12 @@ def removal(study: Study) -> Outcome:
     }
     rows = [{"removed": "nothing", **whole}]
     for removed, (expected, leak) in PROBES.items():
-        if study.model_name == "default":
-            expected = "the timing is lost" if removed == "rhythm" else expected
-            leak = "the codes still carry it: narrow model.bottleneck"
-        rows.append(
-            {
-                "removed": removed,
-                **figures[removed],
-                "reading": f"as intended: {expected}" if works[removed] else leak,
-            }
-        )
+        reading = f"as intended: {expected}" if works[removed] else leak
+        if study.model_name == "default" and removed in ("rhythm", "pitch"):
+            reading = "set outside the decoder, so no bottleneck bears on it"
+        elif study.model_name == "default" and not works[removed]:
+            reading = "the codes still carry it: narrow model.bottleneck"
+        rows.append({"removed": removed, **figures[removed], "reading": reading})
     shown = {
         f"without {removed}" if removed else "whole": own[0] for removed, own in results.items()
     }

@@ -105,5 +105,5 @@ def draw_result(result: dict[str, Any]) -> Figure:
             ylabel="asked for",
         )
         for (row, column), value in np.ndenumerate(values):
-            axes.text(column, row, f"{value:.0f}", ha="center", va="center")
+            axes.text(column, row, f"{value:z.0f}", ha="center", va="center")
     return figure
