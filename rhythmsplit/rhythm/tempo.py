@@ -5,7 +5,7 @@ between codes a few frames apart does not, once it is calibrated on known change
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,9 @@ LAG = 3
 PRIOR_FRAMES = 10  # A unit's statistics shrink toward zero as if by this many more frames.
 RESPONSE_RANGE = (0.3, 1.2)
 USUAL_PAUSE_FRAMES = 16
+# In normal speech, local slowness varies by less than this with wav2vec2's codes. Spectral codes
+# stand still in every vowel, so what they show beyond it is noise.
+TRUSTED_SPREAD = 0.55
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,7 @@ class TimingNorms:
     log_frames: np.ndarray  # (units,) the log length expected of each unit's segments
     log_pause_frames: np.ndarray  # (1,)
     response: np.ndarray  # (1,) from `measure_response`
+    trust: float = 1.0  # the share of local slowness to believe
 
     @classmethod
     def fit(
@@ -88,7 +92,15 @@ class TimingNorms:
         usual = lengths.mean() if len(lengths) else 0.0
         log_frames = usual + shrunk_means(units, lengths - usual, num_units, 2)
         pause = np.r_[log_pauses(everyone), np.log(USUAL_PAUSE_FRAMES)].mean()
-        return cls(pace, log_frames, np.array([pause]), np.array([response]))
+        norms = cls(pace, log_frames, np.array([pause]), np.array([response]))
+        local = [
+            norms.local_slowness(timed, slowness)[timed.speech]
+            for own in voices
+            for slowness, _ in [norms.slowness(own)]
+            for timed in own
+        ]
+        spread = float(np.concatenate([*local, [0]]).std())
+        return replace(norms, trust=(TRUSTED_SPREAD / max(TRUSTED_SPREAD, spread)) ** 2)
 
     def slowness(
         self, recordings: Sequence[Timed], counted: Sequence[np.ndarray] | None = None
@@ -110,9 +122,8 @@ class TimingNorms:
     def local_slowness(self, timed: Timed, slowness: float) -> np.ndarray:
         """(frames,) the same for each frame, beyond the speaker's `slowness`. Zero in pauses."""
         found = timed.pace * np.exp(slowness * self.response[0])
-        return (
-            (self.pace[timed.units] - found) / (self.pace.mean() * self.response[0]) * timed.speech
-        )
+        local = (self.pace[timed.units] - found) / (self.pace.mean() * self.response[0])
+        return self.trust * local * timed.speech
 
 
 def spoken_segments(recordings: Sequence[Timed]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
