@@ -31,7 +31,7 @@ VOICES, STEPS = 110, 150
 
 def config_in(folder: Path, *overrides: str) -> Config:
     places = [f"data.corpora={folder / 'data'}", f"out={folder / 'run'}"]
-    return load_config(None, [*places, "features.teacher=npy", "log_every=1000", *overrides])
+    return load_config(None, [*places, "features.teacher=npy", "train.log_every=1000", *overrides])
 
 
 def prepare(folder: Path) -> FeatureStore:
@@ -97,7 +97,7 @@ def main() -> None:
         print(f"Waiting for data, features in memory: {measure(seed)[2]:.1%} of a step")
         for count in (4_000, 40_000):
             multiply(seed, folder := Path(scratch, str(count)), count)
-            first_s, private_mb, waiting = measure(folder, "memory_budget_gb=0")
+            first_s, private_mb, waiting = measure(folder, "loader.memory_budget_gb=0")
             print(
                 f"{count} utterances from disk: first step after {first_s:.1f} s, "
                 f"{private_mb:.0f} MB private, {waiting:.1%} waiting for data"

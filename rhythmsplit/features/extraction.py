@@ -65,6 +65,7 @@ class Extractor:
             outcomes = outcomes | theirs
         if self.ranks.is_main:
             self.store.compact()
+        self._names.cache_clear()
         found = [(source, outcomes.get(source.id) or records[source.id]) for source in sources]
         problems = [outcome for _, outcome in found if isinstance(outcome, str)]
         made = len(pending) - len(problems)

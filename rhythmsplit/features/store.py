@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import sys
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypedDict
@@ -132,14 +133,21 @@ class FeatureStore:
     def records(self) -> dict[str, Record]:
         """The latest record of each source. A line that a crash cut short is passed over."""
         records: dict[str, Record] = {}
-        for journal in [self.root / "index.jsonl", *self._journals()]:
-            for line in journal.read_bytes().splitlines() if journal.exists() else []:
-                try:
-                    record = json.loads(line)
-                except ValueError:
-                    continue
-                if isinstance(record, dict) and record.keys() >= Record.__required_keys__:
-                    records[record["id"]] = record  # type: ignore[assignment]
+        # Records share their keys and equal recipes, or a large corpus's would fill the memory.
+        decode = json.JSONDecoder(
+            object_pairs_hook=lambda pairs: {sys.intern(key): value for key, value in pairs}
+        ).decode
+        recipes: dict[str, dict[str, str]] = {}
+        for journal in filter(Path.exists, [self.root / "index.jsonl", *self._journals()]):
+            with journal.open(encoding="utf-8", errors="replace") as lines:
+                for line in lines:
+                    try:
+                        record = decode(line)
+                    except ValueError:
+                        continue
+                    if isinstance(record, dict) and record.keys() >= Record.__required_keys__:
+                        record["kinds"] = recipes.setdefault(str(record["kinds"]), record["kinds"])
+                        records[record["id"]] = record  # type: ignore[assignment]
         return records
 
     def append(self, record: Record, rank: int = 0) -> None:
