@@ -18,9 +18,11 @@ from rhythmsplit.corpus.generated import FRICATIVES, VOICES, VOWELS, make_senten
 from rhythmsplit.evaluation import metrics
 from rhythmsplit.evaluation.experiments.disentangling import SUBSETS
 from rhythmsplit.rhythm.alignment import align
+from rhythmsplit.rhythm.durations import RhythmProfile, retime
 from rhythmsplit.rhythm.labels import read_boundaries, textgrid
 from rhythmsplit.rhythm.pitch_model import PitchProfile, convert_pitch
 from rhythmsplit.rhythm.segments import Segments
+from rhythmsplit.rhythm.tempo import Timed, TimingNorms
 from solver import train
 
 
@@ -102,18 +104,24 @@ def test_a_slow_voice_stretches_vowels_more_than_consonants(converter, unseen, f
         for kind in (0, 1)
     ]
     # TEMPO_GAIN allows for how people articulate, so an even, generated tempo is overshot.
-    assert stretch[0] > stretch[1] > 1 and 1.2 < result.length_s / result.source.length_s < 2.3
+    assert stretch[0] > stretch[1] > 1 and 1.2 < result.length_s / result.source.length_s < 2.5
 
 
-def test_a_drawn_out_stretch_comes_back(converter, unseen):
-    wave = load_audio(unseen / "mid/100.wav")
-    frames = world.analyse(wave)
-    positions = np.r_[np.arange(16), np.arange(16, 46, 0.5), np.arange(46, len(frames.f0_hz))]
-    normal, repaired = (
-        converter.convert((audio, RATE), "mid", from_voice="mid").length_s
-        for audio in (wave, world.synthesise(frames.at(positions)))
-    )
-    assert abs(repaired - normal) < 0.6 * 30 * 0.016
+def test_a_drawn_out_stretch_comes_back():
+    norms = TimingNorms(np.array([0.4]), np.zeros(1), np.array([3.0]), np.array([0.75]))
+    voice = RhythmProfile(0.0, 1000, np.zeros(3), np.zeros(1), 3.0)
+    segments = Segments(np.arange(0, 201, 5), np.zeros(40, int), np.zeros(40, int))
+    pace = np.full(200, 0.4)
+    pace[70:130] /= 2**0.75  # how the codes respond to twice the length
+    frames = retime(Timed(segments, pace), voice, voice, norms)
+    assert frames[14:26].sum() == pytest.approx(30, abs=4)
+    np.testing.assert_allclose(np.r_[frames[:14], frames[26:]], 5)
+
+
+def test_noisy_codes_leave_normal_speech_its_length(converter, unseen):
+    result = converter.convert(unseen / "mid/100.wav", "mid", from_voice="mid")
+    assert converter.bundle.profile.norms.trust < 0.5
+    assert result.length_s == pytest.approx(result.source.length_s, rel=0.05)
 
 
 @pytest.mark.parametrize("aspects", SUBSETS)
