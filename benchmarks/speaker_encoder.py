@@ -46,7 +46,7 @@ class SpeakerEncoder(nn.Module):
 def frames_of(model: DefaultModel, analysis: Analysis) -> tuple[Tensor, Tensor, Tensor]:
     """Content, pitch and target, each (frames, channels). The target's gain is taken out."""
     clip = analysis.clip
-    target = model.standardise(model.tensor(clip.envelope), model.tensor(clip.aperiodicity))[0]
+    target = model.target_from(clip)
     target[:, 0] -= target[:, 0].mean()
     pitch = model.tensor(PitchProfile.fit([clip.f0]).decoder_input(clip.f0))[0]
     return model.content(model.tensor(analysis.codes))[0], pitch, target

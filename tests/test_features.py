@@ -13,6 +13,7 @@ from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.corpus.manifest import read_manifest
 from rhythmsplit.features import ssl
 from rhythmsplit.features.clip import Clip
+from rhythmsplit.features.int8 import Int8Linear
 from rhythmsplit.training.pipeline import open_run
 
 CPU = torch.device("cpu")
@@ -132,6 +133,10 @@ def test_the_teacher_gives_what_transformers_gives(tmp_path, kind):
     assert teacher.encode(Clip(tone(length_s=0.05))).shape == (4, 32)
 
 
+needs_int8 = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="needs AVX2")
+
+
+@needs_int8
 def test_the_int8_teacher_stays_close(tmp_path):
     tiny_network("wav2vec2", tmp_path)
     exact, rough = (
@@ -141,6 +146,25 @@ def test_the_int8_teacher_stays_close(tmp_path):
         for dtype in (torch.float32, torch.int8)
     )
     assert 0 < np.abs(exact - rough).mean() < 0.15
+
+
+@needs_int8
+def test_int8_products_are_exact_at_their_extremes():
+    hidden = torch.ones(4, 64)
+    hidden[:, 0] = 0
+    assert Int8Linear(torch.ones(16, 64))(hidden).numpy() == pytest.approx(63, rel=1e-4)
+
+
+@needs_int8
+def test_examples_make_rounding_errors_cancel():
+    torch.manual_seed(0)
+    basis, weight = torch.randn(4, 96), torch.randn(32, 96)
+    examples, hidden = torch.randn(2, 200, 4) @ basis
+    plain, fitted = (
+        (Int8Linear(weight, examples=given)(hidden) - hidden @ weight.T).square().mean()
+        for given in (None, examples.double())
+    )
+    assert fitted < plain / 2
 
 
 def test_windows_of_a_long_clip_line_up(tmp_path, unseen, monkeypatch):

@@ -5,7 +5,14 @@ from pathlib import Path
 from typing import get_args
 
 from rhythmsplit.cli.arguments import add_model, load_model, report_skipped
-from rhythmsplit.config import ASPECTS, PITCH_SHIFT_RANGE, SPEED_RANGE, Loudness, ReferenceMode
+from rhythmsplit.config import (
+    ASPECTS,
+    PITCH_SHIFT_RANGE,
+    SPEED_RANGE,
+    Loudness,
+    ReferenceMode,
+    Removal,
+)
 from rhythmsplit.errors import RhythmSplitError
 
 OPTIONS = (
@@ -76,7 +83,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add(
         "--remove",
-        choices=("content", *ASPECTS),
+        choices=list(filter(None, get_args(Removal))),
         default="",
         help="silence one input, to hear what it carries",
     )

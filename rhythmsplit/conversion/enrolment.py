@@ -121,10 +121,7 @@ def _adapt(
     with torch.no_grad():
         content = model.content(joined([analysis.codes for analysis in analyses]))
         contour = joined([pitch.decoder_input(analysis.clip.f0) for analysis in analyses])
-        target = model.standardise(
-            joined([a.clip.envelope for a in analyses]),
-            joined([a.clip.aperiodicity for a in analyses]),
-        )
+        target = torch.cat([model.target_from(analysis.clip) for analysis in analyses])
         # The recordings' gain and digital silences are no part of the voice.
         heard = joined([analysis.clip.level > analysis.loudness_db - 50 for analysis in analyses])
         missed = model.output(model.hidden(content[None], contour[None], model.voices))[0] - target

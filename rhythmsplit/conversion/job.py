@@ -62,7 +62,9 @@ class Job:
         self.notes = list(self.target.notes if self.target else ())
         self.warnings = list(self.target.warnings if self.target else ())
         if self.target and options.aspects is None and self.aspects != set(ASPECTS):
-            self.notes.append(f"This way, the model converts only {', '.join(self.aspects)}.")
+            self.notes.append(
+                f"This way, the model converts only {', '.join(sorted(self.aspects))}."
+            )
 
     def convert(self, audio: Audio | Analysis, codes: np.ndarray | None = None) -> Conversion:
         parts = list(self.stream(audio, codes))

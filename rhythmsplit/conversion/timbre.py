@@ -60,7 +60,7 @@ class MatchedTimbre(Timbre):
     def of(cls, model: DefaultModel, reference: Analysis, pitch: PitchProfile) -> "MatchedTimbre":
         clip = reference.clip
         codes, contour = model.tensor(reference.codes), model.tensor(pitch.decoder_input(clip.f0))
-        target = model.standardise(model.tensor(clip.envelope), model.tensor(clip.aperiodicity))[0]
+        target = model.target_from(clip)
         # The recording's gain and digital silences are no part of the voice.
         heard = model.tensor(clip.level > reference.loudness_db - 50)[0].bool()
         content = model.content(codes)
@@ -75,9 +75,7 @@ class MatchedTimbre(Timbre):
             map(attempt, model.voices),
             key=lambda tried: float(model.frame_error(tried[2], tried[2].mean(dim=0)).mean()),
         )
-        states = functional.pad(
-            hidden, (0, 1), value=10.0
-        )  # A large constant leaves the mean unshrunk.
+        states = _with_constant(hidden)
         penalty = RIDGE * torch.eye(states.shape[1], device=model.device)
         correction = torch.linalg.solve(states.T @ states + penalty, states.T @ missed)
         return cls(
@@ -91,7 +89,10 @@ class MatchedTimbre(Timbre):
 
     def _output(self, hidden: Tensor, codes: Tensor) -> Tensor:
         nearest = (codes @ self.keys.T).topk(min(NEIGHBOURS, len(self.keys)), dim=1).indices
-        corrected = (
-            self.model.output(hidden) + functional.pad(hidden, (0, 1), value=10.0) @ self.correction
-        )
+        corrected = self.model.output(hidden) + _with_constant(hidden) @ self.correction
         return corrected + MATCHED_WEIGHT * self.residuals[nearest].mean(dim=1)
+
+
+def _with_constant(hidden: Tensor) -> Tensor:
+    """The constant is large, so that the ridge leaves the mean unshrunk."""
+    return functional.pad(hidden, (0, 1), value=10.0)

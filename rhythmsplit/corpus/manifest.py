@@ -2,8 +2,10 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -75,12 +77,14 @@ def write_manifest(path: Path, utterances: list[Utterance]) -> None:
 
 
 def read_manifest(path: Path) -> list[Utterance]:
-    try:
-        rows = list(json_rows(path))
-    except RhythmSplitError:
-        raise DamagedError(f"{path}: the manifest is missing or damaged. {CURE}") from None
+    def rows() -> Iterator[tuple[int, dict[str, Any]]]:
+        try:
+            yield from json_rows(path)
+        except RhythmSplitError:
+            raise DamagedError(f"{path}: the manifest is missing or damaged. {CURE}") from None
+
     utterances = []
-    for line, row in rows:
+    for line, row in rows():
         check_version(path, row, MANIFEST_VERSION, "manifest", CURE)
         del row["version"]
         try:

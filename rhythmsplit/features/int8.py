@@ -1,4 +1,6 @@
-"""A linear layer in 8-bit integers, for CPUs that multiply those four times as fast as floats."""
+"""A linear layer in 8-bit integers, which x86 CPUs multiply two to four times as fast as floats."""
+
+from collections.abc import Callable
 
 import numba
 import numpy as np
@@ -6,24 +8,41 @@ import torch
 from torch import Tensor
 
 TINY = 1e-12
+# Without VNNI, a CPU adds two products in 16 bits, and 2 * 255 * 64 is the most that fits.
+LARGEST_WEIGHT = 64
+DAMPING = 1e-3
 
 
 class Int8Linear:
     """Maps frames to frames, or windows of `kernel` frames every `stride` as a convolution does.
 
-    `weight` is (outputs, kernel * channels). Each window is scaled by its own range.
+    `weight` is (outputs, kernel * channels). Each window is scaled by its own range. With
+    `examples` of input frames, the weights are rounded so that their errors cancel on such frames.
     """
 
     def __init__(
-        self, weight: Tensor, bias: Tensor | None = None, kernel: int = 1, stride: int = 1
+        self,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        kernel: int = 1,
+        stride: int = 1,
+        examples: Tensor | None = None,
     ) -> None:
-        # Inputs that run large have small weights, so evening out the weights evens out both.
-        balance = weight.square().sum(dim=0).pow(0.25).clamp_min(TINY)
+        # Large inputs are turned half way down. Without examples, small weights give them away.
+        if examples is None:
+            balance = weight.square().sum(dim=0).pow(0.25).clamp_min(TINY)
+        else:
+            balance = examples.norm(dim=0).clamp_min(TINY).rsqrt().float().repeat(kernel)
         weight = weight / balance
-        scale = weight.abs().amax(dim=1).clamp_min(TINY) / 127
-        whole = weight.div_(scale[:, None]).round_()
+        scale = weight.abs().amax(dim=1).clamp_min(TINY) / LARGEST_WEIGHT
+        weight.div_(scale[:, None])
+        if examples is None:
+            whole = weight.round_()
+        else:
+            width = examples.shape[1]
+            whole = _round_for(examples * balance[:width], weight.view(-1, width)).view_as(weight)
         bias = torch.zeros_like(scale) if bias is None else bias
-        self.weight, self.balance = whole.to(torch.int8).T, balance.numpy()
+        self.multiply, self.balance = _multiplier(whole.to(torch.int8)), balance.numpy()
         self.columns = torch.stack([scale, whole.sum(dim=1) * scale, bias]).numpy()
         self.kernel, self.stride = kernel, stride
 
@@ -31,8 +50,35 @@ class Int8Linear:
         count = (len(hidden) - self.kernel) // self.stride + 1
         values = hidden.contiguous().numpy().ravel()
         whole, lows, steps = _quantise(values, count, self.stride * hidden.shape[1], self.balance)
-        products = torch._int_mm(torch.from_numpy(whole), self.weight)
+        products = self.multiply(torch.from_numpy(whole))
         return torch.from_numpy(_restore(products.numpy(), lows, steps, self.columns))
+
+
+def _round_for(examples: Tensor, weight: Tensor) -> Tensor:
+    """Round input by input, passing each error to the inputs that move with it, as GPTQ does."""
+    # In doubles, so that no rounding hangs on the order in which threads add.
+    moments = examples.double().T @ examples.double()
+    moments.diagonal().add_(DAMPING * moments.diagonal().mean())
+    spread = torch.linalg.cholesky(torch.linalg.inv(moments), upper=True)
+    spread = spread / spread.diagonal()[:, None]
+    inputs = weight.T.double().contiguous()
+    errors = torch.zeros_like(inputs)
+    for index, row in enumerate(inputs):
+        wanted = row + spread[:index, index] @ errors[:index]
+        row.copy_(wanted.round().clamp(-LARGEST_WEIGHT, LARGEST_WEIGHT))
+        errors[index] = row - wanted
+    return inputs.T.float().contiguous()
+
+
+def _multiplier(weight: Tensor) -> Callable[[Tensor], Tensor]:
+    """Rows of unsigned bytes times `weight.T`. torch's own product is fast only with VNNI."""
+    if torch.cpu.get_capabilities().get("avx512_vnni"):
+        return lambda rows: torch._int_mm(rows, weight.T)
+    packed = torch.ops.onednn.qlinear_prepack(weight, None)
+    scale, zero = torch.ones(1), torch.zeros(1, dtype=torch.long)
+    return lambda rows: torch.ops.onednn.qlinear_pointwise(
+        rows, 1.0, 0, packed, scale, zero, None, 1.0, 0, torch.float32, "none", [], ""
+    )
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)

@@ -1,5 +1,6 @@
 """`Wav2Vec2Layers` with its large products in 8 bits."""
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -16,7 +17,10 @@ class Int8Layers(Wav2Vec2Layers):
         weights, self.convolutions = self.weights, {}
         for index, stride in enumerate(self.config["conv_stride"][1:], start=1):
             weight = weights.pop(conv_name(index)).float().permute(0, 2, 3, 1)
-            self.convolutions[index] = Int8Linear(weight.flatten(1), None, weight.shape[2], stride)
+            examples = self._first_outputs() if index == 1 else None
+            self.convolutions[index] = Int8Linear(
+                weight.flatten(1), None, weight.shape[2], stride, examples
+            )
         names = [
             name.removesuffix(".weight")
             for name, weight in weights.items()
@@ -26,6 +30,20 @@ class Int8Layers(Wav2Vec2Layers):
             name: Int8Linear(weights.pop(f"{name}.weight").float(), weights[f"{name}.bias"].float())
             for name in names
         }
+
+    def _first_outputs(self, count: int = 1024) -> Tensor:
+        """What the first layer makes of noise of many colours and levels, each of unit length.
+
+        Its hundreds of channels follow from a few samples. The next layer relies on their
+        cancelling, so plain rounding there would cost more than in all the other layers together.
+        """
+        rng, norm = np.random.default_rng(0), "feature_extractor.conv_layers.0.layer_norm"
+        brown, white = rng.standard_normal((2, count, self.first_filter.shape[1]))
+        noise = brown.cumsum(axis=1) * rng.random((count, 1)) + white * rng.random((count, 1)) ** 2
+        hidden = torch.from_numpy(noise) @ self.first_filter.double().T
+        hidden *= torch.logspace(-2, 0.5, count)[:, None] / hidden.std(dim=0)
+        hidden = hidden * self.weights[f"{norm}.weight"] + self.weights[f"{norm}.bias"]
+        return functional.normalize(functional.gelu(hidden), dim=1)
 
     def _convolve(self, taps: Tensor, first_filter: Tensor, first_bias: Tensor) -> Tensor:
         def layer(index: int, start: int, end: int) -> Tensor:

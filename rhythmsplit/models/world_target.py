@@ -6,6 +6,7 @@ from torch import Tensor
 
 from rhythmsplit.audio import world
 from rhythmsplit.data.collator import Batch
+from rhythmsplit.features.clip import Clip
 from rhythmsplit.models.base import Model, Sizes, Validation
 
 WORLD_KINDS = ("envelope", "aperiodicity")
@@ -29,6 +30,10 @@ class WorldPredictor(Model):
     def standardise(self, envelope: Tensor, aperiodicity: Tensor) -> Tensor:
         mean, deviation = self._moments()
         return (torch.cat([envelope, aperiodicity], dim=-1) - mean) / deviation
+
+    def target_from(self, clip: Clip) -> Tensor:
+        """(frames, 61): the output that would reproduce a recording."""
+        return self.standardise(self.tensor(clip.envelope), self.tensor(clip.aperiodicity))[0]
 
     def target_of(self, batch: Batch) -> Tensor:
         return self.standardise(batch.extras["envelope"], batch.extras["aperiodicity"])

@@ -55,6 +55,7 @@ class Preparation:
         kinds = [kind for kind in SIGNAL_KINDS if self.has_audio or kind not in AUDIO_ONLY_KINDS]
         extraction = self.extractor.run(self.sources, [*signal_makers(kinds), *extra])
         self.inventory = take_inventory(extraction, self.corpus.problems, self.config.data)
+        del extraction  # On a large corpus, its records would stand beside two manifests.
         utterances = self.inventory.utterances
         if not utterances:
             cause, items = next(iter(self.inventory.dropped.items()))

@@ -52,9 +52,9 @@ def choose_dtype(device: torch.device, precision: Precision = "auto") -> torch.d
 
 def choose_teacher_dtype(device: torch.device, precision: Precision = "auto") -> torch.dtype:
     """As `choose_dtype`, but the teacher only infers, so 8 bits will do where they are faster."""
-    has_int8 = _cpu_has(device, "avx512_vnni")
+    has_int8 = _cpu_has(device, "avx2")
     if precision == "int8" and not has_int8:
-        raise ConfigError("precision int8 needs a CPU with AVX-512 VNNI. Use auto.")
+        raise ConfigError("precision int8 needs a CPU with AVX2. Use auto.")
     if precision == "int8" or (
         precision == "auto" and has_int8 and not _cpu_has(device, "amx_bf16")
     ):
