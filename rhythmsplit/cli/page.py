@@ -82,7 +82,7 @@ def build_page(converter: Converter) -> Any:
         gradio.Markdown("# RhythmSplit\nConvert a voice only with its owner's consent.")
         with gradio.Row():
             with gradio.Column(scale=2):
-                recording = {"sources": ["upload", "microphone"], "type": "filepath"}
+                recording = {"sources": ["upload", "microphone"], "type": "filepath", "buttons": []}
                 source = gradio.Audio(label="Your recording", elem_id="source", **recording)
                 voice = gradio.Dropdown(converter.voices, value=converter.voices[0], label="Voice")
                 with gradio.Accordion("Or sound like a reference recording", open=False):
@@ -96,11 +96,17 @@ def build_page(converter: Converter) -> Any:
                 button = gradio.Button("Convert", variant="primary")
             with gradio.Column(scale=3):
                 outputs = [
-                    gradio.Audio(label="Converted", type="filepath", elem_id="converted"),
+                    gradio.Audio(
+                        label="Converted",
+                        type="filepath",
+                        buttons=["download"],
+                        elem_id="converted",
+                    ),
                     gradio.Image(
                         label="Spectrogram, F0 and segments",
                         show_label=False,
                         type="filepath",
+                        buttons=["download", "fullscreen"],
                         elem_id="picture",
                     ),
                     gradio.Textbox(label="Notes", elem_id="notes"),

@@ -109,16 +109,21 @@ def _is_audio(cell: str) -> bool:
     return Path(cell.strip().strip('"')).suffix.lower() in AUDIO_SUFFIXES
 
 
-def _cells(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Quotes group cells in a CSV. In a pipe or tab list they are text, unless they wrap a path
-    or a cell that could not be written without them."""
+def _uses_quotes(text: str, delimiter: str) -> bool:
+    """Whether quotes wrap a path, or a cell that could not be written without them."""
     mark = re.escape(delimiter)
-    wrapped = rf'(?m)^"[^"\n]*\.\w{{2,4}}"|{mark}"[^"]*[{mark}\n][^"]*"(?:{mark}|$)'
-    found = [match[0] for match in re.finditer(wrapped, text)]
-    # An open quote in one row and a closing one in another wrap nothing.
-    if delimiter in "|\t" and all(
-        "\n" in cell and any(map(_is_audio, re.split(rf"[{mark}\n]", cell))) for cell in found
-    ):
+    path = r'^"[^"\n]*\.\w{2,4}"'
+    awkward_cell = rf'{mark}"[^"]*[{mark}\n][^"]*"(?:{mark}|$)'
+
+    def spans_rows(quoted: str) -> bool:
+        return "\n" in quoted and any(map(_is_audio, re.split(rf"[{mark}\n]", quoted)))
+
+    return not all(map(spans_rows, re.findall(f"{path}|{awkward_cell}", text, re.MULTILINE)))
+
+
+def _cells(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Quotes group cells in a CSV. In a pipe or tab list they are usually text."""
+    if delimiter in "|\t" and not _uses_quotes(text, delimiter):
         rows = ((n, line.split(delimiter)) for n, line in enumerate(text.split("\n"), start=1))
     else:
         reader = csv.reader(

@@ -69,13 +69,24 @@ def _segment(
 
     similarity = np.empty(length)  # of the open segment's first frame, filled up to `known`
     top = np.empty(2 * window)  # The quantiles are high, so only the largest values need sorting.
+    # Each recent segment's products with the frames ahead of it, which later segments look back to.
+    reach = min(window, length)
+    ahead, owners = np.empty((reach, reach), codes.dtype), np.full(reach, -1)
     start, count, count_sync, known, size = 0, 0, 0, 0, 0
     for frame in range(1, length):
         if frame == start + 1:
             first, known = max(0, start - window), min(length, start + window)
             size = known - first
+            slot = start % window
             for other in range(first, known):
-                similarity[other] = _dot(codes, start, other) * scale[start] * scale[other]
+                if start - window < other < start and owners[other % window] == other:
+                    product = ahead[other % window, start - other]
+                else:
+                    product = _dot(codes, start, other)
+                if other >= start:
+                    ahead[slot, other - start] = product
+                similarity[other] = product * scale[start] * scale[other]
+            owners[slot] = start
             kept = size - int(lowest * (size - 1))
             top[:kept] = -np.inf
             for other in range(first, known):
