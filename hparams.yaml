@@ -80,7 +80,7 @@ model:
   widening: 1.2             # of the predicted envelope's variance
 
 train:
-  steps: 2000               # over all of a model's stages; raise it and run again to go on
+  steps: 1200               # over all stages; enough for an hour of speech. Raise it and run again to go on
   batch_size: 24            # items a step for each process, or auto to fit the device's memory
   accumulate: 1             # batches whose gradients make one step
   learning_rate: 0.004      # at its peak

@@ -159,7 +159,7 @@ class LoaderSettings:
 
 @dataclass(frozen=True)
 class TrainSettings:
-    steps: Count = 2000
+    steps: Count = 1200
     batch_size: BatchSize | Literal["auto"] = 24
     accumulate: Annotated[int, Between(1, 4096)] = 1
 

@@ -15,7 +15,7 @@ from rhythmsplit.utils.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
-MOST_DEMO_STEPS = 1200  # A few minutes of speech gain nothing from more.
+MOST_DEMO_STEPS = 800  # A few minutes of speech gain nothing from more.
 NOTICES = {
     "piper": "These voices are synthetic: three Piper text-to-speech voices at three tempi.",
     "generated": "These voices are synthetic: generated vowels, fricatives and pauses, no words.",
