@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
+# Modules are compiled when first imported. Unless that is kept, every start takes twice as long.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint
 

@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import librosa
@@ -77,8 +78,10 @@ def main() -> None:
     lengths_s = {Path(source.path): soundfile.info(source.path).duration for source in sources}
     audio_s, short = sum(lengths_s.values()), min(lengths_s, key=lambda p: abs(lengths_s[p] - 3))
     features_s, converting_s = plain_pipeline(list(lengths_s))
-    command = [sys.executable, "-c", PLAIN_START]
-    start_s = seconds(lambda: subprocess.run(command, check=True, capture_output=True))
+    start = partial(
+        subprocess.run, [sys.executable, "-c", PLAIN_START], check=True, capture_output=True
+    )
+    start_s = min(seconds(start) for _ in range(2))
     report("--help", min(timed_run("--help")[0] for _ in range(3)), start_s)
     report("A mistyped option", min(timed_run("--dta", status=2)[0] for _ in range(3)), start_s)
 

@@ -13,3 +13,6 @@ model:
   name: default
   noise: 0.05
   perturbed_rate: 0.8
+
+train:
+  steps: 2000               # with every utterance perturbed, there is more to learn

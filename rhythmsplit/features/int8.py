@@ -30,11 +30,13 @@ class Int8Linear:
     ) -> None:
         # Large inputs are turned half way down. Without examples, small weights give them away.
         if examples is None:
-            balance = weight.square().sum(dim=0).pow(0.25).clamp_min(TINY)
+            balance = (
+                torch.from_numpy(np.einsum("oi,oi->i", weight, weight)).pow(0.25).clamp_min(TINY)
+            )
         else:
             balance = examples.norm(dim=0).clamp_min(TINY).rsqrt().float().repeat(kernel)
         weight = weight / balance
-        scale = weight.abs().amax(dim=1).clamp_min(TINY) / LARGEST_WEIGHT
+        scale = weight.amax(dim=1).maximum(-weight.amin(dim=1)).clamp_min(TINY) / LARGEST_WEIGHT
         weight.div_(scale[:, None])
         if examples is None:
             whole = weight.round_()
