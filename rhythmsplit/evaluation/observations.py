@@ -28,7 +28,6 @@ from rhythmsplit.utils.progress import progress
 
 T = TypeVar("T")
 
-LISTENERS = ("recogniser", "aligner", "speaker")
 CODEBOOK_CLIPS, CENTROID_CLIPS, RECOGNISER_BATCH = 60, 20, 8
 
 

@@ -1,0 +1,35 @@
+"""What earlier releases stored still opens. Each folder is a tiny run on generated voices."""
+
+import shutil
+from dataclasses import replace
+
+import pytest
+from helpers import ROOT, colour, median_f0
+
+import rhythmsplit
+from rhythmsplit.config_file import load_config
+from rhythmsplit.training.solver import Solver
+
+STORED = ROOT / "tests/stored"
+# What each release made of low/100.wav as "high": length, F0, and the start of its colour.
+SPOKEN = {"0.1.0": (0.88, 242.4, [2.991, -0.855, 0.519, -0.213])}
+
+
+@pytest.mark.parametrize("release", SPOKEN)
+def test_a_stored_model_speaks_as_it_did(release, unseen):
+    result = rhythmsplit.load(STORED / release).convert(
+        unseen / "low/100.wav", "high", from_voice="low"
+    )
+    length_s, f0_hz, start = SPOKEN[release]
+    assert (result.length_s, median_f0(result.wave)) == pytest.approx((length_s, f0_hz), rel=0.02)
+    assert colour(result.wave)[:4] == pytest.approx(start, abs=0.05)
+
+
+@pytest.mark.parametrize("release", SPOKEN)
+def test_a_stored_run_trains_on_from_its_features_and_checkpoint(release, tmp_path):
+    run = shutil.copytree(STORED / release, tmp_path / "run")
+    config = load_config(run / "config.yaml", [f"out={run}"])
+    solver = Solver(replace(config, train=replace(config.train, steps=config.train.steps + 2)))
+    assert solver.progress.step == config.train.steps
+    solver.train()
+    assert solver.progress.step == config.train.steps + 2
