@@ -1,5 +1,7 @@
 """Sound from a mel with nothing learned: the fast Griffin-Lim algorithm."""
 
+from typing import Any
+
 import librosa
 import numpy as np
 
@@ -19,7 +21,6 @@ def griffin_lim(mel: np.ndarray) -> np.ndarray:
     spectrum, coverage = bands @ filters, filters.sum(axis=0) + 1e-12
     for _ in range(UNMIXING_STEPS):
         spectrum *= (bands / (spectrum @ filters.T + 1e-12)) @ filters / coverage
-    wave = librosa.griffinlim(
-        spectrum.T, n_iter=ITERATIONS, hop_length=HOP, n_fft=FFT_SIZE, random_state=0
-    )
+    seed: dict[str, Any] = {"random_state" if librosa.__version__.startswith("0.") else "rng": 0}
+    wave = librosa.griffinlim(spectrum.T, n_iter=ITERATIONS, hop_length=HOP, n_fft=FFT_SIZE, **seed)
     return (wave[: len(mel) * HOP] / GAIN).astype(np.float32)
