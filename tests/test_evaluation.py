@@ -2,13 +2,16 @@ import json
 import shutil
 
 import nbformat
+import numpy as np
 import pytest
+import soundfile
 from helpers import ROOT, TINY, TINY_DEFAULT, the_error
 from nbclient import NotebookClient
 
 from rhythmsplit.cli.main import main
 from rhythmsplit.corpus.generated import VOICES
 from rhythmsplit.evaluation.experiments.study import Study
+from rhythmsplit.evaluation.experiments.tempo import choose_speakers
 
 NO_LISTENERS = ["--skip", "recogniser", "aligner", "speaker"]
 
@@ -127,3 +130,12 @@ def test_notebooks_run(run, experiments, monkeypatch, name):
         output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])
     ]
     assert sum("image/png" in data for data in shown) >= 3
+
+
+def test_silence_round_a_recording_does_not_make_its_speaker_slow(unseen, tmp_path):
+    data = shutil.copytree(unseen, tmp_path / "data")
+    fastest, _, slowest = sorted(VOICES, key=lambda name: VOICES[name].stretch)
+    for path in (data / fastest).glob("*.wav"):
+        wave, rate = soundfile.read(path)
+        soundfile.write(path, np.pad(wave, 2 * rate), rate)
+    assert choose_speakers(Study(data, tmp_path / "out")) == ([fastest], [slowest])

@@ -13,8 +13,9 @@ from rhythmsplit.audio.frames import runs
 from rhythmsplit.rhythm.segments import CLASSES, PAUSE
 from rhythmsplit.rhythm.tempo import Timed, TimingNorms, log_pauses, shrunk_means, spoken_segments
 
-# Fast talkers also articulate less, which hides part of their speed from the codes.
-TEMPO_GAIN = 1.3
+# Fast talkers also articulate less, which hides part of their speed from the codes. Real speakers
+# want more than this, and evenly imposed tempi less.
+TEMPO_GAIN = 1.15
 # Differences this small come from voices and microphones as often as from tempo.
 TEMPO_NOISE = 0.04
 CLASS_ELASTICITY = np.array([1.15, 0.7, 1.0])  # sonorant, obstruent, pause

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from rhythmsplit.audio.frames import SAMPLE_RATE
+from rhythmsplit.audio.frames import HOP, SAMPLE_RATE
+from rhythmsplit.audio.level import level_db
 from rhythmsplit.conversion.converter import Converter
 from rhythmsplit.corpus.source import Source
 from rhythmsplit.errors import RhythmSplitError
@@ -15,9 +16,11 @@ from rhythmsplit.evaluation.cases import parallel_pairs, read_source
 from rhythmsplit.evaluation.experiments.outcome import Outcome
 from rhythmsplit.evaluation.experiments.study import Study
 from rhythmsplit.evaluation.metrics import relative_duration_difference
+from rhythmsplit.rhythm.units import find_pauses
 from rhythmsplit.utils.parallel import thread_map
 from rhythmsplit.utils.progress import progress
 
+EDGE_FRAMES = 10
 PUBLISHED = {
     "AutoVC": (0.620, -0.252, "0/40"),
     "random resampling in place of segment_np": (0.383, -0.034, "12/40"),
@@ -32,7 +35,8 @@ PUBLISHED_NOTE = (
 RDD_NOTE = (
     "RDD is (length of fast to slow - length of slow to fast) / length of slow to fast, a "
     "definition that could not be checked against a source (†). "
-    "Length error is the mean distance from the length of the target's own reading."
+    "Length error is the mean distance from the length of the target's own reading. "
+    "Silence at either end of a recording is first cut to 0.16 s."
 )
 ABLATIONS: dict[str, dict[str, dict[str, Any]]] = {
     "autopst": {
@@ -55,6 +59,15 @@ class Swap:
     missed_stops: int = 0
 
 
+def _read_trimmed(source: Source) -> np.ndarray:
+    """Long silence at either end says how a recording was cut, and nothing of its tempo."""
+    wave = read_source(source)
+    spoken = np.flatnonzero(~find_pauses(level_db(wave)))
+    if not len(spoken):
+        return wave
+    return wave[max(0, spoken[0] - EDGE_FRAMES) * HOP : (spoken[-1] + 1 + EDGE_FRAMES) * HOP]
+
+
 def swap(converter: Converter, fast: Source, slow: Source, with_styles: bool = False) -> Swap:
     results = []
     for source, target in ((fast, slow), (slow, fast)):
@@ -63,7 +76,7 @@ def swap(converter: Converter, fast: Source, slow: Source, with_styles: bool = F
         )
         results.append(
             converter.convert(
-                (read_source(source), SAMPLE_RATE),
+                (_read_trimmed(source), SAMPLE_RATE),
                 target.speaker,
                 from_voice=source.speaker,
                 **styles,
@@ -136,7 +149,7 @@ def choose_speakers(study: Study) -> tuple[list[str], list[str]]:
     if fast and slow:
         return fast, slow
     tested = [source for fold in study.folds() for source in fold.test]
-    length = {source: len(read_source(source)) for source in tested}
+    length = {source: len(_read_trimmed(source)) for source in tested}
     ratios: dict[str, list[float]] = defaultdict(list)
     for source, other in parallel_pairs(tested):
         ratios[source.speaker].append(np.log(length[source] / length[other]))
