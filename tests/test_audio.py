@@ -10,6 +10,7 @@ from helpers import RATE, median_f0, tone
 from scipy.io import wavfile
 
 from rhythmsplit.audio import world
+from rhythmsplit.audio.frames import interpolate_cubic, sharpen
 from rhythmsplit.audio.griffin_lim import griffin_lim
 from rhythmsplit.audio.level import level_db, loudness_db, set_loudness
 from rhythmsplit.audio.mel import cepstrum, mel_spectrogram
@@ -188,3 +189,13 @@ def test_griffin_lim_gives_back_the_mel():
     mel = mel_spectrogram(tone())
     again = mel_spectrogram(griffin_lim(mel))[: len(mel)]
     assert np.abs(again - mel)[mel > 0.6].mean() < 0.03
+
+
+def test_cubic_interpolation_follows_a_parabola_and_holds_the_ends():
+    frames, positions = np.arange(8.0)[:, None] ** 2, np.linspace(1, 6, 23)
+    assert interpolate_cubic(frames, positions)[:, 0] == pytest.approx(positions**2)
+    assert interpolate_cubic(frames, np.array([-3.5, 0, 7, 11.2]))[:, 0].tolist() == [0, 0, 49, 49]
+
+
+def test_sharpening_steepens_a_step_and_leaves_the_rest():
+    assert sharpen(np.array([0.0, 0, 0, 4, 4, 4]), 0.5).tolist() == [0, 0, -1, 5, 4, 4]

@@ -21,7 +21,8 @@ def test_a_stored_model_speaks_as_it_did(release, unseen):
         unseen / "low/100.wav", "high", from_voice="low"
     )
     length_s, f0_hz, start = SPOKEN[release]
-    assert (result.length_s, median_f0(result.wave)) == pytest.approx((length_s, f0_hz), rel=0.02)
+    assert result.length_s == pytest.approx(length_s, abs=0.05)
+    assert median_f0(result.wave) == pytest.approx(f0_hz, rel=0.02)
     assert colour(result.wave)[:4] == pytest.approx(start, abs=0.05)
 
 

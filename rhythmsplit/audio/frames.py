@@ -30,6 +30,20 @@ def interpolate(frames: np.ndarray, positions: np.ndarray) -> np.ndarray:
     return frames[left] + share * (frames[right] - frames[left])
 
 
+def interpolate_cubic(frames: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """As `interpolate`, along a Catmull-Rom spline, which blurs quick changes less."""
+    before, left, right, after = (nearest(frames, np.floor(positions) + n) for n in (-1, 0, 1, 2))
+    share = (positions % 1).astype(frames.dtype).reshape(-1, *[1] * (frames.ndim - 1))
+    bend = (1 - share) * (before - 2 * left + right) + share * (left - 2 * right + after)
+    return left + share * (right - left - (1 - share) * bend / 2)
+
+
+def sharpen(frames: np.ndarray, amount: float) -> np.ndarray:
+    """Move each frame away from its neighbours' mean, by `amount` of its distance from it."""
+    padded = np.concatenate([frames[:1], frames, frames[-1:]])
+    return frames + amount * (frames - (padded[:-2] + padded[2:]) / 2)
+
+
 def nearest(frames: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """Read (frames, ...) at the frame nearest to each position."""
     return frames[np.clip(np.floor(positions + 0.5).astype(np.int64), 0, len(frames) - 1)]

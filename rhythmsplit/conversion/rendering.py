@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rhythmsplit.audio import world
-from rhythmsplit.audio.frames import HOP, interpolate, nearest, smooth
+from rhythmsplit.audio.frames import HOP, interpolate_cubic, nearest, smooth
 from rhythmsplit.audio.level import SILENCE_DB
 from rhythmsplit.conversion.analysis import Analysis
 from rhythmsplit.conversion.prosody import Plan
@@ -21,7 +21,7 @@ def render(analysis: Analysis, plan: Plan, timbre: Timbre | None, remove: str = 
     if remove == "pitch" and f0_hz.any():
         f0_hz = np.median(f0_hz[f0_hz > 0]) * (f0_hz > 0)
     if timbre:
-        codes = interpolate(analysis.codes, timing.positions)
+        codes = interpolate_cubic(analysis.codes, timing.positions)
         if not analysis.timed.speech.all():
             codes[timing.inserted] = analysis.codes[~analysis.timed.speech].mean(axis=0)
         frames = timbre.decode(codes, f0_hz, remove)

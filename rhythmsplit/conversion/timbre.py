@@ -1,17 +1,19 @@
 """The default model speaking as one voice: a trained one, or one known from a reference alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from rhythmsplit.audio.frames import sharpen
 from rhythmsplit.audio.world import WorldFrames
 from rhythmsplit.conversion.analysis import Analysis
 from rhythmsplit.models.default import DefaultModel
 from rhythmsplit.rhythm.pitch_model import PitchProfile
 
+SHARPENING = 0.4  # Regression smears onsets. More than this costs likeness.
 RIDGE = 60.0
 NEIGHBOURS = 6
 MATCHED_WEIGHT = 0.7
@@ -36,7 +38,8 @@ class Timbre:
         hidden = model.hidden(
             model.content(codes_in), model.tensor(self.pitch.decoder_input(f0_hz)), voice
         )[0]
-        return model.to_world(self._output(hidden, codes_in[0]), f0_hz, model.settings.widening)
+        frames = model.to_world(self._output(hidden, codes_in[0]), f0_hz, model.settings.widening)
+        return replace(frames, envelope=sharpen(frames.envelope, SHARPENING))
 
     def _output(self, hidden: Tensor, codes: Tensor) -> Tensor:
         return self.model.output(hidden)

@@ -19,7 +19,7 @@ TEMPO_GAIN = 1.15
 # Differences this small come from voices and microphones as often as from tempo.
 TEMPO_NOISE = 0.04
 CLASS_ELASTICITY = np.array([1.15, 0.7, 1.0])  # sonorant, obstruent, pause
-HABIT_WEIGHT = 0.6
+HABIT_WEIGHT = 0.3  # More makes words harder to recognise.
 # The share of one reading's own departures from its speaker's habit that another would not repeat.
 SPEECH_REGRESSION, PAUSE_REGRESSION = 0.4, 0.35
 PRIOR_SEGMENTS, PRIOR_PAUSES, PRIOR_FRAMES = 15, 8, 110
