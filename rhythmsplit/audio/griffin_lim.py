@@ -1,5 +1,6 @@
 """Sound from a mel with nothing learned: the fast Griffin-Lim algorithm."""
 
+from importlib.metadata import version
 from typing import Any
 
 import librosa
@@ -21,6 +22,6 @@ def griffin_lim(mel: np.ndarray) -> np.ndarray:
     spectrum, coverage = bands @ filters, filters.sum(axis=0) + 1e-12
     for _ in range(UNMIXING_STEPS):
         spectrum *= (bands / (spectrum @ filters.T + 1e-12)) @ filters / coverage
-    seed: dict[str, Any] = {"random_state" if librosa.__version__.startswith("0.") else "rng": 0}
+    seed: dict[str, Any] = {"random_state" if version("librosa").startswith("0.") else "rng": 0}
     wave = librosa.griffinlim(spectrum.T, n_iter=ITERATIONS, hop_length=HOP, n_fft=FFT_SIZE, **seed)
     return (wave[: len(mel) * HOP] / GAIN).astype(np.float32)
