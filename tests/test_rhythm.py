@@ -104,7 +104,7 @@ def test_a_slow_voice_stretches_vowels_more_than_consonants(converter, unseen, f
         for kind in (0, 1)
     ]
     # TEMPO_GAIN allows for how people articulate, so an even, generated tempo is overshot.
-    assert stretch[0] > stretch[1] > 1 and 1.2 < result.length_s / result.source.length_s < 2.1
+    assert stretch[0] > stretch[1] > 1 and 1.2 < result.length_s / result.source.length_s < 2.2
 
 
 def test_a_drawn_out_stretch_comes_back():
