@@ -1,9 +1,9 @@
 """Segmentation and batches, by the names that researchers import."""
 
-from rhythmsplit.data.collator import Batch, MyCollator
-from rhythmsplit.data.loader import get_loader, worker_init_fn
+from rhythmsplit.data.authors import MyCollator, Utterances, get_loader
+from rhythmsplit.data.collator import Batch
+from rhythmsplit.data.loader import worker_init_fn
 from rhythmsplit.data.samplers import MultiSampler
-from rhythmsplit.data.utterances import Utterances
 from rhythmsplit.rhythm.pooling import pool
 from rhythmsplit.rhythm.random_segments import segment_np
 

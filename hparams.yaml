@@ -25,7 +25,7 @@ data:
 
 features:
   store: ""                 # where features are kept; empty means <run>/features
-  teacher: ssl              # what makes the codes: ssl, sea, cepstrum, or npy for your own
+  teacher: ssl              # what makes the codes: ssl, sea, cepstrum, npy for your own files, or a plugin's
   ssl_model: facebook/wav2vec2-base-960h  # a wav2vec2, HuBERT or WavLM model: hub name or folder
   ssl_revision: main        # its branch or commit; the commit is recorded with the model
   ssl_layer: 6              # the hidden layer to read; later ones are not run
@@ -34,6 +34,8 @@ features:
   harshness: 1.0            # scales the odds of that room and noise; 0 changes the voice alone
   split_length_s: 20.0      # longer recordings are split at pauses
   workers: 0                # files worked on at once; 0 means one a core
+  f0_min_hz: 55.0           # the lowest F0 that is tracked
+  f0_max_hz: 600.0          # and the highest
 
 sea:                        # the teacher, when features.teacher is sea
   run: ""                   # a run whose SEA to use, instead of training one
@@ -58,6 +60,24 @@ segmentation:
   spread: 0.1               # each frame's quantile lies this far below the rate at most
   window: 20                # frames either side that set the threshold
   units: 96                 # entries in the codebook of phone-like units
+  boundary_price: 0.8       # of a change of unit, in typical distances to one; higher gives fewer segments
+
+rhythm:
+  model: segments           # what retimes speech toward a voice: segments, or a plugin's
+  segmenter: units          # what cuts the speech for it: units, segment_np, or a plugin's
+  tempo_gain: 1.15          # scales a change of tempo; fast talkers hide some speed by articulating less
+  tempo_noise: 0.04         # a log difference of tempo this small is halved, as it may be chance
+  sonorant_elasticity: 1.15 # how much sonorants take of a change of tempo
+  obstruent_elasticity: 0.7 # and obstruents
+  habit_weight: 0.3         # of the voices' habits for each unit; more makes words harder to recognise
+  speech_regression: 0.4    # the share of a reading's own quirks of timing that is evened out
+  pause_regression: 0.35    # the same for its pauses
+  repair_gain: 1.15         # how far a drawn-out stretch is brought back; 0 leaves it
+  same_sentence_limit: 0.83 # a reference that aligns at a lower cost reads the source's sentence
+
+conversion:
+  renderer: ""              # what makes the sound; empty means the model's own
+  enrolment_steps: 300      # of fitting a new voice
 
 loader:
   max_len_pad: 64           # frames in an item at most; longer utterances are cropped
@@ -69,7 +89,7 @@ loader:
   memory_budget_gb: 2.0     # features up to this size stay in shared memory; more are read from disk
 
 model:
-  name: default             # default, speechsplit, autopst, sea or mel_vocoder; the keys below are its own
+  name: default             # default, speechsplit, autopst, sea, mel_vocoder or a plugin's; the keys below are its own
   bottleneck: 64            # channels that the codes are squeezed to
   width: 192                # of the decoder
   blocks: 5                 # ConvNeXt blocks

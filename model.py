@@ -2,6 +2,7 @@
 
 from rhythmsplit.models.autopst.model import AutoPst, AutoPstSettings
 from rhythmsplit.models.base import MelModel, Model, Sizes
+from rhythmsplit.models.decoders import DecoderInput, MelDecoder, WaveDecoder, WorldDecoder
 from rhythmsplit.models.default import DefaultModel, DefaultSettings
 from rhythmsplit.models.mel_vocoder import MelVocoder
 from rhythmsplit.models.registry import MODELS
@@ -13,9 +14,11 @@ __all__ = [
     "MODELS",
     "AutoPst",
     "AutoPstSettings",
+    "DecoderInput",
     "DefaultModel",
     "DefaultSettings",
     "Generator",
+    "MelDecoder",
     "MelModel",
     "MelVocoder",
     "Model",
@@ -25,4 +28,6 @@ __all__ = [
     "Sizes",
     "SpeechSplit",
     "SpeechSplitSettings",
+    "WaveDecoder",
+    "WorldDecoder",
 ]

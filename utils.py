@@ -2,7 +2,11 @@
 
 from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.corpus.tables import load_metadata
-from rhythmsplit.utils.attention import calc_attention_coverage, calc_avgmax_attention
+from rhythmsplit.evaluation.timelapse import generate_timelapse_gif
+from rhythmsplit.models.autopst.attention import calc_attention_coverage, calc_avgmax_attention
+from rhythmsplit.models.masks import get_mask_from_lengths
+from rhythmsplit.training.early_stopping import check_early_stopping
+from rhythmsplit.training.timers import CudaTimer, Timer
 from rhythmsplit.utils.checkpoints import checkpoint_cleanup, load_checkpoint, save_checkpoint
 from rhythmsplit.utils.devices import (
     get_available_memory,
@@ -10,10 +14,6 @@ from rhythmsplit.utils.devices import (
     get_learning_rate,
     to_device,
 )
-from rhythmsplit.utils.early_stopping import check_early_stopping
-from rhythmsplit.utils.masks import get_mask_from_lengths
-from rhythmsplit.utils.timelapse import generate_timelapse_gif
-from rhythmsplit.utils.timers import CudaTimer, Timer
 from rhythmsplit.utils.vocabulary import Vocabulary
 from rhythmsplit.utils.warm_start import transfer_symbols_embedding, warm_start_model
 

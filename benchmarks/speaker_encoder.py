@@ -20,8 +20,8 @@ from benchmarks.voices import score_new_voices
 from rhythmsplit.audio.frames import SAMPLE_RATE
 from rhythmsplit.conversion.analysis import Analysis
 from rhythmsplit.conversion.job import Job
-from rhythmsplit.conversion.timbre import Timbre
 from rhythmsplit.models.default import DefaultModel
+from rhythmsplit.models.default.timbre import Timbre
 from rhythmsplit.models.layers import ConvNextBlock
 from rhythmsplit.models.world_target import WORLD_SIZE
 from rhythmsplit.rhythm.pitch_model import PitchProfile

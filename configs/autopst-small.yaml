@@ -20,6 +20,7 @@ model:
   end_code: true            # also append training's all-zero code when converting
   piece_length_s: 2.0       # longer input is split at pauses
   most_stretch: 2.0         # a piece's output is cut at this many times its length
+  stop_threshold: 0.48      # the probability of having ended at which a piece stops
 
 features:
   teacher: sea

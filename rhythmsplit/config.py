@@ -14,6 +14,10 @@ class Between:
     low: float
     high: float = 1e9
 
+    def __get_pydantic_core_schema__(self, source: type, handler: Any) -> dict[str, Any]:
+        """A hook, so that `--help` can read these settings without importing pydantic."""
+        return {**handler(source), "ge": source(self.low), "le": source(self.high)}
+
 
 Count: TypeAlias = Annotated[int, Between(1)]
 Whole: TypeAlias = Annotated[int, Between(0)]
@@ -46,6 +50,9 @@ CONFIG_VERSION = 1
 ASPECTS = ("rhythm", "pitch", "timbre")
 SPEED_RANGE = Between(0.25, 4.0)
 PITCH_SHIFT_RANGE = Between(-24.0, 24.0)
+F0_RANGE_HZ = (55.0, 600.0)
+# These act when converting, so they are stored with the model and can be overridden at load.
+CONVERSION_KEYS = ("features.f0_", "segmentation.", "rhythm.", "conversion.")
 
 
 @dataclass(frozen=True)
@@ -93,7 +100,7 @@ class DataSettings:
 @dataclass(frozen=True)
 class FeatureSettings:
     store: str = ""
-    teacher: Literal["ssl", "sea", "cepstrum", "npy"] = "ssl"
+    teacher: str = "ssl"
     ssl_model: str = "facebook/wav2vec2-base-960h"
     ssl_revision: str = "main"
     ssl_layer: Annotated[int, Between(0, 128)] = 6
@@ -102,6 +109,18 @@ class FeatureSettings:
     harshness: Share = 1.0
     split_length_s: Annotated[float, Between(2, 120)] = 20.0
     workers: Processes = 0
+    f0_min_hz: Annotated[float, Between(45, 400)] = F0_RANGE_HZ[0]
+    f0_max_hz: Annotated[float, Between(100, 1500)] = F0_RANGE_HZ[1]
+
+    def __post_init__(self) -> None:
+        if self.f0_max_hz < 1.5 * self.f0_min_hz:
+            raise ConfigError(
+                "features.f0_max_hz must be 1.5 times features.f0_min_hz or more. Widen the range."
+            )
+
+    @property
+    def f0_range_hz(self) -> tuple[float, float]:
+        return self.f0_min_hz, self.f0_max_hz
 
 
 @dataclass(frozen=True)
@@ -132,6 +151,7 @@ class SegmentationSettings:
     spread: Share = 0.1
     window: Annotated[int, Between(1, 10_000)] = 20
     units: Annotated[int, Between(2, 4096)] = 96
+    boundary_price: Annotated[float, Between(0.01, 100)] = 0.8
 
     def __post_init__(self) -> None:
         if not self.spread <= self.rate_min <= self.rate_max:
@@ -139,6 +159,27 @@ class SegmentationSettings:
                 "segmentation.rate_min must lie between segmentation.spread and "
                 "segmentation.rate_max. Change one of them."
             )
+
+
+@dataclass(frozen=True)
+class RhythmSettings:
+    model: str = "segments"
+    segmenter: str = "units"
+    tempo_gain: Annotated[float, Between(0, 4)] = 1.15
+    tempo_noise: Annotated[float, Between(1e-6, 1)] = 0.04
+    sonorant_elasticity: Annotated[float, Between(0, 4)] = 1.15
+    obstruent_elasticity: Annotated[float, Between(0, 4)] = 0.7
+    habit_weight: Annotated[float, Between(0, 2)] = 0.3
+    speech_regression: Share = 0.4
+    pause_regression: Share = 0.35
+    repair_gain: Annotated[float, Between(0, 4)] = 1.15
+    same_sentence_limit: Annotated[float, Between(0, 2)] = 0.83
+
+
+@dataclass(frozen=True)
+class ConversionSettings:
+    renderer: str = ""
+    enrolment_steps: Count = 300
 
 
 @dataclass(frozen=True)
@@ -206,6 +247,8 @@ class Config:
     sea: SeaTeacherSettings = SeaTeacherSettings()
     vocoder: VocoderSettings = VocoderSettings()
     segmentation: SegmentationSettings = SegmentationSettings()
+    rhythm: RhythmSettings = RhythmSettings()
+    conversion: ConversionSettings = ConversionSettings()
     loader: LoaderSettings = LoaderSettings()
     # `name` picks the model. The other keys are its own, and `models.registry` types them.
     model: dict[str, Any] = field(default_factory=lambda: {"name": "default"})

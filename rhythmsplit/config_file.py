@@ -1,12 +1,12 @@
 """Reading a YAML config with its `key.path=value` overrides, and writing the resolved one."""
 
 import dataclasses
-import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
+from pydantic_core import to_jsonable_python
 
 from rhythmsplit.config import CONFIG_VERSION, Config
 from rhythmsplit.config_types import all_keys, build, unknown_key
@@ -60,9 +60,26 @@ def load_config(path: str | Path | None = None, overrides: Iterable[str] = ()) -
     return _typed(values)
 
 
+def with_values(config: Config, replacements: Mapping[str, Any]) -> Config:
+    """`config` with some settings replaced, by their dotted names."""
+    values = config_to_dict(config)
+    for key, value in replacements.items():
+        _set(values, key, value)
+    return _typed(values)
+
+
+def parse_override(override: str) -> tuple[str, Any]:
+    """The dotted name and the value of `key.path=value`."""
+    key, equals, text = override.partition("=")
+    if not equals:
+        raise ConfigError(f"{override!r} is not a setting. Write key.path=value.")
+    value = _parse(text) if text.startswith(("[", "{")) else text or None
+    return AUTHORS_KEYS.get(key.strip(), key.strip()), value
+
+
 def config_to_dict(config: Any) -> dict[str, Any]:
     """A settings dataclass as plain dicts, lists and scalars."""
-    return json.loads(json.dumps(dataclasses.asdict(config)))
+    return to_jsonable_python(dataclasses.asdict(config))
 
 
 def save_config(config: Config, path: Path) -> None:
@@ -108,13 +125,10 @@ def _read_file(file: Path) -> dict[str, Any]:
 
 
 def _apply_override(values: dict[str, Any], override: str) -> None:
-    key, equals, text = override.partition("=")
-    key = AUTHORS_KEYS.get(key.strip(), key.strip())
-    if not equals:
-        raise ConfigError(f"{override!r} is not a setting. Write key.path=value.")
-    if key == "model.name" and text != (values.get("model") or {}).get("name", "default"):
+    key, value = parse_override(override)
+    if key == "model.name" and value != (values.get("model") or {}).get("name", "default"):
         values["model"] = {}  # The file's other model keys belong to another model.
-    _set(values, key, _parse(text) if text.startswith(("[", "{")) else text or None)
+    _set(values, key, value)
 
 
 def _set(values: dict[str, Any], key: str, value: Any) -> None:

@@ -1,19 +1,27 @@
 """Turning text into settings by each one's declared type, never by what the text looks like."""
 
 import dataclasses
-import math
-import re
 from collections.abc import Iterator, Mapping
-from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from contextlib import suppress
+from functools import cache
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+
+from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from rhythmsplit.errors import ConfigError, suggestion
 
 T = TypeVar("T")
 
-TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-NOTHING = (None, "", "~", "null", "Null", "NULL", "none", "None")
-NUMBER = re.compile(r"[+-]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
+NOTHING = ("", "~", "null", "none")
+NOUNS = {
+    "integer": "a whole number",
+    "number": "a number",
+    "boolean": "true or false",
+    "string": "text",
+    "null": "empty",
+    "array": "a list",
+    "object": "a group of settings",
+}
 
 
 def build(kind: type[T], values: Any, key: str = "") -> T:
@@ -32,8 +40,10 @@ def build(kind: type[T], values: Any, key: str = "") -> T:
     for name in values:
         if name not in hints:
             raise unknown_key(prefix + name, [prefix + known for known in all_keys(kind)])
-    if "path" in hints and not values.get("path"):
-        raise ConfigError(f"{key} has no path. Give one.")
+    for field in dataclasses.fields(kind):  # type: ignore[arg-type]
+        is_required = field.default is dataclasses.MISSING and not callable(field.default_factory)
+        if is_required and values.get(field.name) in (None, ""):
+            raise ConfigError(f"{key} has no {field.name}. Give one.")
     return kind(**{name: coerce(hints[name], values[name], prefix + name) for name in values})
 
 
@@ -54,56 +64,54 @@ def unknown_key(key: str, known: list[str]) -> ConfigError:
 
 
 def coerce(hint: Any, value: Any, key: str) -> Any:
+    """`value` as the type `hint`, which may be any that pydantic knows."""
     if dataclasses.is_dataclass(hint):
         return build(hint, value, key)  # type: ignore[arg-type]
-    if get_origin(hint) is tuple:
+    if get_origin(hint) is tuple and get_args(hint)[1:] == (...,):
         items = value if isinstance(value, list | tuple) else [] if value is None else [value]
         return tuple(coerce(get_args(hint)[0], item, f"{key}[{n}]") for n, item in enumerate(items))
-    if get_origin(hint) is dict:
-        if not isinstance(value, Mapping):
-            raise ConfigError(f"{key} is a group of settings. Set one, such as {key}.name.")
-        return dict(value)
-    options = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
-    if not isinstance(value, list | tuple | dict):
-        for option in options:
-            try:
-                return _scalar(option, value)
-            except ValueError:
-                continue
-    words = [
-        word for option in options if get_origin(option) is Literal for word in get_args(option)
-    ]
+    try:
+        adapter = _adapter(hint)
+    except PydanticUserError:
+        raise ConfigError(f"{key} has the type {hint}, which no config holds. Change it.") from None
+    for reading in _readings(value):
+        with suppress(ValidationError):
+            return adapter.validate_python(reading)
+    schema = adapter.json_schema()
+    options = [*schema.get("$defs", {}).values(), *schema.get("anyOf", [schema])]
+    words = [str(word) for option in options for word in _choices(option)]
+    wanted = " or ".join(filter(None, map(_describe, options)))
     got = "nothing" if value is None else repr(value)[:60]
-    hint_text = suggestion(str(value)[:60], words) or " Correct it."
-    raise ConfigError(
-        f"{key} must be {' or '.join(map(_describe, options))}, not {got}.{hint_text}"
-    )
+    cure = suggestion(str(value)[:60], words) or " Correct it."
+    raise ConfigError(f"{key} must be {wanted}, not {got}.{cure}")
 
 
-def _scalar(hint: Any, value: Any) -> Any:
-    if hint is NoneType and value in NOTHING:
-        return None
-    if hint is str:
-        return "" if value is None else str(value)
-    word = str(value).strip().lower()
-    if hint is bool and word in TRUTHS:
-        return TRUTHS[word]
-    if get_origin(hint) is Literal and word in get_args(hint):
-        return word
-    if get_origin(hint) is Annotated and NUMBER.fullmatch(word):
-        kind, limits = get_args(hint)
-        number = float(word)
-        whole = math.isfinite(number) and number.is_integer()
-        if limits.low <= number <= limits.high and (kind is float or whole):
-            return kind(number)
-    raise ValueError(value)
+@cache
+def _adapter(hint: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(hint, config=ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True))
 
 
-def _describe(hint: Any) -> str:
-    if get_origin(hint) is Literal:
-        return " or ".join(get_args(hint))
-    if get_origin(hint) is Annotated:
-        kind, limits = get_args(hint)
-        noun = "a whole number" if kind is int else "a number"
-        return f"{noun} from {limits.low:.10g} to {limits.high:.10g}"
-    return {bool: "true or false", str: "text", NoneType: "empty"}[hint]
+def _readings(value: Any) -> Iterator[Any]:
+    """What someone who wrote `value` may have meant, the most literal first."""
+    yield value
+    if value is None:
+        yield from ("", [])
+    if isinstance(value, str):
+        word = value.strip().lower()
+        yield word
+        with suppress(ValueError):
+            yield float(word)  # 1e3 is a whole number.
+        yield None if word in NOTHING else [value]
+
+
+def _choices(schema: dict[str, Any]) -> list[Any]:
+    return schema.get("enum", [schema["const"]] if "const" in schema else [])
+
+
+def _describe(schema: dict[str, Any]) -> str:
+    if choices := _choices(schema):
+        return " or ".join(map(str, choices))
+    noun = NOUNS.get(schema.get("type", ""), "")
+    if "minimum" in schema and "maximum" in schema:
+        return f"{noun} from {schema['minimum']:.10g} to {schema['maximum']:.10g}"
+    return noun

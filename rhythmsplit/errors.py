@@ -16,6 +16,14 @@ class ConfigError(RhythmSplitError):
     """A setting is unknown, ill-typed or out of range."""
 
 
+class UnknownPartError(ConfigError):
+    """A name is neither built in nor registered by a plugin."""
+
+
+class PluginError(RhythmSplitError):
+    """A plugin cannot be imported, or registers something that it may not."""
+
+
 class DamagedError(RhythmSplitError):
     """Something that RhythmSplit stored can no longer be read."""
 

@@ -1,10 +1,12 @@
 import ast
+import importlib
 import re
 import shlex
 import shutil
 import subprocess
 import sys
 from functools import partial
+from graphlib import TopologicalSorter
 from html.parser import HTMLParser
 
 import pytest
@@ -15,11 +17,12 @@ from rhythmsplit.cli.main import COMMANDS
 from rhythmsplit.config_file import load_config
 from rhythmsplit.corpus.generated import generate_corpus
 from rhythmsplit.errors import DownloadError
+from rhythmsplit.moved import MOVED
 from rhythmsplit.training import demo
 from rhythmsplit.utils import hub
 
 LAYERS = [
-    ["config", "config_types", "errors"],
+    ["config", "config_types", "errors", "moved", "registry"],
     ["corpus", "audio", "utils", "config_file"],
     ["features", "rhythm"],
     ["models", "data"],
@@ -179,17 +182,40 @@ def test_converting_imports_neither_trainer_nor_listeners(run, unseen, tmp_path)
     assert status == 0 and not modules & {"rhythmsplit.training", "rhythmsplit.evaluation"}
 
 
+def import_graph():
+    """Each module's imports of our own, wherever in the file they stand."""
+    paths = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in [*(ROOT / "rhythmsplit").rglob("*.py"), *ROOT.glob("*.py")]
+    }
+    graph = {}
+    for module, path in paths.items():
+        names = [
+            f"{getattr(node, 'module', '')}.{alias.name}".strip(".")
+            for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+            if isinstance(node, ast.Import | ast.ImportFrom)
+            for alias in node.names
+        ]
+        named = {name if name in paths else name.rpartition(".")[0] for name in names}
+        graph[module] = named & paths.keys() - {"rhythmsplit"}
+    return {module: imported for module, imported in graph.items() if "." in module}
+
+
 def test_imports_point_one_way():
     height = {name: number for number, names in enumerate(LAYERS) for name in names}
-    top_level = {path.stem for path in ROOT.glob("*.py")}
-    for path in (ROOT / "rhythmsplit").rglob("*.py"):
-        own = path.relative_to(ROOT).with_suffix("").parts[1]
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Import | ast.ImportFrom) and own != "__init__":
-                for alias in node.names:
-                    first, *rest = f"{getattr(node, 'module', '')}.{alias.name}".strip(".").split(
-                        "."
-                    )
-                    assert first not in top_level, path
-                    if first == "rhythmsplit" and rest and rest[0] in height:
-                        assert height[rest[0]] <= height[own], f"{path} imports {rest[0]}"
+    for module, imported in import_graph().items():
+        for other in imported:
+            assert other.startswith("rhythmsplit."), f"{module} imports {other}"
+            assert height[other.split(".")[1]] <= height[module.split(".")[1]], (module, other)
+
+
+def test_imports_make_no_circle():
+    order = list(TopologicalSorter(import_graph()).static_order())  # A circle raises.
+    assert order.index("rhythmsplit.conversion.job") < order.index(
+        "rhythmsplit.conversion.converter"
+    )
+
+
+@pytest.mark.parametrize("old", MOVED)
+def test_a_moved_module_imports_by_its_old_name(old):
+    assert importlib.import_module(old) is importlib.import_module(MOVED[old])

@@ -1,5 +1,8 @@
 import contextlib
 import re
+from dataclasses import dataclass, field
+from enum import Enum
+from pathlib import Path
 
 import pytest
 import yaml
@@ -15,6 +18,7 @@ from rhythmsplit.config_file import (
     packaged_configs,
     save_config,
 )
+from rhythmsplit.config_types import build
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.models.registry import with_model_defaults
 
@@ -104,3 +108,26 @@ def test_any_text_is_read_or_refused(tmp_path_factory, text, key, value):
     for content, overrides in ((text, ()), (f"{key}: {text}", ()), ("", (f"{key}={value}",))):
         with contextlib.suppress(RhythmSplitError):
             assert isinstance(read(tmp_path_factory.getbasetemp(), content, *overrides).seed, int)
+
+
+class Shape(Enum):
+    ROUND = "round"
+
+
+@dataclass(frozen=True)
+class Plain:
+    width: int = 96
+    rate: float | None = None
+    sizes: list[int] = field(default_factory=list)
+    pair: tuple[int, float] = (1, 1.0)
+    folder: Path = Path()
+    shape: Shape = Shape.ROUND
+
+
+def test_settings_may_have_plain_python_types():
+    text = {"width": "1e2", "rate": "none", "sizes": "3", "pair": ["2", ".5"], "folder": "a"}
+    built = build(Plain, text | {"shape": "Round"})
+    assert built == Plain(100, None, [3], (2, 0.5), Path("a"))
+    assert build(Plain, config_to_dict(built)) == built
+    with pytest.raises(RhythmSplitError, match=r"model\.width must be a whole number, not 'wide'"):
+        build(Plain, {"width": "wide"}, "model")

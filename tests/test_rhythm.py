@@ -13,7 +13,6 @@ from praatio import textgrid as praat
 import rhythmsplit
 from rhythmsplit.audio import world
 from rhythmsplit.audio.reader import load_audio
-from rhythmsplit.conversion.timing import Timing
 from rhythmsplit.corpus.generated import FRICATIVES, VOICES, VOWELS, make_sentence, speak
 from rhythmsplit.evaluation import metrics
 from rhythmsplit.evaluation.experiments.disentangling import SUBSETS
@@ -23,6 +22,7 @@ from rhythmsplit.rhythm.labels import read_boundaries, textgrid
 from rhythmsplit.rhythm.pitch_model import PitchProfile, convert_pitch
 from rhythmsplit.rhythm.segments import Segments
 from rhythmsplit.rhythm.tempo import Timed, TimingNorms
+from rhythmsplit.rhythm.timing import Timing
 from solver import train
 
 

@@ -16,6 +16,15 @@ def seconds_to_frames(length_s: float) -> int:
     return round(length_s / FRAME_S)
 
 
+def edges_to_seconds(edges: np.ndarray) -> np.ndarray:
+    """A frame is centred on its time, so the edge before it lies half a frame earlier."""
+    return (edges - 0.5) * FRAME_S
+
+
+def seconds_to_edges(times_s: np.ndarray) -> np.ndarray:
+    return times_s / FRAME_S + 0.5
+
+
 def windows(wave: np.ndarray, width: int) -> np.ndarray:
     """A (frames, width) view of `wave` around each frame's centre, with zeros past its ends."""
     return sliding_window_view(np.pad(wave, width // 2), width)[::HOP]

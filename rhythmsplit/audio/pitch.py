@@ -7,8 +7,9 @@ recording's own median, which removes most octave jumps without a range per gend
 import numpy as np
 
 from rhythmsplit.audio.frames import SAMPLE_RATE, windows
+from rhythmsplit.config import F0_RANGE_HZ
 
-F0_MIN_HZ, F0_MAX_HZ = 55.0, 600.0
+F0_MIN_HZ, F0_MAX_HZ = F0_RANGE_HZ
 WINDOW = 720  # 45 ms: two and a half periods of the lowest F0
 FFT_SIZE = 1024
 BAND_HZ = (50.0, 1500.0)  # Voicing shows below this band's top, hum and rumble below its bottom.
@@ -21,13 +22,13 @@ VOICING_CHANGE_COST = 0.15
 FAR_FROM_MEDIAN_OCTAVES, FAR_FROM_MEDIAN_COST = 0.6, 0.9
 
 
-def track_f0(wave: np.ndarray) -> np.ndarray:
+def track_f0(wave: np.ndarray, range_hz: tuple[float, float] = F0_RANGE_HZ) -> np.ndarray:
     """F0 in Hz for each frame of a 16 kHz wave, (frames,), with 0 where it is unvoiced."""
-    f0_hz, strength, level = _candidates(wave)
+    f0_hz, strength, level = _candidates(wave, range_hz)
     quiet = np.maximum(0, 1 - level / (SILENCE_LEVEL * np.quantile(level, 0.98) + 1e-9))
     unvoiced = VOICING_THRESHOLD + 1.2 * quiet
     octaves = np.log2(f0_hz)
-    strength = strength + OCTAVE_COST * (octaves - np.log2(F0_MAX_HZ))
+    strength = strength + OCTAVE_COST * (octaves - np.log2(range_hz[1]))
     first = _best_path(f0_hz, strength, unvoiced)
     if not first.any():
         return first
@@ -38,14 +39,16 @@ def track_f0(wave: np.ndarray) -> np.ndarray:
     return _best_path(f0_hz, strength - FAR_FROM_MEDIAN_COST * far, unvoiced)
 
 
-def _candidates(wave: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _candidates(
+    wave: np.ndarray, range_hz: tuple[float, float]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each frame's strongest periodicities: F0 and strength (frames, candidates), and its level."""
     taper = np.hanning(WINDOW).astype(np.float32)
     frames = windows(wave.astype(np.float32), WINDOW)
     spectrum = np.fft.rfft((frames - frames.mean(axis=1, keepdims=True)) * taper, FFT_SIZE)
     hz = np.fft.rfftfreq(FFT_SIZE, 1 / SAMPLE_RATE)
     band = 1 / (1 + (hz / BAND_HZ[1]) ** 4) * (1 - 1 / (1 + (hz / BAND_HZ[0]) ** 8))
-    longest, shortest = int(SAMPLE_RATE / F0_MIN_HZ), int(SAMPLE_RATE / F0_MAX_HZ)
+    longest, shortest = (int(SAMPLE_RATE / hz) for hz in range_hz)
     power = (spectrum.real**2 + spectrum.imag**2) * band.astype(np.float32)
     products = np.fft.irfft(power)[:, : longest + 2]
     of_taper = np.fft.irfft(np.abs(np.fft.rfft(taper, FFT_SIZE)) ** 2)[: longest + 2]

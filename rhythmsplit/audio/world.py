@@ -12,6 +12,7 @@ import numpy as np
 
 from rhythmsplit.audio.frames import FRAME_S, HOP, SAMPLE_RATE, interpolate, nearest
 from rhythmsplit.audio.pitch import fill_unvoiced, track_f0
+from rhythmsplit.config import F0_RANGE_HZ
 
 FFT_SIZE = 1024
 ENVELOPE_SIZE = 60
@@ -63,9 +64,9 @@ def _times(f0_hz: np.ndarray) -> np.ndarray:
     return np.arange(len(f0_hz)) * FRAME_S
 
 
-def extract_f0(wave: np.ndarray) -> np.ndarray:
+def extract_f0(wave: np.ndarray, range_hz: tuple[float, float] = F0_RANGE_HZ) -> np.ndarray:
     """Our tracker's contour, refined by StoneMask: (frames,) in Hz, 0 where unvoiced."""
-    rough = track_f0(wave)
+    rough = track_f0(wave, range_hz)
     return pyworld().stonemask(_doubles(wave), rough, _times(rough), SAMPLE_RATE).astype(np.float32)
 
 

@@ -82,6 +82,14 @@ def add_model(parser: ArgumentParser, *, required: bool = True, vocoder: bool = 
     parser.add_argument(
         "--precision", choices=get_args(Precision), default="auto", help="of the teacher"
     )
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        dest="settings",
+        metavar="key.path=value",
+        help="replace one of the model's settings that act when converting",
+    )
     parser.set_defaults(vocoder="", vocoder_config="")
     if vocoder:
         parser.add_argument(
@@ -96,12 +104,15 @@ def add_model(parser: ArgumentParser, *, required: bool = True, vocoder: bool = 
 
 
 def load_model(args: Namespace) -> "Converter":
+    from rhythmsplit.config_file import parse_override
+
     return rhythmsplit.load(
         args.model,
         device=args.device,
         precision=args.precision,
         vocoder=args.vocoder,
         vocoder_config=args.vocoder_config,
+        settings=dict(map(parse_override, args.settings)),
     )
 
 

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from rhythmsplit import __version__
+from rhythmsplit import __version__, load_plugins
 from rhythmsplit.errors import RhythmSplitError, suggestion
 
 DONE, SOME_FAILED, UNUSABLE, INTERRUPTED = 0, 1, 2, 130
@@ -78,6 +78,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: list[str]) -> int:
+    if arguments[:1] == ["--plugin"]:  # It may come before the command.
+        command_at = next((n for n in range(0, len(arguments), 2) if arguments[n] != "--plugin"), 0)
+        arguments = arguments[command_at:] + arguments[:command_at]
     first = arguments[0] if arguments else "-"
     if not (first in COMMANDS or first.startswith("-") or "=" in first):
         raise RhythmSplitError(
@@ -98,5 +101,14 @@ def _run(arguments: list[str]) -> int:
         )
     command = importlib.import_module(f"rhythmsplit.cli.{'import_' if name == 'import' else name}")
     command.add_arguments(parser)
-    failures = command.run(parser.parse_intermixed_args(arguments))
+    parser.add_argument(
+        "--plugin",
+        action="append",
+        default=[],
+        metavar="FILE_OR_MODULE",
+        help="Python code that registers parts of your own; repeat it for several",
+    )
+    args = parser.parse_intermixed_args(arguments)
+    load_plugins(args.plugin)
+    failures = command.run(args)
     return SOME_FAILED if failures else DONE

@@ -12,7 +12,6 @@ from rhythmsplit.config import ASPECTS
 from rhythmsplit.conversion.converter import Converter
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.evaluation.figures import save_figure, speech_figure
-from rhythmsplit.models.base import MelModel
 from rhythmsplit.rhythm.labels import write_labels
 
 MOST_LENGTH_S = 600
@@ -25,12 +24,7 @@ def page_theme() -> Any:
 
 
 def build_page(converter: Converter) -> Any:
-    model = converter.bundle.model
-    ticked = [
-        name
-        for name in ASPECTS
-        if not isinstance(model, MelModel) or name in model.ASPECTS_TO_VOICE
-    ]
+    ticked = [name for name in ASPECTS if name in converter.abilities.to_voice]
     scratch = tempfile.TemporaryDirectory(prefix="rhythmsplit-")
 
     def convert(

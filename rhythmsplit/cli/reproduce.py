@@ -87,7 +87,7 @@ def run(args: Namespace) -> int:
         for name in ("device", "precision")
         if (value := getattr(args, name)) != "auto"
     ]
-    config = load_config(args.config, [*chosen, *overrides])
+    config = load_config(args.config, [*chosen, *overrides, *args.settings])
 
     from rhythmsplit.evaluation.experiments.outcome import as_table, write_outcome
     from rhythmsplit.evaluation.experiments.study import Study

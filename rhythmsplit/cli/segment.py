@@ -21,9 +21,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add(
         "--method",
-        choices=("units", "segment_np"),
         default="units",
-        help="phone-like units (default), or AutoPST's cuts",
+        help="phone-like units (default), AutoPST's segment_np, or a plugin's segmenter",
     )
     add("--seed", type=int, default=0, help="of segment_np's draws")
     add(

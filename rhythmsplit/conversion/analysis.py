@@ -11,12 +11,19 @@ from rhythmsplit.config import SegmentationSettings
 from rhythmsplit.errors import AudioError, RhythmSplitError
 from rhythmsplit.features.clip import Clip
 from rhythmsplit.features.teachers import Teacher
+from rhythmsplit.rhythm.segmenters import (
+    RandomSegmenter,
+    Segmentable,
+    Segmenter,
+    UnitSegmenter,
+    segment,
+)
 from rhythmsplit.rhythm.segments import Segments
 from rhythmsplit.rhythm.tempo import Timed
 from rhythmsplit.rhythm.units import Codebook, Frames
 from rhythmsplit.rhythm.voices import Heard, signature_of
 
-MOST_EDITED_STRETCH, MOST_EDITED_EXTRA_S = 20, 60
+MAX_EDITED_STRETCH, MAX_EDITED_EXTRA_S = 20, 60
 
 
 @dataclass
@@ -29,18 +36,30 @@ class Analysis:
     timed: Timed = field(repr=False)
     durations_s: np.ndarray  # (segments,) how long each segment is to last
     f0_hz: np.ndarray  # (frames,) on the recording's own frames; 0 is unvoiced
+    settings: SegmentationSettings = field(default_factory=SegmentationSettings, repr=False)
 
     @classmethod
-    def of(cls, clip: Clip, teacher: Teacher, codebook: Codebook | None) -> "Analysis":
+    def of(
+        cls,
+        clip: Clip,
+        teacher: Teacher,
+        codebook: Codebook | None,
+        segmenter: Segmenter | None = None,
+        settings: SegmentationSettings | None = None,
+    ) -> "Analysis":
         """A model with no codebook, as an imported one, gets units from the recording itself."""
         frames = Frames(teacher.encode(clip), clip.level, clip.f0)
-        codebook = codebook or Codebook.fit([frames], SegmentationSettings().units)
+        settings = settings or SegmentationSettings()
+        codebook = codebook or Codebook.fit([frames], settings.units, 0, settings.boundary_price)
         if frames.codes.shape[1] != len(codebook.mean):
             raise AudioError(
                 f"The codes have {frames.codes.shape[1]} channels, and the model was trained on "
                 f"{len(codebook.mean)}. Use the same encoder."
             )
-        timed = Timed.of(frames, codebook)
+        recording = Segmentable(clip, frames.codes, codebook, settings)
+        timed = Timed.of(
+            frames, codebook, segments=segment(segmenter or UnitSegmenter(), recording)
+        )
         return cls(
             clip,
             frames.codes,
@@ -48,6 +67,7 @@ class Analysis:
             timed,
             timed.segments.durations_s,
             clip.f0.astype(np.float64),
+            settings,
         )
 
     @property
@@ -79,7 +99,7 @@ class Analysis:
             ),
             f0_hz=np.array(self.f0_hz if f0_hz is None else f0_hz, np.float64),
         )
-        longest_s = MOST_EDITED_STRETCH * self.clip.num_frames * FRAME_S + MOST_EDITED_EXTRA_S
+        longest_s = MAX_EDITED_STRETCH * self.clip.num_frames * FRAME_S + MAX_EDITED_EXTRA_S
         lengths, contour = edited.durations_s, edited.f0_hz
         if lengths.shape != (len(self.segments),) or not (
             (lengths >= 0).all() and FRAME_S <= lengths.sum() <= longest_s
@@ -98,14 +118,17 @@ class Analysis:
             )
         return edited
 
-    def random_segments(self, seed: int = 0, q: float | None = None, tau: int = 2) -> Segments:
-        """The cuts of `segment_np`, with this model's units and classes."""
-        from rhythmsplit.rhythm.random_segments import segment_np
+    def cut_by(self, segmenter: Segmenter, seed: int = 0, q: float | None = None) -> Segments:
+        """Another segmenter's cuts, with this model's units and classes."""
+        recording = Segmentable(self.clip, self.codes, self.codebook, self.settings, seed, q)
+        return segment(segmenter, recording)
 
-        lengths = segment_np(self.codes, tau, np.random.default_rng(seed), q=q)[1]
-        return self.codebook.label(
-            Frames(self.codes, self.clip.level, self.clip.f0), np.r_[0, lengths.cumsum()]
-        )
+    def random_segments(
+        self, seed: int = 0, q: float | None = None, tau: int | None = None
+    ) -> Segments:
+        """The cuts of `segment_np`."""
+        settings = replace(self.settings, tau=tau or self.settings.tau)
+        return replace(self, settings=settings).cut_by(RandomSegmenter(), seed, q)
 
     def heard(self) -> Heard:
         signature = signature_of(self.clip.cepstrum, self.clip.f0, self.segments)

@@ -1,38 +1,35 @@
-"""The Converter: a loaded model, and the verbs that use it."""
+"""The Converter: a loaded model, and the verbs that use it. Only it assembles the parts."""
 
-import os
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE, count_frames
-from rhythmsplit.audio.level import is_silent
-from rhythmsplit.audio.reader import Audio, Recording
+from rhythmsplit import registry
+from rhythmsplit.audio.frames import FRAME_S
+from rhythmsplit.audio.reader import Audio
 from rhythmsplit.config import Precision
+from rhythmsplit.conversion.analyser import Analyser
 from rhythmsplit.conversion.analysis import Analysis
 from rhythmsplit.conversion.job import Job
 from rhythmsplit.conversion.options import Options
 from rhythmsplit.conversion.prosody import Plan
+from rhythmsplit.conversion.renderers.base import Renderer, Setup
+from rhythmsplit.conversion.request import Request
 from rhythmsplit.conversion.result import Conversion, Speech
-from rhythmsplit.conversion.timing import Timing
 from rhythmsplit.conversion.voices import Voices
-from rhythmsplit.conversion.windows import clips_of, own_frames, trimmed
-from rhythmsplit.errors import AudioError, RhythmSplitError
+from rhythmsplit.conversion.windows import own_frames, trimmed
+from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.features.clip import Clip
-from rhythmsplit.features.teachers import load_array
-from rhythmsplit.models.base import MelModel
 from rhythmsplit.models.bundle import Bundle
-from rhythmsplit.models.default import DefaultModel
+from rhythmsplit.models.registry import find_renderer
+from rhythmsplit.rhythm.timing import Timing
 from rhythmsplit.utils.devices import choose_device
 
 
 class Converter:
     """Made by `rhythmsplit.load`. `audio` is always a path, a file's bytes, or (samples, rate)."""
-
-    vocode: Callable[[np.ndarray], np.ndarray]
 
     def __init__(
         self,
@@ -43,22 +40,27 @@ class Converter:
         vocoder_config: str | Path = "",
     ) -> None:
         self.bundle, self.device = bundle, choose_device(device)
-        if isinstance(bundle.model, MelModel):
-            from rhythmsplit.conversion.vocoders import choose_vocoder
-
-            self.vocode = choose_vocoder(bundle, vocoder, vocoder_config, self.device)
-        elif not isinstance(bundle.model, DefaultModel):
+        model, profile, settings = bundle.model, bundle.profile, bundle.settings
+        renderer = find_renderer(type(model), model.settings, settings)
+        if renderer is None:
             raise RhythmSplitError(
                 f"A {bundle.name} model converts nothing by itself. Pass its run as --vocoder."
             )
-        elif vocoder:
+        self.abilities = renderer.abilities_with(type(model), model.settings)
+        if vocoder and not self.abilities.needs_vocoder:
             raise RhythmSplitError(
-                "The default model always speaks through WORLD. Leave out --vocoder."
+                f"The {bundle.name} model writes no mel for a vocoder. Leave out --vocoder."
             )
         for owner in (bundle, *bundle.enrolled):
             owner.model.to(self.device)
         self.teacher = bundle.make_teacher(self.device, precision)
-        self.known_voices = Voices(bundle)
+        self.analyser = Analyser(self.teacher, profile.codebook if profile else None, settings)
+        rhythm_model = registry.find("rhythm model", settings.rhythm.model)
+        self.rhythm_model = rhythm_model(settings.rhythm, profile.norms) if profile else None
+        self.known_voices = Voices(bundle, self.abilities, self.rhythm_model)
+        self.renderer: Renderer = renderer(
+            Setup(bundle, self.analyser, self.device, vocoder, vocoder_config)
+        )
 
     @property
     def voices(self) -> list[str]:
@@ -76,22 +78,27 @@ class Converter:
         codes: np.ndarray | None = None,
         **options: Any,
     ) -> Conversion:
-        """Convert a recording of any length, or its analysis. `Options` lists the keywords.
+        """Convert a recording of any length, or its analysis.
 
-        `sample_rate` goes with a bare array. `codes` are for a model trained on the user's own.
+        Args:
+            audio: the source.
+            to: a trained or enrolled voice.
+            sample_rate: of `audio`, if that is a bare array.
+            codes: (frames, channels), for a model trained on the user's own.
+            **options: the fields of `Options`.
         """
         return self.prepare(to, **options).convert(_with_rate(audio, sample_rate), codes)
 
     def prepare(self, to: str | None = None, **options: Any) -> Job:
         """Check the options and analyse any reference once, for converting many recordings."""
-        return Job(self, Options(to, **options))
+        request = Request.of(Options(to, **options), self.known_voices, self.analyser)
+        return Job(request, self.analyser, self.rhythm_model, self.renderer)
 
     def analyse(
         self, audio: Audio, *, sample_rate: int | None = None, codes: np.ndarray | None = None
     ) -> Analysis:
         """Take a recording apart, whole and in memory, to look at it or to edit it."""
-        recording = Recording(audio := _with_rate(audio, sample_rate))
-        return self.analyse_clip(next(clips_of(recording, self.own_codes(audio, codes), 1e6, 0))[1])
+        return self.analyser.whole(_with_rate(audio, sample_rate), codes)
 
     def segment(
         self,
@@ -101,66 +108,51 @@ class Converter:
         q: float | None = None,
         codes: np.ndarray | None = None,
     ) -> Speech:
-        """A recording of any length with its segments: phone-like "units", or "segment_np"."""
-        if method not in ("units", "segment_np"):
-            raise RhythmSplitError(f"Unknown method {method!r}. Choose units or segment_np.")
-        parts = []
-        for window, clip in clips_of(Recording(audio), self.own_codes(audio, codes)):
-            analysis = self.analyse_clip(clip)
-            segments = analysis.segments if method == "units" else analysis.random_segments(seed, q)
+        """A recording of any length with its segments.
+
+        Args:
+            audio: the recording.
+            method: a segmenter: phone-like "units", AutoPST's "segment_np", or a plugin's.
+            seed: of segment_np's draws.
+            q: a fixed quantile instead of them.
+            codes: (frames, channels), for a model trained on the user's own.
+        """
+        segmenter, parts = registry.find("segmenter", method, "method")(), []
+        for window, clip in self.analyser.clips(audio, codes):
+            segments = self.analyser.analyse(clip).cut_by(segmenter, seed, q)
             parts.append(trimmed(Speech(clip.wave, segments, clip.f0), *own_frames(window)))
         return Speech.joined(parts)
 
     def synthesise(self, analysis: Analysis, to: str | None = None) -> Conversion:
         """Speak an analysis with its `durations_s` and `f0_hz`, in `to`'s timbre or its own."""
-        if isinstance(self.bundle.model, MelModel):
+        if not self.abilities.follows_plan:
             raise RhythmSplitError(
                 f"The {self.bundle.name} model decides its own timing and pitch. "
                 f"Edit with the default model."
             )
-        started, analysis = time.perf_counter(), analysis.edit()
-        plan = Plan.following(
-            Timing.of_durations(analysis.segments, analysis.durations_s / FRAME_S), analysis.f0_hz
-        )
-        speech = self.prepare(to).speak(analysis, plan)
-        source = Speech(analysis.wave, analysis.segments, analysis.clip.f0)
+        started, analysis, job = time.perf_counter(), analysis.edit(), self.prepare(to)
+        timing = Timing.of_durations(analysis.segments, analysis.durations_s / FRAME_S)
+        speech = job.renderer.render(analysis, Plan.following(timing, analysis.f0_hz), job.request)
         return Conversion(
             speech.wave,
             speech.segments,
             speech.f0_hz,
-            source,
+            Speech(analysis.wave, analysis.segments, analysis.clip.f0),
             elapsed_s=time.perf_counter() - started,
         )
 
+    def vocode(self, mel: np.ndarray) -> np.ndarray:
+        """A 16 kHz wave from a (frames, 80) mel."""
+        return self.renderer.vocode(mel)
+
     def analyse_clip(self, clip: Clip) -> Analysis:
-        return Analysis.of(
-            clip, self.teacher, self.bundle.profile.codebook if self.bundle.profile else None
-        )
+        return self.analyser.analyse(clip)
 
     def analyse_reference(self, audio: Audio, most_s: float) -> Analysis:
-        """The first `most_s` of a recording that must hold speech."""
-        recording = Recording(audio)
-        _, clip = next(clips_of(recording, self.own_codes(audio, None), 3 * most_s, 0))
-        wave = clip.wave[: round(most_s * SAMPLE_RATE)]
-        if is_silent(wave):
-            raise AudioError(
-                f"{recording.name}: the reference is silent. Give a recording of speech."
-            )
-        return self.analyse_clip(
-            Clip(
-                wave,
-                **{kind: frames[: count_frames(len(wave))] for kind, frames in clip.known.items()},
-            )
-        )
+        return self.analyser.reference(audio, most_s)
 
     def own_codes(self, audio: Audio, codes: np.ndarray | None) -> np.ndarray | None:
-        """For a model trained on the user's codes: those given, or NAME.npy beside the audio."""
-        if self.teacher.spec["name"] != "npy":
-            if codes is not None:
-                raise RhythmSplitError("This model makes its own codes. Leave out --codes.")
-        elif codes is None and isinstance(audio, str | os.PathLike):
-            return load_array(Path(audio).with_suffix(".npy"))
-        return codes
+        return self.analyser.own_codes(audio, codes)
 
 
 def _with_rate(audio: Any, sample_rate: int | None) -> Any:

@@ -61,7 +61,7 @@ class Options:
             raise RhythmSplitError(
                 "The reference's voice or mode was given, but no reference. Add --reference."
             )
-        if self.style and (self.reference is not None or self.to is self.from_voice is None):
+        if self.style and (self.reference is not None or self.target is None):
             raise RhythmSplitError("A style belongs to a known voice. Name one with --to.")
         if self.from_style and self.from_voice is None:
             raise RhythmSplitError(

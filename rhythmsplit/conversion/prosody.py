@@ -8,11 +8,11 @@ from rhythmsplit.audio.frames import interpolate, nearest, runs
 from rhythmsplit.audio.pitch import fill_unvoiced
 from rhythmsplit.audio.world import retime_f0
 from rhythmsplit.conversion.analysis import Analysis
-from rhythmsplit.conversion.timing import Timing
+from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.rhythm.alignment import Alignment
-from rhythmsplit.rhythm.durations import RhythmProfile, retime
 from rhythmsplit.rhythm.pitch_model import PitchProfile, convert_pitch
-from rhythmsplit.rhythm.tempo import TimingNorms
+from rhythmsplit.rhythm.rhythm_models import RhythmModel
+from rhythmsplit.rhythm.timing import Timing
 from rhythmsplit.rhythm.units import LEAST_PAUSE_FRAMES
 from rhythmsplit.rhythm.voices import Prosody
 
@@ -23,6 +23,13 @@ QUIET_BELOW_SPEECH_DB = 20.0
 class Plan:
     timing: Timing
     f0_hz: np.ndarray  # (output frames,)
+    alignment: Alignment | None = None  # to a reference that reads the same sentence
+    note: str = ""  # what was decided on the way
+
+    @classmethod
+    def unchanged(cls, analysis: Analysis) -> "Plan":
+        segments = analysis.segments
+        return cls.following(Timing.of_durations(segments, segments.frames), analysis.clip.f0)
 
     @classmethod
     def following(cls, timing: Timing, source_f0_hz: np.ndarray) -> "Plan":
@@ -34,11 +41,17 @@ class Plan:
         f0_hz = retime_f0(self.f0_hz, (np.arange(len(timing)) + 0.5) * speed - 0.5)
         return Plan(timing, f0_hz * 2 ** (semitones / 12))
 
+    def monotone(self) -> "Plan":
+        voiced = self.f0_hz > 0
+        return Plan(self.timing, np.median(self.f0_hz[voiced]) * voiced) if voiced.any() else self
 
-def estimate_prosody(analysis: Analysis, norms: TimingNorms, earlier: Prosody | None) -> Prosody:
+
+def estimate_prosody(
+    analysis: Analysis, rhythm_model: RhythmModel, earlier: Prosody | None
+) -> Prosody:
     """An unnamed speaker's habits, from this part of the recording and all before it."""
     pitch = PitchProfile.fit([analysis.clip.f0])
-    rhythm = RhythmProfile.estimate(analysis.timed, norms, earlier.rhythm if earlier else None)
+    rhythm = rhythm_model.estimate(analysis.timed, earlier.rhythm if earlier else None)
     return Prosody(earlier.pitch.joined(pitch) if earlier else pitch, rhythm)
 
 
@@ -46,16 +59,24 @@ def plan_toward(
     analysis: Analysis,
     source: Prosody,
     target: Prosody,
-    norms: TimingNorms,
+    rhythm_model: RhythmModel,
     aspects: frozenset[str],
 ) -> Plan:
-    frames, f0_hz = analysis.segments.frames, analysis.clip.f0
+    timing, f0_hz = (
+        Timing.of_durations(analysis.segments, analysis.segments.frames),
+        analysis.clip.f0,
+    )
     if "rhythm" in aspects:
-        frames = retime(analysis.timed, source.rhythm, target.rhythm, norms)
+        if missing := rhythm_model.measure([analysis.timed]).keys() - target.rhythm.measures.keys():
+            raise RhythmSplitError(
+                f"This rhythm model needs each voice's {min(missing)}, which training did not "
+                "measure. Run the training command again with it as rhythm.model."
+            )
+        timing = rhythm_model.retime(analysis.timed, source.rhythm, target.rhythm)
     if "pitch" in aspects and target.pitch.num_frames:
         wanted = target.pitch.leaning_on(source.pitch)
         f0_hz = convert_pitch(f0_hz, source.pitch.leaning_on(wanted), wanted)
-    return Plan.following(Timing.of_durations(analysis.segments, frames), f0_hz)
+    return Plan.following(timing, f0_hz)
 
 
 def plan_after(

@@ -6,10 +6,10 @@ from rhythmsplit.audio.frames import SAMPLE_RATE
 from rhythmsplit.config import ReferenceMode
 from rhythmsplit.conversion.analysis import Analysis
 from rhythmsplit.errors import AudioError
-from rhythmsplit.rhythm.alignment import SAME_SENTENCE, Alignment, align_readings
+from rhythmsplit.rhythm.alignment import Alignment, align_readings
 
-MOST_REFERENCE_S = 120.0  # Aligning takes time and memory by the product of the two lengths.
-MOST_LENGTH_RATIO = 3.0  # between two readings of one sentence
+MAX_REFERENCE_S = 120.0  # Aligning takes time and memory by the product of the two lengths.
+MAX_LENGTH_RATIO = 3.0  # between two readings of one sentence
 # For a model that can use only the same sentence, and so refuses the rest.
 LENIENT_LIMIT = 0.93
 
@@ -18,17 +18,17 @@ LENIENT_LIMIT = 0.93
 class Reference:
     analysis: Analysis
     mode: ReferenceMode
-    limit: float = SAME_SENTENCE  # of the alignment's cost
+    limit: float  # of the alignment's cost
 
     def may_align(self, name: str, length_s: float) -> bool:
         """Whether a source of this length is worth aligning. It is then converted in one piece."""
         shorter_s, longer_s = sorted((length_s, len(self.analysis.wave) / SAMPLE_RATE))
-        if self.mode == "same" and longer_s >= MOST_REFERENCE_S:
+        if self.mode == "same" and longer_s >= MAX_REFERENCE_S:
             raise AudioError(
-                f"{name}: only readings under {MOST_REFERENCE_S:.0f} s can be aligned. "
+                f"{name}: only readings under {MAX_REFERENCE_S:.0f} s can be aligned. "
                 "Cut both into matching parts."
             )
-        is_plausible = longer_s < min(MOST_REFERENCE_S, MOST_LENGTH_RATIO * shorter_s)
+        is_plausible = longer_s < min(MAX_REFERENCE_S, MAX_LENGTH_RATIO * shorter_s)
         return self.mode == "same" or (self.mode == "auto" and is_plausible)
 
     def align(self, source: Analysis, may_align: bool) -> tuple[Alignment | None, str]:

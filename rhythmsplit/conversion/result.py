@@ -51,6 +51,14 @@ class Speech:
 
 
 @dataclass(frozen=True)
+class Rendered(Speech):
+    """What a renderer makes of one window."""
+
+    model_mel: np.ndarray | None = field(default=None, repr=False)  # from a model that writes one
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Conversion(Speech):
     """The converted speech, beside its source."""
 
@@ -60,6 +68,25 @@ class Conversion(Speech):
     reference_mode: str = ""  # "same" or "style", if there was a reference
     model_mel: np.ndarray | None = field(default=None, repr=False)  # from a model that writes one
     elapsed_s: float = 0.0
+
+    @classmethod
+    def of_parts(
+        cls, parts: Sequence["Conversion"], notes: Sequence[str], warnings: Sequence[str]
+    ) -> "Conversion":
+        """A whole recording from its windows. `notes` and `warnings` are those of the job."""
+        speech = Speech.joined(parts)
+        mels = [part.model_mel for part in parts if part.model_mel is not None]
+        return cls(
+            speech.wave,
+            speech.segments,
+            speech.f0_hz,
+            source=Speech.joined([part.source for part in parts]),
+            notes=(*notes, *parts[0].notes),
+            warnings=(*warnings, *(warning for part in parts for warning in part.warnings)),
+            reference_mode=parts[0].reference_mode,
+            model_mel=np.concatenate(mels) if mels else None,
+            elapsed_s=sum(part.elapsed_s for part in parts),
+        )
 
     @property
     def mel(self) -> np.ndarray:

@@ -1,21 +1,23 @@
 """The voices that a loaded model knows, and what it makes of a reference recording."""
 
 from dataclasses import dataclass
+from typing import cast
 
 from rhythmsplit.audio.frames import FRAME_S
 from rhythmsplit.conversion.analysis import Analysis
-from rhythmsplit.conversion.timbre import MatchedTimbre, Timbre
 from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.models.abilities import Abilities
 from rhythmsplit.models.bundle import Bundle
-from rhythmsplit.models.default import DefaultModel
+from rhythmsplit.models.decoders import Decoder, Example, Timbre
 from rhythmsplit.rhythm.pitch_model import PitchProfile
+from rhythmsplit.rhythm.rhythm_models import RhythmModel
 from rhythmsplit.rhythm.voices import Prosody
 from rhythmsplit.utils.vocabulary import Vocabulary
 
 # How far a trained voice's recording may lie from its signature. That of one sentence is noisy.
 KNOWN_VOICE_DISTANCE, SENTENCE_ALLOWANCE, SENTENCE_S = 1.0, 0.55, 3.0
 # Seconds of speech in a reference: the least that gives timbre, and the least with no warning.
-LEAST_REFERENCE_S, SHORT_REFERENCE_S = 1.0, 6.0
+MIN_REFERENCE_S, SHORT_REFERENCE_S = 1.0, 6.0
 
 
 @dataclass(frozen=True)
@@ -26,13 +28,16 @@ class Voice:
     row: int | None = None  # in the model's table of voices
     prosody: Prosody | None = None
     loudness_db: float | None = None
-    timbre: Timbre | None = None  # for the default model
+    timbre: Timbre | None = None  # for a model that follows a plan
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
 
 class Voices:
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(
+        self, bundle: Bundle, abilities: Abilities, rhythm_model: RhythmModel | None
+    ) -> None:
+        self.abilities, self.rhythm_model = abilities, rhythm_model
         self.bundle, self.profile = bundle, bundle.profile
         self._owners = {
             name: (owner.model, row)
@@ -55,8 +60,8 @@ class Voices:
             return Voice(name, row)
         profile = self.profile.voices[name]
         timbre = (
-            Timbre.trained(model, row, profile.prosody.pitch)
-            if isinstance(model, DefaultModel)
+            cast(Decoder, model).timbre(row, profile.prosody.pitch)
+            if self.abilities.follows_plan
             else None
         )
         return Voice(
@@ -69,7 +74,7 @@ class Voices:
 
     def of_reference(self, reference: Analysis, named: str | None, wants_timbre: bool) -> Voice:
         """The recording's own prosody, with a known voice's timbre if it is one, else matched."""
-        prosody = Prosody.fit([reference.heard()], self.profile.norms) if self.profile else None
+        prosody = Prosody.fit([reference.heard()], self.rhythm_model) if self.rhythm_model else None
         if not wants_timbre:
             return Voice("the reference", None, prosody)
         speech_s = reference.timed.speech.sum() * FRAME_S
@@ -85,15 +90,17 @@ class Voices:
                 "An imported model cannot recognise the reference's voice. "
                 "Name it with --reference-voice."
             )
-        model, timbre = self.bundle.model, voice.timbre
-        if is_unseen and isinstance(model, DefaultModel):
+        timbre = voice.timbre
+        if is_unseen and self.abilities.learns_voices:
             if speech_s < SHORT_REFERENCE_S:
                 warnings.append(
                     f"The reference is too short for a good likeness: {speech_s:.1f} s of speech. "
                     f"Give 10 s or more."
                 )
-            if speech_s >= LEAST_REFERENCE_S:
-                timbre = MatchedTimbre.of(model, reference, PitchProfile.fit([reference.clip.f0]))
+            if speech_s >= MIN_REFERENCE_S:
+                timbre = cast(Decoder, self.bundle.model).match(
+                    Example(reference.clip, reference.codes), PitchProfile.fit([reference.clip.f0])
+                )
                 notes.append(
                     "The reference is not a trained voice, so its timbre comes from matching its "
                     "own frames."

@@ -1,14 +1,13 @@
 """Going through a long recording window by window, and joining the results without a seam."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, count_frames
 from rhythmsplit.audio.pauses import Window, split_at_pauses
 from rhythmsplit.audio.reader import Recording
-from rhythmsplit.conversion.result import Speech
+from rhythmsplit.conversion.result import Rendered, Speech
 from rhythmsplit.features.clip import Clip
 from rhythmsplit.features.teachers import fit_codes
 from rhythmsplit.utils.progress import progress
@@ -58,7 +57,7 @@ class Seams:
     def __init__(self) -> None:
         self.overhang: np.ndarray | None = None
 
-    def join(self, speech: Speech, start: int, end: int) -> Speech:
+    def join(self, speech: Rendered, start: int, end: int) -> Rendered:
         own = trimmed(speech, start, end)
         wave = own.wave.copy()
         if self.overhang is not None:
@@ -68,4 +67,5 @@ class Seams:
         after = speech.wave[end * HOP :][:FADE_SAMPLES]
         # A model that hears no context leaves no overhang: its last samples, mirrored, stand in.
         self.overhang = np.pad(np.r_[after, wave[::-1][:FADE_SAMPLES]], (0, FADE_SAMPLES))
-        return replace(own, wave=wave)
+        mel = None if speech.model_mel is None else speech.model_mel[start:end]
+        return Rendered(wave, own.segments, own.f0_hz, mel, speech.warnings)

@@ -91,7 +91,11 @@ def read_speechsplit(root: Path) -> Corpus:
 
 
 def _entries(path: Path) -> list[tuple[str, str]]:
-    """(speaker, file) for every file of every [name, speaker vector, file, ...] in the list."""
+    return [(speaker, file) for speaker, _, files in read_speakers(path) for file in files]
+
+
+def read_speakers(path: Path) -> list[tuple[str, np.ndarray, list[str]]]:
+    """The name, vector and files of each [name, speaker vector, file, ...] that has a file."""
     speakers = load_data_pickle(path)
     well_formed = isinstance(speakers, list) and all(
         isinstance(entry, list)
@@ -101,7 +105,11 @@ def _entries(path: Path) -> list[tuple[str, str]]:
         for entry in speakers
     )
     entries = (
-        [(entry[0], file.replace("\\", "/")) for entry in speakers for file in entry[2:]]
+        [
+            (name, np.asarray(vector, np.float32), [file.replace("\\", "/") for file in files])
+            for name, vector, *files in speakers
+            if files
+        ]
         if well_formed
         else []
     )

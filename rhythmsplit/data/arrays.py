@@ -12,12 +12,12 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from multiprocessing.managers import SharedMemoryManager
 from multiprocessing.shared_memory import SharedMemory
-from typing import TypeAlias
+from pathlib import Path
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.features.store import FeatureStore
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +28,18 @@ SHARED_MEMORY_FOLDER = "/dev/shm"
 ALIGNMENT = 64
 
 
+class ArraySource(Protocol):
+    root: Path
+
+    def format_of(self, kind: str, speaker: str, name: str) -> tuple[np.dtype, tuple[int, ...]]: ...
+
+    def load(
+        self, kind: str, speaker: str, name: str, frames: int, span: slice = ...
+    ) -> np.ndarray: ...
+
+
 class DiskArrays:
-    def __init__(self, store: FeatureStore) -> None:
+    def __init__(self, store: ArraySource) -> None:
         self.store = store
 
     def read(self, key: Key, span: slice) -> np.ndarray:
@@ -39,7 +49,7 @@ class DiskArrays:
 class SharedArrays:
     """A pool of processes fills a block that a manager owns. Loader workers only map it."""
 
-    def __init__(self, store: FeatureStore, keys: list[Key]) -> None:
+    def __init__(self, store: ArraySource, keys: list[Key]) -> None:
         self.store = store
         sizes = [-(-size_of(store, key) // ALIGNMENT) * ALIGNMENT for key in keys]
         self.offsets = dict(zip(keys, np.cumsum([0, *sizes]).tolist(), strict=False))
@@ -77,7 +87,12 @@ class SharedArrays:
         return _view(self.block, self.store, key, self.offsets[key])[span].copy()
 
 
-def size_of(store: FeatureStore, key: Key) -> int:
+def open_arrays(store: ArraySource, keys: list[Key], budget_gb: float) -> DiskArrays | SharedArrays:
+    fits = fits_in_memory(sum(size_of(store, key) for key in keys), budget_gb)
+    return SharedArrays(store, keys) if fits else DiskArrays(store)
+
+
+def size_of(store: ArraySource, key: Key) -> int:
     dtype, shape = store.format_of(*key[:3])
     return key[3] * dtype.itemsize * (shape[0] if shape else 1)
 
@@ -98,12 +113,12 @@ def fits_in_memory(size_bytes: int, budget_gb: float) -> bool:
     return size_bytes <= room
 
 
-def _view(block: SharedMemory, store: FeatureStore, key: Key, offset: int) -> np.ndarray:
+def _view(block: SharedMemory, store: ArraySource, key: Key, offset: int) -> np.ndarray:
     dtype, shape = store.format_of(*key[:3])
     return np.ndarray((key[3], *shape), dtype, block.buf, offset)
 
 
-def _load_into(name: str, store: FeatureStore, places: list[tuple[Key, int]]) -> None:
+def _load_into(name: str, store: ArraySource, places: list[tuple[Key, int]]) -> None:
     block = SharedMemory(name)
     for key, offset in places:
         array = store.load(*key)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from rhythmsplit.data.statistics import mean_and_deviation, pitch_profiles
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.features.store import FeatureStore, safe_name
 from rhythmsplit.rhythm.pitch_model import PitchProfile
-from rhythmsplit.rhythm.random_segments import segment_np
+from rhythmsplit.rhythm.random_segments import segment_with
 from rhythmsplit.utils.run_folder import RunFolder
 from rhythmsplit.utils.vocabulary import Vocabulary
 
@@ -47,6 +48,10 @@ class Utterances(Dataset[Item]):
         *,
         like: "Utterances | None" = None,
     ) -> None:
+        if utterances is None and not (config.out or config.data.corpora):
+            raise RhythmSplitError(
+                "No corpus is named. Set the config's out to a run, or its data.corpora."
+            )
         run = RunFolder.of(config)
         self.store = FeatureStore(run.store)
         if utterances is None:
@@ -143,14 +148,8 @@ class Utterances(Dataset[Item]):
     ) -> tuple[np.ndarray, np.ndarray]:
         """`segment_np` with this dataset's settings and, by default, its random source."""
         settings = self.config.segmentation
-        return segment_np(
-            codes,
-            tau or settings.tau,
-            rng or self.rng,
-            rate_range=(settings.rate_min, settings.rate_max),
-            spread=settings.spread,
-            window=settings.window,
-            q=q,
+        return segment_with(
+            replace(settings, tau=tau) if tau else settings, codes, rng or self.rng, q
         )
 
     def _crop(self, length: int, rng: np.random.Generator) -> slice:

@@ -15,12 +15,13 @@ from rhythmsplit.data.statistics import load
 from rhythmsplit.evaluation import pages
 from rhythmsplit.evaluation.figures import speech_figure
 from rhythmsplit.evaluation.pages import Html, tag
+from rhythmsplit.evaluation.timelapse import generate_timelapse_gif
 from rhythmsplit.features.inventory import Inventory
 from rhythmsplit.features.store import FeatureStore
+from rhythmsplit.features.teachers import takes_users_codes
 from rhythmsplit.models.bundle import load_bundle
-from rhythmsplit.models.mel_vocoder import MelVocoder
+from rhythmsplit.models.registry import abilities_of
 from rhythmsplit.utils.run_folder import RunFolder
-from rhythmsplit.utils.timelapse import generate_timelapse_gif
 
 TARGETS_PER_CLIP = 2
 MOST_CLIP_S = 8.0
@@ -48,7 +49,7 @@ def write_training_report(
         )
     )
     example = None
-    if not isinstance(bundle.model, MelVocoder):
+    if abilities_of(config):
         converter = rhythmsplit.load(run.model, device=config.device, precision=config.precision)
         held_out = choose_validation(inventory.utterances, config.report_clips)
         clips = held_out or inventory.utterances
@@ -93,7 +94,7 @@ def _conversions(converter: Converter, utterance: Utterance, store: FeatureStore
     else:
         wave = utterance.audio()[0][: round(MOST_CLIP_S * SAMPLE_RATE)]
     codes = (
-        load(store, "code", utterance)[:frames] if converter.teacher.spec["name"] == "npy" else None
+        load(store, "code", utterance)[:frames] if takes_users_codes(converter.teacher) else None
     )
     source = utterance.speaker if utterance.speaker in converter.voices else None
     results = {

@@ -8,10 +8,13 @@ import numpy as np
 from rhythmsplit.audio import world
 from rhythmsplit.audio.frames import count_frames
 from rhythmsplit.audio.level import level_db
+from rhythmsplit.config import F0_RANGE_HZ
 
 
 class Clip:
     """A 16 kHz wave. `known` supplies features that need not, or cannot, come from it."""
+
+    f0_range_hz = F0_RANGE_HZ  # Set it before asking for the F0.
 
     def __init__(self, wave: np.ndarray, **known: np.ndarray) -> None:
         self.wave, self.known = wave, known
@@ -37,7 +40,7 @@ class Clip:
 
     @property
     def f0(self) -> np.ndarray:
-        return self._once("f0", lambda: world.extract_f0(self.wave))
+        return self._once("f0", lambda: world.extract_f0(self.wave, self.f0_range_hz))
 
     @property
     def envelope(self) -> np.ndarray:

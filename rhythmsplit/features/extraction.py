@@ -3,12 +3,13 @@
 import hashlib
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
 
+from rhythmsplit.config import F0_RANGE_HZ
 from rhythmsplit.corpus.source import Source
 from rhythmsplit.errors import AudioError
 from rhythmsplit.features.makers import Maker, stamp
@@ -35,12 +36,14 @@ class Extractor:
         split_length_s: float,
         workers: int = 0,
         ranks: Ranks | None = None,
+        f0_range_hz: tuple[float, float] = F0_RANGE_HZ,
     ) -> None:
         self.store, self.split_length_s, self.workers = store, split_length_s, workers
-        self.ranks = ranks or Ranks()
+        self.ranks, self.f0_range_hz = ranks or Ranks(), f0_range_hz
 
     def run(self, sources: Sequence[Source], makers: Sequence[Maker]) -> Extraction:
         """Make what is missing or out of date. Every rank takes its share, and gets the whole."""
+        makers = [self._with_f0_range(maker) for maker in makers]
         if self.ranks.is_main:
             self.store.compact()
             for maker in makers:
@@ -80,6 +83,11 @@ class Extractor:
             problems,
             made,
         )
+
+    def _with_f0_range(self, maker: Maker) -> Maker:
+        if not maker.uses_f0 or self.f0_range_hz == F0_RANGE_HZ:
+            return maker
+        return replace(maker, settings=maker.settings | {"f0_range_hz": self.f0_range_hz})
 
     def _cut(self, source: Source) -> str:
         return f"{source.start_s}:{source.end_s}/{self.split_length_s}"
@@ -141,6 +149,7 @@ class Extractor:
         record["rate"], pieces = read_pieces(source, self.split_length_s)
         record["pieces"] = []
         for piece, clip in pieces:
+            clip.f0_range_hz = self.f0_range_hz
             piece["absent"] = [
                 kind for kind in absent.get(piece["name"], []) if kind in record["kinds"]
             ]

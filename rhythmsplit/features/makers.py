@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from rhythmsplit.audio import world
-from rhythmsplit.audio.frames import HOP, interpolate
+from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, interpolate
 from rhythmsplit.audio.perturb import perturb
 from rhythmsplit.corpus.source import Source
 from rhythmsplit.features.clip import Clip
-from rhythmsplit.features.teachers import Teacher
+from rhythmsplit.features.teachers import Teacher, takes_users_codes
 
 SIGNAL_KINDS = ("mel", "cepstrum", "f0", "envelope", "aperiodicity", "level")
 # Raise this when a change to the analysis should make every store extract again.
@@ -31,6 +31,7 @@ class Maker:
     make: Callable[[Clip, Source, np.random.Generator], np.ndarray | None]
     # Whatever else about one source the result depends on.
     detail: Callable[[Source], str] | None = None
+    uses_f0: bool = False
 
     @cached_property
     def recipe(self) -> str:
@@ -52,9 +53,24 @@ def stamp(path: str) -> str:
 
 def signal_makers(kinds: Iterable[str] = SIGNAL_KINDS) -> list[Maker]:
     def maker(kind: str) -> Maker:
-        return Maker(kind, {"analysis": ANALYSIS_REVISION}, lambda clip, *_: attrgetter(kind)(clip))
+        return Maker(
+            kind,
+            {"analysis": ANALYSIS_REVISION},
+            lambda clip, *_: attrgetter(kind)(clip),
+            uses_f0=kind in ("f0", "envelope", "aperiodicity"),
+        )
 
     return [maker(kind) for kind in kinds]
+
+
+def wave_maker() -> Maker:
+    """The samples themselves, (frames, 256)."""
+
+    def make(clip: Clip, *_: object) -> np.ndarray:
+        wave = np.pad(clip.wave, (0, clip.num_frames * HOP - len(clip.wave)))
+        return wave.reshape(-1, HOP).astype(np.float16)
+
+    return Maker("wave", {"wave": SAMPLE_RATE}, make)
 
 
 def code_makers(teacher: Teacher, perturbed_share: float, harshness: float = 1.0) -> list[Maker]:
@@ -67,7 +83,7 @@ def code_makers(teacher: Teacher, perturbed_share: float, harshness: float = 1.0
         codes = teacher.encode(Clip(wave))
         return interpolate(codes, np.arange(clip.num_frames) / speed).astype(np.float16)
 
-    own_files = teacher.spec["name"] == "npy"
+    own_files = takes_users_codes(teacher)
     makers = [
         Maker(
             "code",
@@ -94,4 +110,5 @@ def monotone_maker(mean_f0_hz: dict[str, float]) -> Maker:
         {"monotone": "speaker mean"},
         lambda clip, source, _: monotone(clip, round(mean_f0_hz.get(source.speaker, 150))),
         lambda source: f"@{round(mean_f0_hz.get(source.speaker, 150))}",
+        uses_f0=True,
     )

@@ -15,8 +15,9 @@ from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, interpolate
 from rhythmsplit.errors import ConfigError, DownloadError, first_line
 from rhythmsplit.features import wav2vec2
 from rhythmsplit.features.clip import Clip
-from rhythmsplit.features.teachers import standardise
+from rhythmsplit.features.teachers import TeacherSetup, standardise
 from rhythmsplit.utils import hub
+from rhythmsplit.utils.devices import choose_teacher_dtype
 
 MODEL_TYPES = ("wav2vec2", "hubert", "wavlm")
 # Attention is quadratic in length, so longer clips go through in overlapping windows.
@@ -56,6 +57,11 @@ class SslTeacher:
         self.revision = _folder_revision(file.parent) if self.is_folder else file.parent.name
         self._network: Callable[[torch.Tensor], torch.Tensor] | None = None
         self._loading = threading.Lock()
+
+    @classmethod
+    def from_setup(cls, setup: TeacherSetup) -> "SslTeacher":
+        spec, dtype = setup.spec, choose_teacher_dtype(setup.device, setup.precision)
+        return cls(spec["model"], spec["layer"], spec["revision"], setup.device, dtype)
 
     @property
     def spec(self) -> dict[str, Any]:

@@ -1,25 +1,44 @@
 """Teachers turn a clip into codes: one vector a frame, which says what is spoken."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from rhythmsplit.audio.frames import interpolate, smooth
+from rhythmsplit.config import Precision
 from rhythmsplit.errors import AudioError, first_line
 from rhythmsplit.features.clip import Clip
+
+if TYPE_CHECKING:
+    import torch
 
 CEPSTRA = 20
 FRAME_RATE_RANGE = (0.15, 4.0)  # of ours: 10 to 250 frames a second
 
 
+@dataclass(frozen=True)
+class TeacherSetup:
+    spec: dict[str, Any]  # as stored; for a new run, the name with the `features.ssl_*` settings
+    device: "torch.device"
+    precision: Precision
+    model: Any = None  # the network that the run trained for its teacher, if it has one
+
+
 class Teacher(Protocol):
+    """Made with no arguments, or by a classmethod `from_setup(setup: TeacherSetup)`."""
+
     @property
     def spec(self) -> dict[str, Any]:
         """Its `name` and whatever else determines its codes, as JSON."""
 
     def encode(self, clip: Clip) -> np.ndarray:
         """(frames, channels) float32."""
+
+
+def takes_users_codes(teacher: Teacher) -> bool:
+    return teacher.spec["name"] == "npy"
 
 
 def standardise(codes: np.ndarray) -> np.ndarray:

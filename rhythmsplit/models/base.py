@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from rhythmsplit.data.collator import Batch
 from rhythmsplit.data.needs import Needs
 from rhythmsplit.features.clip import Clip
+from rhythmsplit.features.makers import Maker
 from rhythmsplit.features.teachers import standardise
 
 if TYPE_CHECKING:
@@ -37,6 +38,12 @@ class Validation:
 
 class Model(nn.Module, ABC):
     Settings: ClassVar[type]  # a frozen dataclass: the config's `model` keys
+    CONVERSION_SETTINGS: ClassVar[tuple[str, ...]] = ()  # those of them that training never reads
+    RENDERER: ClassVar[str] = ""  # in the registry; with none, it converts nothing by itself
+    LEARNS_VOICES: ClassVar[bool] = False  # from a reference, and by enrolment
+    MEL_OFFSET: ClassVar[float] = 0.0  # from the front end's scale to the one its authors use
+    # For `reproduce ablations`: each variant's name, and the settings that make it.
+    ABLATIONS: ClassVar[dict[str, dict[str, Any]]] = {}
 
     cepstrum_moments: Tensor
 
@@ -49,6 +56,15 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def needs(cls, settings: Any) -> Needs:
         """What its batches must hold."""
+
+    @classmethod
+    def makers(cls, settings: Any) -> list[Maker]:
+        """How to make any kinds of feature of its own that `needs` names."""
+        return []
+
+    @classmethod
+    def renderer(cls, settings: Any) -> str:
+        return cls.RENDERER
 
     def stages(self) -> dict[str, float]:
         """Each stage's share of `train.steps`, in order."""
@@ -78,6 +94,11 @@ class Model(nn.Module, ABC):
         for name, buffer in self.named_buffers(recurse=False):
             if name.endswith("_moments"):
                 buffer.copy_(torch.from_numpy(measure(name.removesuffix("_moments"))))
+
+    def arrays(self, prefix: str = "") -> dict[str, np.ndarray]:
+        """The weights, as they are exported."""
+        weights = self.state_dict().items()
+        return {prefix + name: tensor.cpu().contiguous().numpy() for name, tensor in weights}
 
     @property
     def device(self) -> torch.device:
@@ -117,6 +138,7 @@ class MelRequest:
     reference_f0_hz: float = 0.0
     reference_frames: np.ndarray | None = None  # for each source frame, where the reference has it
     remove: str = ""  # an input to silence
+    codes: np.ndarray | None = None  # (frames, channels), the teacher's
 
 
 @dataclass(frozen=True)
@@ -132,7 +154,8 @@ class MelModel(Model):
     ASPECTS_TO_VOICE: ClassVar[frozenset[str]] = frozenset({"timbre"})
     ASPECTS_FROM_REFERENCE: ClassVar[frozenset[str]] = frozenset()
     REMOVABLE: ClassVar[tuple[str, ...]] = ()
-    MEL_OFFSET: ClassVar[float] = 0.0  # from the front end's scale to the one its authors use
+    CONVERTS_FROM_CODES: ClassVar[bool] = False  # Then a user's own codes are asked for too.
+    RENDERER = "self_timed"
 
     @abstractmethod
     def convert(self, request: MelRequest) -> MelResult: ...
@@ -142,4 +165,4 @@ class MelModel(Model):
 
     @property
     def speaker_size(self) -> int:
-        return self.settings.speaker_size or self.sizes.num_voices
+        return getattr(self.settings, "speaker_size", 0) or self.sizes.num_voices

@@ -2,7 +2,8 @@
 
 import hashlib
 import shutil
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +11,25 @@ import numpy as np
 import safetensors.numpy
 import torch
 
-from rhythmsplit.config import Precision
-from rhythmsplit.errors import DamagedError, RhythmSplitError, first_line
-from rhythmsplit.features.teachers import CepstrumTeacher, NpyTeacher, Teacher
+from rhythmsplit import registry
+from rhythmsplit.config import CONVERSION_KEYS, Config, Precision
+from rhythmsplit.config_file import config_to_dict, flatten, with_values
+from rhythmsplit.errors import (
+    ConfigError,
+    DamagedError,
+    PluginError,
+    RhythmSplitError,
+    UnknownPartError,
+    first_line,
+)
+from rhythmsplit.features.teachers import Teacher, TeacherSetup
 from rhythmsplit.models.base import Model, Sizes
-from rhythmsplit.models.registry import resolve_model
+from rhythmsplit.models.records import from_record, to_record
+from rhythmsplit.models.registry import check_parts, resolve_model
 from rhythmsplit.rhythm.voices import CorpusProfile
-from rhythmsplit.utils.devices import choose_teacher_dtype
 from rhythmsplit.utils.files import atomic_path, read_versioned_json, write_json
-from rhythmsplit.utils.records import from_record, to_record
 
-MODEL_VERSION = 1
+MODEL_VERSION = 2
 DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
 CURE = "Copy it again, or run its training command again to export it afresh."
 
@@ -37,6 +46,31 @@ class Bundle:
     parts: dict[str, "Bundle"] = field(default_factory=dict)
     # Voices added after training, each with a decoder of its own.
     enrolled: list["Bundle"] = field(default_factory=list)
+    settings: Config = field(default_factory=Config)  # Only its CONVERSION_KEYS count.
+
+    def with_settings(self, replacements: Mapping[str, Any]) -> "Bundle":
+        """Replace settings that act only when converting. The models are changed in place."""
+        own = {
+            key.removeprefix("model."): value
+            for key, value in replacements.items()
+            if key.startswith("model.")
+        }
+        settings = with_values(self.settings, replacements)
+        for key in replacements:
+            is_live = key.startswith(CONVERSION_KEYS) and key != "segmentation.units"
+            if not (is_live or key.removeprefix("model.") in self.model.CONVERSION_SETTINGS):
+                raise ConfigError(f"{key} does not act when converting. Train with it instead.")
+        for owner in (self, *self.enrolled) if own else ():
+            values = {"name": self.name, **config_to_dict(owner.model.settings), **own}
+            owner.model.settings = resolve_model(values)[2]
+        profile = self.profile
+        if profile:
+            price = settings.segmentation.boundary_price / self.settings.segmentation.boundary_price
+            codebook = replace(
+                profile.codebook, boundary_cost=price * profile.codebook.boundary_cost
+            )
+            profile = replace(profile, codebook=codebook)
+        return replace(self, settings=check_parts(settings), profile=profile)
 
     def make_teacher(self, device: torch.device, precision: Precision = "auto") -> Teacher:
         return make_teacher(self.teacher, self.parts.get("teacher"), device, precision)
@@ -45,21 +79,10 @@ class Bundle:
 def make_teacher(
     spec: dict[str, Any], sea: Bundle | None, device: torch.device, precision: Precision
 ) -> Teacher:
-    if spec["name"] == "ssl":
-        from rhythmsplit.features.ssl import SslTeacher
-
-        dtype = choose_teacher_dtype(device, precision)
-        return SslTeacher(spec["model"], spec["layer"], spec["revision"], device, dtype)
-    if spec["name"] == "sea":
-        from rhythmsplit.models.sea import Sea, SeaTeacher
-
-        if sea is None or not isinstance(sea.model, Sea):
-            raise RhythmSplitError(
-                "The sea teacher needs a trained SEA model. Set sea.run to a run of one."
-            )
-        weights = safetensors.numpy.save(_arrays_of(sea.model, ""))
-        return SeaTeacher(sea.model.to(device), hashlib.sha256(weights).hexdigest()[:16])
-    return NpyTeacher() if spec["name"] == "npy" else CepstrumTeacher()
+    kind = registry.find("teacher", spec["name"])
+    if not hasattr(kind, "from_setup"):
+        return kind()
+    return kind.from_setup(TeacherSetup(spec, device, precision, sea.model if sea else None))
 
 
 def find_model_folder(path: Path) -> Path | None:
@@ -109,6 +132,10 @@ def load_bundle(path: str | Path) -> Bundle:
         if hashlib.sha256(weights).hexdigest() != description["sha256"]:
             raise ValueError(f"{WEIGHTS} does not match its checksum")
         return _rebuild(description, safetensors.numpy.load(weights), "")
+    except UnknownPartError as error:
+        raise UnknownPartError(f"{path}: it needs a part that is not loaded. {error}") from None
+    except PluginError:
+        raise
     except (
         OSError,
         KeyError,
@@ -133,17 +160,17 @@ def load_part(path: str | Path, name: str) -> Bundle:
     raise RhythmSplitError(f"{path}: it holds no {name} model. Give a run that trained one.")
 
 
-def _arrays_of(model: Model, prefix: str) -> dict[str, np.ndarray]:
-    return {
-        prefix + name: tensor.cpu().contiguous().numpy()
-        for name, tensor in model.state_dict().items()
-    }
-
-
 def _describe(bundle: Bundle, arrays: dict[str, np.ndarray], prefix: str) -> dict[str, Any]:
-    arrays |= _arrays_of(bundle.model, f"{prefix}weights.")
+    arrays |= bundle.model.arrays(f"{prefix}weights.")
     return {
-        "model": {"name": bundle.name, **asdict(bundle.model.settings)},
+        "model": {"name": bundle.name, **config_to_dict(bundle.model.settings)},
+        "settings": {
+            key: value
+            for key, value in flatten(config_to_dict(bundle.settings)).items()
+            if key.startswith(CONVERSION_KEYS)
+        }
+        if bundle.profile
+        else {},
         "sizes": asdict(bundle.model.sizes),
         "voices": bundle.voices,
         "teacher": bundle.teacher,
@@ -173,6 +200,7 @@ def _rebuild(description: dict[str, Any], arrays: dict[str, np.ndarray], prefix:
         model = kind(settings, Sizes(**description["sizes"]))
     model.load_state_dict(weights)
     teacher = dict(description["teacher"])
+    registry.check("teacher", teacher["name"])
     if teacher["name"] == "ssl":
         teacher |= {
             "model": str(teacher["model"]),
@@ -194,4 +222,5 @@ def _rebuild(description: dict[str, Any], arrays: dict[str, np.ndarray], prefix:
             _rebuild(part, arrays, f"{prefix}enrolled.{n}.")
             for n, part in enumerate(description["enrolled"])
         ],
+        check_parts(with_values(Config(), description.get("settings", {}))),
     )

@@ -8,17 +8,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rhythmsplit.audio import world
-from rhythmsplit.audio.pitch import F0_MAX_HZ, F0_MIN_HZ
 from rhythmsplit.config import Depth, Width
 from rhythmsplit.data.collator import Batch
 from rhythmsplit.data.needs import Drawn, Item, Needs
 from rhythmsplit.models.base import NUM_BANDS, Sizes, Validation, weighted_mean
 from rhythmsplit.models.layers import ConvNextBlock
+from rhythmsplit.models.masks import get_mask_from_lengths, masked_mean
 from rhythmsplit.models.world_target import WORLD_KINDS, WORLD_SIZE, WorldPredictor
-from rhythmsplit.utils.masks import get_mask_from_lengths, masked_mean
 
 F0_BINS = 64
-LOG_F0 = np.linspace(np.log(F0_MIN_HZ), np.log(F0_MAX_HZ), F0_BINS, dtype=np.float32)
+LOG_F0 = np.linspace(np.log(55.0), np.log(600.0), F0_BINS, dtype=np.float32)
 BIN_WIDTH = float(LOG_F0[1] - LOG_F0[0])
 WIDENING = 1.15
 
@@ -93,11 +92,16 @@ class MelVocoder(WorldPredictor):
         return self.show(figures, output, batch)
 
     @torch.inference_mode()
-    def vocode(self, mel: np.ndarray) -> np.ndarray:
+    def vocode(self, mel: np.ndarray, f0_hz: np.ndarray | None = None) -> np.ndarray:
+        """On the contour `f0_hz`, or else on the one that the mel shows."""
         output, voicing, pitch = (part[0] for part in self._predict(self.tensor(mel).clamp(0, 1)))
-        # The mean around the likeliest bin, judged over a few frames so that octaves hold still.
-        odds = pitch.softmax(dim=-1)
-        peak = self.log_f0[functional.avg_pool1d(odds.T, 5, 1, 2).argmax(dim=0)]
-        odds = (odds + 1e-9) * ((self.log_f0 - peak[:, None]).abs() < 4.5 * BIN_WIDTH)
-        f0_hz = (odds @ self.log_f0 / odds.sum(dim=-1)).exp() * (voicing[:, 0] > 0)
-        return world.synthesise(self.to_world(output, f0_hz.cpu().numpy(), WIDENING))
+        if f0_hz is None:
+            f0_hz = (self._likeliest_f0(pitch) * (voicing[:, 0] > 0)).cpu().numpy()
+        return world.synthesise(self.to_world(output, f0_hz, WIDENING))
+
+    def _likeliest_f0(self, logits: Tensor) -> Tensor:
+        """The mean around the likeliest bin, judged over five frames so that octaves hold still."""
+        probabilities = logits.softmax(dim=-1)
+        peak = self.log_f0[functional.avg_pool1d(probabilities.T, 5, 1, 2).argmax(dim=0)]
+        near = (probabilities + 1e-9) * ((self.log_f0 - peak[:, None]).abs() < 4.5 * BIN_WIDTH)
+        return (near @ self.log_f0 / near.sum(dim=-1)).exp()

@@ -1,39 +1,52 @@
-"""The models by name. A new model is one module and one line here."""
+"""From a config's names to a model, its typed settings and its renderer."""
 
-import importlib
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
+from rhythmsplit import registry
 from rhythmsplit.config import Config
+from rhythmsplit.config_file import config_to_dict
 from rhythmsplit.config_types import build
-from rhythmsplit.errors import ConfigError, suggestion
+from rhythmsplit.models.abilities import Abilities
 from rhythmsplit.models.base import Model
 
-# Imported on demand, so that converting with one model never pays for the others' libraries.
-MODELS = {
-    "default": "rhythmsplit.models.default:DefaultModel",
-    "speechsplit": "rhythmsplit.models.speechsplit.model:SpeechSplit",
-    "autopst": "rhythmsplit.models.autopst.model:AutoPst",
-    "sea": "rhythmsplit.models.sea:Sea",
-    "mel_vocoder": "rhythmsplit.models.mel_vocoder:MelVocoder",
-}
+MODELS = registry.PARTS["model"]
 
 
 def resolve_model(section: Mapping[str, Any]) -> tuple[str, type[Model], Any]:
     """The name, the class and the typed settings that a config's `model` section describes."""
     options = dict(section)
     name = str(options.pop("name", None) or "default").lower()
-    if name not in MODELS:
-        raise ConfigError(
-            f"Unknown model.name {name!r}.{suggestion(name, MODELS)} Models: {', '.join(MODELS)}."
-        )
-    module, _, attribute = MODELS[name].partition(":")
-    kind = getattr(importlib.import_module(module), attribute)
+    kind = registry.find("model", name, "model.name")
     return name, kind, build(kind.Settings, options, "model")
 
 
 def with_model_defaults(config: Config) -> Config:
-    """`config` with its `model` section checked, typed and complete."""
+    """`config` with its parts known to exist, and its `model` section typed and complete."""
     name, _, settings = resolve_model(config.model)
-    return replace(config, model={"name": name, **asdict(settings)})
+    features = replace(config.features, teacher=config.features.teacher.strip().lower())
+    model = {"name": name, **config_to_dict(settings)}
+    return check_parts(replace(config, features=features, model=model))
+
+
+def check_parts(config: Config) -> Config:
+    registry.check("teacher", config.features.teacher, "features.teacher")
+    registry.check("segmenter", config.rhythm.segmenter, "rhythm.segmenter")
+    registry.check("rhythm model", config.rhythm.model, "rhythm.model")
+    if config.conversion.renderer:
+        registry.check("renderer", config.conversion.renderer, "conversion.renderer")
+    return config
+
+
+def find_renderer(kind: type[Model], settings: Any, config: Config) -> Any:
+    """The renderer's class; None for a model that converts nothing by itself."""
+    name = config.conversion.renderer or kind.renderer(settings)
+    return registry.find("renderer", name) if name else None
+
+
+def abilities_of(config: Config) -> Abilities | None:
+    """What the model that `config` trains will be able to do."""
+    _, kind, settings = resolve_model(config.model)
+    renderer = find_renderer(kind, settings, config)
+    return renderer.abilities_with(kind, settings) if renderer else None

@@ -1,9 +1,11 @@
 """SEA, the self-expressing autoencoder (Bhati et al., 2020): a teacher that needs no download."""
 
+import hashlib
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import safetensors.numpy
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -11,7 +13,9 @@ from torch.nn import functional
 from rhythmsplit.config import Depth, Whole, Width
 from rhythmsplit.data.collator import Batch
 from rhythmsplit.data.needs import Needs
+from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.features.clip import Clip
+from rhythmsplit.features.teachers import TeacherSetup
 from rhythmsplit.models.base import (
     NUM_BANDS,
     MelModel,
@@ -23,7 +27,7 @@ from rhythmsplit.models.base import (
     weighted_mean,
 )
 from rhythmsplit.models.layers import LstmDecoder, MaskedEncoder
-from rhythmsplit.utils.masks import get_mask_from_lengths, masked_mean
+from rhythmsplit.models.masks import get_mask_from_lengths, masked_mean
 from rhythmsplit.utils.warm_start import VoiceAxis
 
 NUM_CEPSTRA = 20
@@ -115,6 +119,15 @@ class Sea(MelModel):
 class SeaTeacher:
     model: Sea
     digest: str  # of its weights
+
+    @classmethod
+    def from_setup(cls, setup: TeacherSetup) -> "SeaTeacher":
+        if setup.model is None:
+            raise RhythmSplitError(
+                "The sea teacher needs a trained SEA model. Set sea.run to a run of one."
+            )
+        weights = safetensors.numpy.save(setup.model.arrays())
+        return cls(setup.model.to(setup.device), hashlib.sha256(weights).hexdigest()[:16])
 
     @property
     def spec(self) -> dict[str, Any]:

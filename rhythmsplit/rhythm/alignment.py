@@ -8,7 +8,6 @@ from rhythmsplit.audio.frames import smooth
 
 ROWS_AT_ONCE = 256
 STEP_PENALTY = 0.2
-SAME_SENTENCE = 0.83
 DIAGONAL, DOWN, ACROSS = range(3)
 
 
@@ -61,7 +60,7 @@ def align_readings(source: np.ndarray, reference: np.ndarray) -> tuple[Alignment
     """Align two recordings' embedded codes. Also returns how unlike they are.
 
     That is the cost over the cost with the reference played backwards, which has the same sounds
-    in no useful order: about 1 for different sentences, and under SAME_SENTENCE for the same one.
+    in no useful order: about 1 for different sentences, and under about 0.83 for the same one.
     """
     alignment = align(source, reference, STEP_PENALTY)
     return alignment, alignment.cost / (align(source, reference[::-1], STEP_PENALTY).cost + 1e-9)

@@ -5,26 +5,19 @@ says how.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from rhythmsplit.audio.frames import runs
+from rhythmsplit.config import RhythmSettings
 from rhythmsplit.rhythm.segments import CLASSES, PAUSE
 from rhythmsplit.rhythm.tempo import Timed, TimingNorms, log_pauses, shrunk_means, spoken_segments
 
-# Fast talkers also articulate less, which hides part of their speed from the codes. Real speakers
-# want more than this, and evenly imposed tempi less.
-TEMPO_GAIN = 1.15
-# Differences this small come from voices and microphones as often as from tempo.
-TEMPO_NOISE = 0.04
-CLASS_ELASTICITY = np.array([1.15, 0.7, 1.0])  # sonorant, obstruent, pause
-HABIT_WEIGHT = 0.3  # More makes words harder to recognise.
-# The share of one reading's own departures from its speaker's habit that another would not repeat.
-SPEECH_REGRESSION, PAUSE_REGRESSION = 0.4, 0.35
+DEFAULTS = RhythmSettings()
 PRIOR_SEGMENTS, PRIOR_PAUSES, PRIOR_FRAMES = 15, 8, 110
 # A stretch is abnormal where local slowness exceeds the level by this much, summed over frames.
-ABNORMAL_LEVEL, ABNORMAL_EVIDENCE, REPAIR_GAIN = 0.25, 5.0, 1.15
+ABNORMAL_LEVEL, ABNORMAL_EVIDENCE = 0.25, 5.0
 FACTOR_RANGE = (0.25, 3.0)
 
 
@@ -35,6 +28,7 @@ class RhythmProfile:
     class_habits: np.ndarray  # (classes,) log lengthening of each class of sound, beyond `slowness`
     unit_habits: np.ndarray  # (units,) and of each unit, beyond its class
     log_pause_frames: float
+    measures: dict[str, float] = field(default_factory=dict)  # the rhythm model's own
 
     @classmethod
     def fit(cls, recordings: Sequence[Timed], norms: TimingNorms) -> "RhythmProfile":
@@ -68,31 +62,40 @@ class RhythmProfile:
 
 
 def retime(
-    timed: Timed, source: RhythmProfile, target: RhythmProfile, norms: TimingNorms
+    timed: Timed,
+    source: RhythmProfile,
+    target: RhythmProfile,
+    norms: TimingNorms,
+    settings: RhythmSettings = DEFAULTS,
 ) -> np.ndarray:
     """(segments,) the length in frames that `target` would give each of `source`'s segments."""
     segments = timed.segments
     frames, spoken = segments.frames, segments.is_speech
     difference = target.slowness - source.slowness
-    tempo = TEMPO_GAIN * difference * difference**2 / (difference**2 + TEMPO_NOISE**2)
+    tempo = (
+        settings.tempo_gain * difference * difference**2 / (difference**2 + settings.tempo_noise**2)
+    )
 
     # Classes and habits decide how the speech shares its time; tempo alone decides how much it has.
     habits = (target.class_habits - source.class_habits)[segments.classes] + (
         target.unit_habits - source.unit_habits
     )[segments.units]
-    shares = np.exp(tempo * CLASS_ELASTICITY[segments.classes] + HABIT_WEIGHT * habits)
+    elasticity = np.array([settings.sonorant_elasticity, settings.obstruent_elasticity, 1.0])
+    shares = np.exp(tempo * elasticity[segments.classes] + settings.habit_weight * habits)
     if spoken.any():
         shares *= np.exp(tempo) / np.average(shares[spoken], weights=frames[spoken])
 
     local = norms.local_slowness(timed, source.slowness)
     stretch = _abnormal_stretch(local)
-    evened = (1 - SPEECH_REGRESSION * (local - stretch).clip(-1, 1)) * np.exp(
-        -REPAIR_GAIN * stretch
+    evened = (1 - settings.speech_regression * (local - stretch).clip(-1, 1)) * np.exp(
+        -settings.repair_gain * stretch
     )
     factors = shares * np.add.reduceat(evened, segments.edges[:-1]) / frames
 
     departure = (np.log(frames) - source.log_pause_frames).clip(-1, 1)
-    pauses = target.log_pause_frames - source.log_pause_frames - PAUSE_REGRESSION * departure
+    pauses = (
+        target.log_pause_frames - source.log_pause_frames - settings.pause_regression * departure
+    )
     silences = np.exp(np.where(segments.is_inner_pause, pauses, tempo))
     return frames * np.where(segments.classes == PAUSE, silences, factors).clip(*FACTOR_RANGE)
 

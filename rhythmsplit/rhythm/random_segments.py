@@ -42,6 +42,25 @@ def segment_np(
     return _segment(np.require(codes, precise, ["C", "W"]), levels, int(tau), int(window))
 
 
+def segment_with(
+    settings: SegmentationSettings,
+    codes: np.ndarray,
+    rng: np.random.Generator | np.random.RandomState,
+    q: float | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """`segment_np` by a run's settings."""
+    rates = settings.rate_min, settings.rate_max
+    return segment_np(
+        codes,
+        settings.tau,
+        rng,
+        rate_range=rates,
+        spread=settings.spread,
+        window=settings.window,
+        q=q,
+    )
+
+
 @numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, inline="always")
 def _dot(codes: np.ndarray, first: int, second: int) -> float:
     total = codes.dtype.type(0)

@@ -29,10 +29,15 @@ class Timed:
     pace: np.ndarray  # (frames,)
 
     @classmethod
-    def of(cls, frames: Frames, codebook: Codebook, lag: int = LAG) -> "Timed":
+    def of(
+        cls, frames: Frames, codebook: Codebook, lag: int = LAG, segments: Segments | None = None
+    ) -> "Timed":
         codes = unit_length(frames.codes - codebook.mean)
         padded = np.pad(codes, ((lag // 2, lag - lag // 2), (0, 0)), "edge")
-        return cls(codebook.segment(frames), 1 - np.einsum("tc,tc->t", padded[lag:], padded[:-lag]))
+        return cls(
+            segments or codebook.segment(frames),
+            1 - np.einsum("tc,tc->t", padded[lag:], padded[:-lag]),
+        )
 
     @property
     def speech(self) -> np.ndarray:

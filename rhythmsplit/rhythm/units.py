@@ -7,14 +7,13 @@ import numpy as np
 
 from rhythmsplit.audio.frames import runs
 from rhythmsplit.audio.level import SILENCE_DB
+from rhythmsplit.config import SegmentationSettings
 from rhythmsplit.rhythm.segments import OBSTRUENT, PAUSE, SONORANT, Segments, unit_label
 from rhythmsplit.utils.vocabulary import Vocabulary
 
 DIMENSIONS = 48
 MOST_FRAMES = 40_000
 FRAMES_PER_UNIT = 20  # A small corpus gets fewer units.
-# The price of a boundary, in typical distances from a frame to its nearest unit.
-BOUNDARY_COST = 0.8
 LEAST_PAUSE_FRAMES = 8  # Shorter silences are the closures of stops.
 QUIET_BELOW_LOUD_DB, QUIET_ABOVE_FLOOR_DB, NEVER_QUIET_DB = 32.0, 6.0, 18.0
 SONORANT_BELOW_LOUD_DB = 16.0
@@ -58,7 +57,14 @@ class Codebook:
     boundary_cost: np.ndarray  # (1,)
 
     @classmethod
-    def fit(cls, recordings: Sequence[Frames], num_units: int, seed: int = 0) -> "Codebook":
+    def fit(
+        cls,
+        recordings: Sequence[Frames],
+        num_units: int,
+        seed: int = 0,
+        boundary_price: float = SegmentationSettings.boundary_price,
+    ) -> "Codebook":
+        """`boundary_price` is in typical distances from a frame to its nearest unit."""
         stride = sum(len(frames.codes) for frames in recordings) // MOST_FRAMES + 1
         codes = np.concatenate([frames.codes[::stride] for frames in recordings]).astype(np.float32)
         sonorous = np.concatenate([_sonorous(frames)[::stride] for frames in recordings])
@@ -75,7 +81,7 @@ class Codebook:
         sonority = np.bincount(nearest, sonorous, count) / np.bincount(
             nearest, minlength=count
         ).clip(1)
-        cost = BOUNDARY_COST * max(1e-3, np.mean(1 - similarity.max(axis=1)))
+        cost = boundary_price * max(1e-3, np.mean(1 - similarity.max(axis=1)))
         return cls(mean, projection, centroids, sonority, np.array([cost]))
 
     @property
@@ -87,6 +93,9 @@ class Codebook:
         return unit_length((codes - self.mean) @ self.projection)
 
     def segment(self, frames: Frames) -> Segments:
+        return self.label(frames, self.edges(frames))
+
+    def edges(self, frames: Frames) -> np.ndarray:
         """Repeatable, and linear in the recording's length in both time and memory."""
         costs = 1 - self.embed(frames.codes) @ self.centroids.T
         path = _cheapest_path(costs, float(self.boundary_cost[0]))
@@ -96,7 +105,7 @@ class Codebook:
         spoken = ~in_pause[edges[:-1]]
         single, opens = np.diff(edges) == 1, ~np.r_[False, spoken[:-1]]
         merged = spoken[:-1] & spoken[1:] & (single[1:] | (single & opens)[:-1])
-        return self.label(frames, np.delete(edges, 1 + np.flatnonzero(merged)))
+        return np.delete(edges, 1 + np.flatnonzero(merged))
 
     def label(self, frames: Frames, edges: np.ndarray) -> Segments:
         """Give a unit and a class to the segments between any `edges`."""

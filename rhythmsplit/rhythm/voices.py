@@ -7,6 +7,7 @@ import numpy as np
 
 from rhythmsplit.rhythm.durations import RhythmProfile
 from rhythmsplit.rhythm.pitch_model import PitchProfile
+from rhythmsplit.rhythm.rhythm_models import RhythmModel
 from rhythmsplit.rhythm.segments import SONORANT, Segments
 from rhythmsplit.rhythm.tempo import Timed, TimingNorms
 from rhythmsplit.rhythm.units import Codebook
@@ -40,9 +41,9 @@ class Prosody:
     rhythm: RhythmProfile
 
     @classmethod
-    def fit(cls, utterances: Sequence[Heard], norms: TimingNorms) -> "Prosody":
-        pitch = PitchProfile.fit([heard.f0_hz for heard in utterances])
-        return cls(pitch, RhythmProfile.fit([heard.timed for heard in utterances], norms))
+    def fit(cls, utterances: Sequence[Heard], rhythm_model: RhythmModel) -> "Prosody":
+        pitch = PitchProfile.fit([one.f0_hz for one in utterances])
+        return cls(pitch, rhythm_model.fit([one.timed for one in utterances]))
 
 
 @dataclass(frozen=True)
@@ -53,14 +54,14 @@ class VoiceProfile:
     styles: dict[str, Prosody] = field(default_factory=dict)
 
     @classmethod
-    def fit(cls, utterances: Sequence[Heard], norms: TimingNorms) -> "VoiceProfile":
-        styles = sorted({heard.style for heard in utterances} - {""})
+    def fit(cls, utterances: Sequence[Heard], rhythm_model: RhythmModel) -> "VoiceProfile":
+        styles = sorted({one.style for one in utterances} - {""})
         return cls(
-            Prosody.fit(utterances, norms),
-            float(np.median([heard.loudness_db for heard in utterances])),
-            np.mean([heard.signature for heard in utterances], axis=0),
+            Prosody.fit(utterances, rhythm_model),
+            float(np.median([one.loudness_db for one in utterances])),
+            np.mean([one.signature for one in utterances], axis=0),
             {
-                style: Prosody.fit([heard for heard in utterances if heard.style == style], norms)
+                style: Prosody.fit([one for one in utterances if one.style == style], rhythm_model)
                 for style in styles
             },
         )

@@ -29,10 +29,12 @@ class Logbook:
 
     def pictures(self, arrays: dict[str, np.ndarray], stage: str, step: int) -> None:
         """(frames, rows) arrays, stacked into one picture."""
+        if not arrays:
+            return
         width, height = PANEL_SIZE
         sheet = Image.new("RGB", (width, height * len(arrays)))
         for index, (name, values) in enumerate(arrays.items()):
-            scale = arrays["real"] if name == "predicted" else values
+            scale = arrays.get("real", values) if name == "predicted" else values
             shades = (np.nan_to_num(values) - scale.min()) / (np.ptp(scale) + 1e-9)
             colours = colormaps["magma"](shades.T[::-1].clip(0, 1), bytes=True)[..., :3]
             panel = Image.fromarray(colours).resize(PANEL_SIZE, Image.Resampling.NEAREST)

@@ -14,8 +14,7 @@ from rhythmsplit.corpus.layouts import find_corpora
 from rhythmsplit.corpus.manifest import Utterance
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.features.makers import code_makers
-from rhythmsplit.features.teachers import CepstrumTeacher, NpyTeacher, Teacher
-from rhythmsplit.models.base import MelModel
+from rhythmsplit.features.teachers import CepstrumTeacher, NpyTeacher, Teacher, takes_users_codes
 from rhythmsplit.models.bundle import (
     Bundle,
     find_model_folder,
@@ -23,7 +22,7 @@ from rhythmsplit.models.bundle import (
     make_teacher,
     save_bundle,
 )
-from rhythmsplit.models.registry import resolve_model, with_model_defaults
+from rhythmsplit.models.registry import abilities_of, resolve_model, with_model_defaults
 from rhythmsplit.training.demo import demo_notice, with_demo_corpus
 from rhythmsplit.training.preparation import Preparation
 from rhythmsplit.training.profiling import fit_profile
@@ -71,7 +70,7 @@ class Pipeline:
         self.preparation = preparation
         self.config, self.ranks, self.run = preparation.config, preparation.ranks, preparation.run
         self.name, self.kind, settings = resolve_model(self.config.model)
-        self.needs = self.kind.needs(settings)
+        self.needs, self.makers = self.kind.needs(settings), self.kind.makers(settings)
         self.device = choose_device(self.config.device)
         self.parts: dict[str, Bundle] = {}
         self.teacher: Teacher = CepstrumTeacher()
@@ -86,7 +85,7 @@ class Pipeline:
             self.teacher = self._teacher()
             share = config.features.perturbed_share * bool(self.needs.perturbed_rate)
             makers = code_makers(self.teacher, share, config.features.harshness)
-        utterances = preparation.extract(makers)
+        utterances = preparation.extract([*makers, *self.makers])
         if "monotone" in self.needs.kinds:
             preparation.extract_monotone(utterances)
         log.info("%s", preparation.inventory.summary())
@@ -98,7 +97,9 @@ class Pipeline:
         if self.ranks.is_main:
             save_config(self.config, self.run.config)
         model = solver.train()
-        bundle = Bundle(self.name, model, solver.data.voices.labels, parts=self.parts)
+        bundle = Bundle(
+            self.name, model, solver.data.voices.labels, parts=self.parts, settings=self.config
+        )
         bundle.about = {
             "rhythmsplit": __version__,
             "steps": solver.progress.step,
@@ -106,10 +107,11 @@ class Pipeline:
         }
         self.curves = solver.progress.curves
         del solver  # and with it the features in memory
-        if isinstance(model, MelModel):
+        abilities = abilities_of(self.config)
+        if abilities and abilities.needs_vocoder:
             self._add_vocoder(utterances)
-            if isinstance(self.teacher, NpyTeacher):
-                self.teacher = CepstrumTeacher()  # Such a model converts without codes.
+        if abilities and not abilities.needs_codes and takes_users_codes(self.teacher):
+            self.teacher = CepstrumTeacher()
         if self.ranks.is_main:
             training = [u for u in utterances if u.split == "train"]
             bundle.teacher = self.teacher.spec

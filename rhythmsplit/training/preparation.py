@@ -22,7 +22,7 @@ from rhythmsplit.utils.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
-AUDIO_ONLY_KINDS = ("envelope", "aperiodicity", "monotone")
+AUDIO_ONLY_KINDS = ("envelope", "aperiodicity", "monotone", "wave")
 
 
 class Preparation:
@@ -39,7 +39,11 @@ class Preparation:
         if config.features.teacher == "npy" and not self.has_codes:
             self.sources = [self._with_codes(source) for source in self.sources]
         self.extractor = Extractor(
-            self.store, config.features.split_length_s, config.features.workers, ranks
+            self.store,
+            config.features.split_length_s,
+            config.features.workers,
+            ranks,
+            config.features.f0_range_hz,
         )
         self.inventory = Inventory()
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rhythmsplit import registry
 from rhythmsplit.audio import world
 from rhythmsplit.audio.frames import seconds_to_frames
 from rhythmsplit.audio.level import loudness_db
@@ -13,7 +14,8 @@ from rhythmsplit.corpus.manifest import Utterance
 from rhythmsplit.data.statistics import load, spread_out
 from rhythmsplit.features.clip import Clip
 from rhythmsplit.features.store import FeatureStore
-from rhythmsplit.features.teachers import CepstrumTeacher, Teacher
+from rhythmsplit.features.teachers import CepstrumTeacher, Teacher, takes_users_codes
+from rhythmsplit.rhythm.segmenters import Segmentable, segment
 from rhythmsplit.rhythm.tempo import LAG, Timed, TimingNorms, measure_response
 from rhythmsplit.rhythm.units import Codebook, Frames
 from rhythmsplit.rhythm.voices import CorpusProfile, Heard, VoiceProfile, signature_of
@@ -44,8 +46,10 @@ def fit_profile(
         return Frames(codes, load(store, "level", utterance), load(store, "f0", utterance))
 
     sample = [frames_of(u) for u in spread_out(utterances, CODEBOOK_UTTERANCES)]
-    codebook = Codebook.fit(sample, config.segmentation.units, config.seed)
-    if has_audio and teacher.spec["name"] != "npy":
+    codebook = Codebook.fit(
+        sample, config.segmentation.units, config.seed, config.segmentation.boundary_price
+    )
+    if has_audio and not takes_users_codes(teacher):
         response = _calibrate(store, spread_out(utterances, CALIBRATION_CLIPS), teacher, codebook)
     else:
         # With no way to encode changed speech, a shorter lag stands in for slower speech.
@@ -59,11 +63,15 @@ def fit_profile(
     for utterance in utterances:
         groups[utterance.speaker, utterance.style].append(utterance)
     chosen = [u for key in sorted(groups) for u in spread_out(groups[key], UTTERANCES_PER_STYLE)]
+    segmenter = registry.find("segmenter", config.rhythm.segmenter)()
     voices: dict[str, list[Heard]] = defaultdict(list)
     for utterance in progress(chosen, "Rhythm and pitch", unit="clip"):
         frames = frames_of(utterance)
-        timed = Timed.of(frames, codebook)
-        signature = signature_of(load(store, "cepstrum", utterance), frames.f0_hz, timed.segments)
+        known = {kind: load(store, kind, utterance) for kind in ("f0", "level", "cepstrum")}
+        clip = Clip(utterance.audio()[0] if has_audio else np.zeros(0, np.float32), **known)
+        recording = Segmentable(clip, frames.codes, codebook, config.segmentation)
+        timed = Timed.of(frames, codebook, segments=segment(segmenter, recording))
+        signature = signature_of(clip.cepstrum, frames.f0_hz, timed.segments)
         voices[utterance.speaker].append(
             Heard(timed, frames.f0_hz, loudness_db(frames.level_db), signature, utterance.style)
         )
@@ -73,7 +81,8 @@ def fit_profile(
         len(codebook.centroids),
         response,
     )
-    profiles = {name: VoiceProfile.fit(own, norms) for name, own in voices.items()}
+    rhythm_model = registry.find("rhythm model", config.rhythm.model)(config.rhythm, norms)
+    profiles = {name: VoiceProfile.fit(own, rhythm_model) for name, own in voices.items()}
     spread = np.std(
         [
             heard.signature - profiles[name].signature

@@ -25,11 +25,13 @@ from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.models.base import Model, Sizes
 from rhythmsplit.models.registry import resolve_model, with_model_defaults
 from rhythmsplit.training.batch_size import fit_batch_size
+from rhythmsplit.training.early_stopping import check_early_stopping
 from rhythmsplit.training.interrupts import deferred_interrupts
 from rhythmsplit.training.logbook import Logbook
 from rhythmsplit.training.optimiser import Optimiser
 from rhythmsplit.training.start import load_state, warm_start
 from rhythmsplit.training.state import Progress, schedule_factor, stage_ends
+from rhythmsplit.training.timers import CudaTimer, Timer
 from rhythmsplit.training.validation import Validator
 from rhythmsplit.utils.checkpoints import (
     BEST,
@@ -40,10 +42,8 @@ from rhythmsplit.utils.checkpoints import (
 )
 from rhythmsplit.utils.devices import choose_device, choose_dtype, get_learning_rate, to_device
 from rhythmsplit.utils.distributed import Ranks
-from rhythmsplit.utils.early_stopping import check_early_stopping
 from rhythmsplit.utils.progress import progress
 from rhythmsplit.utils.run_folder import RunFolder
-from rhythmsplit.utils.timers import CudaTimer, Timer
 
 log = logging.getLogger(__name__)
 

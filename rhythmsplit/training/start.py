@@ -11,6 +11,7 @@ from rhythmsplit.config_file import config_to_dict
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.models.base import Model
 from rhythmsplit.models.bundle import find_model_folder, load_bundle
+from rhythmsplit.models.registry import resolve_model
 from rhythmsplit.training.state import check_resumable
 from rhythmsplit.utils.checkpoints import load_checkpoint, load_newest
 from rhythmsplit.utils.distributed import Ranks
@@ -30,7 +31,12 @@ def load_state(config: Config, voices: Vocabulary | None, ranks: Ranks) -> dict[
         state = load_newest(run.checkpoints)
     if state is None:
         return None
-    check_resumable(run.root, state["config"], config_to_dict(config))
+    check_resumable(
+        run.root,
+        state["config"],
+        config_to_dict(config),
+        resolve_model(config.model)[1].CONVERSION_SETTINGS,
+    )
     trained = state["vocabularies"]["voices"]
     if voices is not None and trained != voices.labels:
         differing = ", ".join(sorted(set(trained) ^ set(voices))) or "their order"

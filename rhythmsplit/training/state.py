@@ -1,6 +1,7 @@
 """Where a run stands, and whether a config may go on from there."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
@@ -44,10 +45,16 @@ def schedule_factor(settings: TrainSettings, step: int, length: int) -> float:
     return min((step + 1) / warmup, (length - step) / max(1, length - warmup))
 
 
-def check_resumable(where: object, saved: dict[str, Any], current: dict[str, Any]) -> None:
+def check_resumable(
+    where: object, saved: dict[str, Any], current: dict[str, Any], free: Iterable[str] = ()
+) -> None:
+    """`free` are the model's settings that training never reads."""
     before, after = flatten(saved), flatten(current)
     fixed = FIXED_PREFIXES + ("sea.",) * (after["features.teacher"] == "sea")
-    for key in sorted(before.keys() & after.keys(), key=lambda key: key != "model.name"):
+    for key in sorted(
+        (before.keys() & after.keys()) - {f"model.{name}" for name in free},
+        key=lambda key: key != "model.name",
+    ):
         if key.startswith(fixed) and before[key] != after[key]:
             raise ConfigError(
                 f"{where} was trained with {key}={before[key]}, not {after[key]}. "

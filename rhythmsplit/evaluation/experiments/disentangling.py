@@ -91,7 +91,7 @@ class Pair:
 
 
 def _over_pairs(study: Study, measure: Callable[[Pair], T]) -> Iterator[T]:
-    if study.model_name not in ("default", "speechsplit"):
+    if not study.abilities.converts_each_aspect:
         raise RhythmSplitError(
             f"The {study.model_name} model cannot convert one aspect alone. "
             f"Use the default model or SpeechSplit."
@@ -198,7 +198,7 @@ def pitch(study: Study) -> Outcome:
 
 
 def removal(study: Study) -> Outcome:
-    if study.model_name not in ("default", "speechsplit"):
+    if set(PROBES) - set(study.abilities.removable):
         raise RhythmSplitError(
             f"The {study.model_name} model has no separate inputs to remove. "
             f"Use the default model or SpeechSplit."
@@ -226,10 +226,10 @@ def removal(study: Study) -> Outcome:
     rows = [{"removed": "nothing", **whole}]
     for removed, (expected, leak) in PROBES.items():
         reading = f"as intended: {expected}" if works[removed] else leak
-        if study.model_name == "default" and removed in ("rhythm", "pitch"):
+        if study.abilities.follows_plan and removed in ("rhythm", "pitch"):
             reading = "set outside the decoder, so no bottleneck bears on it"
-        elif study.model_name == "default" and not works[removed]:
-            reading = "the codes still carry it: narrow model.bottleneck"
+        elif study.abilities.follows_plan and not works[removed]:
+            reading = "the codes still carry it: narrow the model's bottleneck"
         rows.append({"removed": removed, **figures[removed], "reading": reading})
     shown = {
         f"without {removed}" if removed else "whole": own[0] for removed, own in results.items()

@@ -122,7 +122,7 @@ def styles(study: Study) -> Outcome:
         )
     first, second = IMPOSED_STYLES if is_imposed else list(dict.fromkeys(named + present))[:2]
     # The published models have no styles, so for them each style of a speaker is a voice.
-    as_voices = study.model_name != "default"
+    as_voices = not study.abilities.follows_plan
 
     def for_model(source: Source) -> Source:
         return replace(source, speaker=f"{source.speaker}-{source.style}") if as_voices else source

@@ -20,8 +20,9 @@ from rhythmsplit.corpus.source import Source
 from rhythmsplit.data.statistics import spread_out
 from rhythmsplit.errors import AudioError, RhythmSplitError
 from rhythmsplit.evaluation.cases import read_source, sentence_of, short_name
+from rhythmsplit.models.abilities import Abilities
 from rhythmsplit.models.bundle import find_model_folder
-from rhythmsplit.models.registry import with_model_defaults
+from rhythmsplit.models.registry import abilities_of, with_model_defaults
 from rhythmsplit.training.pipeline import train
 from rhythmsplit.utils.files import write_text
 from rhythmsplit.utils.run_folder import RunFolder
@@ -69,6 +70,13 @@ class Study:
     @property
     def model_name(self) -> str:
         return self.converter.bundle.name if self.converter else self.config.model["name"]
+
+    @property
+    def abilities(self) -> Abilities:
+        abilities = self.converter.abilities if self.converter else abilities_of(self.config)
+        if abilities is None:
+            raise RhythmSplitError(f"A {self.model_name} model converts nothing. Choose another.")
+        return abilities
 
     def folds(self) -> list[Fold]:
         """Whole sentences are held out, so that no voice's reading of a test sentence is heard."""

@@ -16,6 +16,7 @@ from rhythmsplit.evaluation.cases import parallel_pairs, read_source
 from rhythmsplit.evaluation.experiments.outcome import Outcome
 from rhythmsplit.evaluation.experiments.study import Study
 from rhythmsplit.evaluation.metrics import relative_duration_difference
+from rhythmsplit.models.registry import resolve_model
 from rhythmsplit.rhythm.units import find_pauses
 from rhythmsplit.utils.parallel import thread_map
 from rhythmsplit.utils.progress import progress
@@ -38,14 +39,6 @@ RDD_NOTE = (
     "Length error is the mean distance from the length of the target's own reading. "
     "Silence at either end of a recording is first cut to 0.16 s."
 )
-ABLATIONS: dict[str, dict[str, dict[str, Any]]] = {
-    "autopst": {
-        "random resampling": {"resampling": "random"},
-        "no resampling": {"resampling": "none"},
-        "one stage": {"first_stage_share": 0.0},
-    },
-    "default": {"no resampling": {"pooled_rate": 0.0}},
-}
 
 
 @dataclass(frozen=True)
@@ -195,21 +188,18 @@ def fast_slow(study: Study) -> Outcome:
 
 
 def ablations(study: Study) -> Outcome:
-    if study.converter or study.model_name not in ABLATIONS:
+    variants = resolve_model(study.config.model)[1].ABLATIONS
+    if study.converter or not variants:
         raise RhythmSplitError(
             "Ablations train several variants. "
-            "Give --config with AutoPST or the default model, not --model."
+            "Give --config with a model that declares ABLATIONS, as AutoPST does, not --model."
         )
     speakers = choose_speakers(study)
     systems = {"segment_np": _swaps(study, speakers)}
-    systems |= {
-        name: _swaps(study, speakers, name, changes)
-        for name, changes in ABLATIONS[study.model_name].items()
-    }
+    systems |= {name: _swaps(study, speakers, name, changes) for name, changes in variants.items()}
     notes = [_who(speakers), PUBLISHED_NOTE]
-    if study.model_name == "default":
+    if study.abilities.follows_plan:
         notes.append(
-            "The default model has one stage, and its durations come from its rhythm model, so "
-            "pooling cannot change them."
+            "This model's durations come from the rhythm model, so no variant changes them."
         )
     return compare(systems, notes, list(PUBLISHED)[1:])

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +16,7 @@ from rhythmsplit.data.collator import Batch
 from rhythmsplit.data.needs import Drawn, Item, Needs
 from rhythmsplit.errors import ConfigError
 from rhythmsplit.features.clip import Clip
+from rhythmsplit.models.autopst.attention import calc_attention_coverage, calc_avgmax_attention
 from rhythmsplit.models.autopst.transformer import Decoder, Encoder, Shape
 from rhythmsplit.models.base import (
     NUM_BANDS,
@@ -27,15 +28,13 @@ from rhythmsplit.models.base import (
     mel_sound,
 )
 from rhythmsplit.models.layers import MaskedEncoder, join
+from rhythmsplit.models.masks import get_mask_from_lengths
 from rhythmsplit.rhythm.pooling import pool_and_repeat, pool_batch
 from rhythmsplit.rhythm.resampling import random_positions, resample
-from rhythmsplit.utils.attention import calc_attention_coverage, calc_avgmax_attention
-from rhythmsplit.utils.masks import get_mask_from_lengths
 from rhythmsplit.utils.warm_start import VoiceAxis
 
 ALIGNED_STAGE, FREE_STAGE = "stage1", "stage2"
 NUM_CEPSTRA = 14
-STOP_THRESHOLD = 0.48
 PADDING_IN_LOSS = 10
 GUIDE_WIDTH = 0.1
 MISSED_STOP = "AutoPST missed its stop"
@@ -60,6 +59,7 @@ class AutoPstSettings:
     end_code: bool = False
     piece_length_s: Annotated[float, Between(0.5, 30)] = 2.0
     most_stretch: Annotated[float, Between(1, 10)] = 2.0
+    stop_threshold: Share = 0.48
 
     def __post_init__(self) -> None:
         if self.width % (2 * self.heads):
@@ -74,6 +74,12 @@ def _draw_positions(item: Item, drawn: Drawn) -> None:
 class AutoPst(MelModel):
     Settings = AutoPstSettings
     ASPECTS_TO_VOICE = frozenset(ASPECTS)
+    CONVERSION_SETTINGS = ("end_code", "piece_length_s", "most_stretch", "stop_threshold")
+    ABLATIONS: ClassVar = {
+        "random resampling": {"resampling": "random"},
+        "no resampling": {"resampling": "none"},
+        "one stage": {"first_stage_share": 0.0},
+    }
 
     def __init__(self, settings: AutoPstSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
@@ -173,7 +179,9 @@ class AutoPst(MelModel):
             outputs.append(output.reshape(len(memory), -1, 1 + NUM_BANDS))
             previous.append(outputs[-1][:, -1:, 1:] * self._is_fed_back(step + 1))
             if obey_stop:
-                stops, first = (outputs[-1][..., 0].sigmoid() > STOP_THRESHOLD).int().max(dim=1)
+                stops, first = (
+                    (outputs[-1][..., 0].sigmoid() > self.settings.stop_threshold).int().max(dim=1)
+                )
                 lengths = torch.where(
                     stops > 0, lengths.minimum(step * self.settings.reduction + first), lengths
                 )

@@ -9,8 +9,8 @@ from torch.nn import functional
 
 from rhythmsplit.audio.frames import sharpen
 from rhythmsplit.audio.world import WorldFrames
-from rhythmsplit.conversion.analysis import Analysis
-from rhythmsplit.models.default import DefaultModel
+from rhythmsplit.models.decoders import Example
+from rhythmsplit.models.default.network import EnvelopeDecoder
 from rhythmsplit.rhythm.pitch_model import PitchProfile
 
 SHARPENING = 0.4  # Regression smears onsets. More than this costs likeness.
@@ -21,12 +21,12 @@ MATCHED_WEIGHT = 0.7
 
 @dataclass(frozen=True)
 class Timbre:
-    model: DefaultModel
+    model: EnvelopeDecoder
     voice: Tensor  # (1, blocks, 2 * width)
     pitch: PitchProfile  # the decoder hears F0 as a score within this
 
     @classmethod
-    def trained(cls, model: DefaultModel, row: int, pitch: PitchProfile) -> "Timbre":
+    def trained(cls, model: EnvelopeDecoder, row: int, pitch: PitchProfile) -> "Timbre":
         return cls(model, model.voices[row][None], pitch)
 
     @torch.inference_mode()
@@ -60,17 +60,16 @@ class MatchedTimbre(Timbre):
 
     @classmethod
     @torch.inference_mode()
-    def of(cls, model: DefaultModel, reference: Analysis, pitch: PitchProfile) -> "MatchedTimbre":
+    def of(cls, model: EnvelopeDecoder, reference: Example, pitch: PitchProfile) -> "MatchedTimbre":
         clip = reference.clip
         codes, contour = model.tensor(reference.codes), model.tensor(pitch.decoder_input(clip.f0))
         target = model.target_from(clip)
-        # The recording's gain and digital silences are no part of the voice.
-        heard = model.tensor(clip.level > reference.loudness_db - 50)[0].bool()
+        audible = model.tensor(reference.is_audible)[0].bool()
         content = model.content(codes)
 
         def attempt(voice: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-            hidden = model.hidden(content, contour, voice[None])[0, heard]
-            missed = target[heard] - model.output(hidden)
+            hidden = model.hidden(content, contour, voice[None])[0, audible]
+            missed = target[audible] - model.output(hidden)
             missed[:, 0] -= missed[:, 0].mean()
             return voice[None], hidden, missed
 
@@ -86,7 +85,7 @@ class MatchedTimbre(Timbre):
             voice,
             pitch,
             correction,
-            functional.normalize(codes[0, heard], dim=1),
+            functional.normalize(codes[0, audible], dim=1),
             missed - states @ correction,
         )
 

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from rhythmsplit.utils.masks import get_mask_from_lengths, masked_mean
+from rhythmsplit.models.masks import get_mask_from_lengths, masked_mean
 
 
 def _real_part(

@@ -1,0 +1,1 @@
+"""Renderers: each turns an analysis and a plan into sound."""

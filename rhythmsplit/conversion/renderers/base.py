@@ -1,0 +1,49 @@
+"""What a renderer is given, and what it returns."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rhythmsplit.conversion.analyser import Analyser
+from rhythmsplit.conversion.analysis import Analysis
+from rhythmsplit.conversion.prosody import Plan
+from rhythmsplit.conversion.request import Request
+from rhythmsplit.conversion.result import Rendered
+from rhythmsplit.models.abilities import Abilities
+
+if TYPE_CHECKING:
+    import torch
+
+    from rhythmsplit.models.base import Model
+    from rhythmsplit.models.bundle import Bundle
+
+
+@dataclass(frozen=True)
+class Setup:
+    bundle: "Bundle" = field(repr=False)
+    analyser: Analyser
+    device: "torch.device"
+    vocoder: str | Path = ""
+    vocoder_config: str | Path = ""
+
+
+class Renderer(ABC):
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+
+    @classmethod
+    def abilities_with(cls, model: "type[Model]", settings: Any) -> Abilities:
+        """What it can do with a model of this kind, trained or not."""
+        return Abilities(learns_voices=model.LEARNS_VOICES)
+
+    @abstractmethod
+    def render(self, analysis: Analysis, plan: Plan, request: Request) -> Rendered: ...
+
+    def vocode(self, mel: np.ndarray) -> np.ndarray:
+        """Sound from a (frames, 80) mel, by this renderer's vocoder if it has one."""
+        from rhythmsplit.audio.griffin_lim import griffin_lim
+
+        return griffin_lim(mel)

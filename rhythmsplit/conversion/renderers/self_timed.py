@@ -1,0 +1,92 @@
+"""Rendering through a model that decides its own timing and pitch, as the published ones do."""
+
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from rhythmsplit.audio import world
+from rhythmsplit.audio.frames import HOP, interpolate
+from rhythmsplit.audio.level import is_silent
+from rhythmsplit.conversion.analysis import Analysis
+from rhythmsplit.conversion.prosody import Plan
+from rhythmsplit.conversion.renderers.base import Renderer, Setup
+from rhythmsplit.conversion.renderers.vocoders import choose_vocoder
+from rhythmsplit.conversion.request import Request
+from rhythmsplit.conversion.result import Rendered
+from rhythmsplit.features.clip import Clip
+from rhythmsplit.models.abilities import Abilities
+from rhythmsplit.models.base import MelModel, MelRequest, MelResult, Model
+from rhythmsplit.rhythm.pitch_model import PitchProfile
+
+
+class SelfTimedRenderer(Renderer):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.model = cast(MelModel, setup.bundle.model)
+        self.vocoder = choose_vocoder(
+            setup.bundle, setup.vocoder, setup.vocoder_config, setup.device
+        )
+
+    @classmethod
+    def abilities_with(cls, model: type[Model], settings: Any) -> Abilities:
+        declared = cast(type[MelModel], model)
+        return Abilities(
+            to_voice=declared.ASPECTS_TO_VOICE,
+            from_reference=declared.ASPECTS_FROM_REFERENCE,
+            is_separable=len(declared.ASPECTS_TO_VOICE) == 1,
+            follows_plan=False,
+            removable=declared.REMOVABLE,
+            needs_codes=declared.CONVERTS_FROM_CODES,
+            needs_vocoder=True,
+        )
+
+    def vocode(self, mel: np.ndarray) -> np.ndarray:
+        return self.vocoder(mel)
+
+    def render(self, analysis: Analysis, plan: Plan, request: Request) -> Rendered:
+        options = request.options
+        written = self._write_mel(analysis, plan, request)
+        places = np.arange(max(2, round(len(written.mel) / options.speed))) * options.speed
+        mel = interpolate(written.mel, places)
+        wave = self.vocoder(mel)
+        if options.pitch_shift:
+            frames = world.analyse(wave)
+            shifted_hz = frames.f0_hz * 2 ** (options.pitch_shift / 12)
+            wave = world.synthesise(replace(frames, f0_hz=shifted_hz))
+        wave = wave[: len(mel) * HOP]
+        # A removal may blank the output on purpose, so that is not turned up.
+        wave = wave.clip(-1, 1) if options.remove else request.at_loudness(wave, analysis)
+        output = self.setup.analyser.describe(Clip(wave[:-1]))
+        return Rendered(
+            wave,
+            output.segments,
+            output.clip.f0,
+            model_mel=mel + self.model.MEL_OFFSET,
+            warnings=tuple(written.warnings),
+        )
+
+    def _write_mel(self, analysis: Analysis, plan: Plan, request: Request) -> MelResult:
+        clip, source = analysis.clip, request.source
+        if is_silent(clip.wave):
+            return MelResult(clip.mel)
+        voice = request.target if "timbre" in request.aspects else source
+        assert voice and voice.row is not None, "checked with the aspects"
+        pitch = source.prosody.pitch if source and source.prosody else PitchProfile.fit([clip.f0])
+        asked = MelRequest(
+            clip,
+            voice.row,
+            request.aspects,
+            pitch.median_hz,
+            remove=request.options.remove,
+            codes=analysis.codes,
+        )
+        if request.reference and plan.alignment:
+            theirs = request.reference.analysis.clip
+            asked = replace(
+                asked,
+                reference=theirs,
+                reference_f0_hz=PitchProfile.fit([theirs.f0]).median_hz,
+                reference_frames=plan.alignment.second_for_first(),
+            )
+        return self.model.convert(asked)

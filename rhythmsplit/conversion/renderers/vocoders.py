@@ -1,0 +1,52 @@
+"""Choosing what turns a model's mel into sound."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Protocol, cast
+
+import numpy as np
+import torch
+
+from rhythmsplit.audio import world
+from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.models.bundle import Bundle, load_part
+
+
+class Vocoder(Protocol):
+    def __call__(self, mel: np.ndarray, f0_hz: np.ndarray | None = None) -> np.ndarray:
+        """A 16 kHz wave from a (frames, 80) mel, on the contour `f0_hz` or else the mel's own."""
+
+
+def choose_vocoder(
+    bundle: Bundle, choice: str | Path, config: str | Path, device: torch.device
+) -> Vocoder:
+    """The chosen one, else the run's own, else Griffin-Lim."""
+    learned = bundle.parts.get("vocoder") if not choice else None
+    if choice and choice != "griffin-lim":
+        if Path(choice).is_file():
+            from rhythmsplit.audio.hifigan import load_hifigan
+
+            generator = load_hifigan(Path(choice), Path(config) if config else None).to(device)
+            return _following_f0(lambda mel: generator.vocode(mel + bundle.model.MEL_OFFSET))
+        if not Path(choice).is_dir():
+            raise RhythmSplitError(
+                f"{choice}: no such vocoder. "
+                f"Give griffin-lim, a run, or a HiFi-GAN generator checkpoint."
+            )
+        learned = load_part(choice, "mel_vocoder")
+    if learned:
+        return cast(Vocoder, learned.model.to(device).vocode)
+    from rhythmsplit.audio.griffin_lim import griffin_lim
+
+    return _following_f0(griffin_lim)
+
+
+def _following_f0(vocode: Callable[[np.ndarray], np.ndarray]) -> Vocoder:
+    def with_f0(mel: np.ndarray, f0_hz: np.ndarray | None = None) -> np.ndarray:
+        wave = vocode(mel)
+        if f0_hz is None:
+            return wave
+        return world.synthesise(replace(world.analyse(wave[:-1]), f0_hz=f0_hz))
+
+    return with_f0

@@ -1,0 +1,112 @@
+"""One set of options, checked against a model: who speaks, whom to sound like, and what changes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rhythmsplit.audio.level import is_silent, set_loudness
+from rhythmsplit.config import ASPECTS
+from rhythmsplit.conversion.analyser import Analyser
+from rhythmsplit.conversion.analysis import Analysis
+from rhythmsplit.conversion.options import Options, parse_aspects
+from rhythmsplit.conversion.reference import LENIENT_LIMIT, MAX_REFERENCE_S, Reference
+from rhythmsplit.conversion.voices import Voice, Voices
+from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.models.abilities import Abilities
+from rhythmsplit.models.decoders import Timbre
+
+
+@dataclass(frozen=True)
+class Request:
+    options: Options
+    abilities: Abilities
+    aspects: frozenset[str] = frozenset()
+    source: Voice | None = None
+    target: Voice | None = None
+    reference: Reference | None = None  # if it has timing or a contour to give
+
+    @classmethod
+    def of(cls, options: Options, voices: Voices, analyser: Analyser) -> "Request":
+        abilities, source, target, reference = voices.abilities, None, None, None
+        if options.from_voice is not None:
+            source = voices.known(options.from_voice, options.from_style)
+        if options.target is not None:
+            target = voices.known(options.target, options.style)
+        aspects = _choose_aspects(options, abilities, f"The {voices.bundle.name} model")
+        if (given := options.reference) is not None:
+            if not isinstance(given, Analysis):
+                given = analyser.reference(given, MAX_REFERENCE_S)
+            target = voices.of_reference(given, options.reference_voice, "timbre" in aspects)
+            if aspects & abilities.from_reference & {"rhythm", "pitch"}:
+                limit = analyser.settings.rhythm.same_sentence_limit
+                limit = limit if abilities.follows_plan else LENIENT_LIMIT
+                reference = Reference(given, options.reference_mode, limit)
+        return cls(options, abilities, aspects, source, target, reference)
+
+    @property
+    def timbre(self) -> Timbre | None:
+        """None where the source keeps its own."""
+        return self.target.timbre if self.target and "timbre" in self.aspects else None
+
+    @property
+    def notes(self) -> list[str]:
+        notes = list(self.target.notes if self.target else ())
+        if self.target and self.options.aspects is None and self.aspects != set(ASPECTS):
+            notes.append(f"This way, the model converts only {', '.join(sorted(self.aspects))}.")
+        return notes
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(self.target.warnings if self.target else ())
+
+    def at_loudness(self, wave: np.ndarray, analysis: Analysis) -> np.ndarray:
+        """The source's loudness. Between two known voices, it moves by their usual difference."""
+        if is_silent(analysis.wave):
+            return np.zeros_like(wave)
+        wanted_db, mode = analysis.loudness_db, self.options.loudness
+        target_db = self.target.loudness_db if self.target else None
+        source_db = self.source.loudness_db if self.source else None
+        is_moved = mode == "auto" and "timbre" in self.aspects
+        if target_db is not None and mode == "target":
+            wanted_db = target_db
+        elif target_db is not None and source_db is not None and is_moved:
+            wanted_db += target_db - source_db
+        return set_loudness(wave, wanted_db)
+
+
+def _choose_aspects(options: Options, abilities: Abilities, model: str) -> frozenset[str]:
+    named = None if options.aspects is None else parse_aspects(options.aspects)
+    if options.target is None and options.reference is None:
+        if named:
+            raise RhythmSplitError("Aspects were named, but no target. Add --to or --reference.")
+        named = frozenset()
+    possible = abilities.to_voice
+    if options.reference is not None:
+        possible |= abilities.from_reference
+    aspects = possible if named is None else named
+    if beyond := " and ".join(sorted(aspects - possible)):
+        cure = "Use the default model."
+        if abilities.from_reference:
+            cure = "Give --reference with a reading of the same sentence."
+        raise RhythmSplitError(f"{model} cannot convert {beyond} toward a voice alone. {cure}")
+    if not abilities.is_separable and aspects != abilities.to_voice:
+        raise RhythmSplitError(
+            f"{model} changes rhythm, pitch and timbre together. "
+            "Give --to, and leave out --aspects."
+        )
+    if not abilities.follows_plan and "timbre" not in aspects and options.from_voice is None:
+        raise RhythmSplitError(
+            f"{model} can keep only a timbre that it knows. Name it with --from."
+        )
+    if options.remove and options.remove not in abilities.removable:
+        raise RhythmSplitError(f"{model} has no {options.remove} input. Leave out --remove.")
+    if abilities.follows_plan:
+        if options.remove in ("content", "timbre") and "timbre" not in aspects:
+            raise RhythmSplitError(
+                f"Removing {options.remove} needs the decoder. Convert timbre too."
+            )
+    elif options.style:
+        raise RhythmSplitError(
+            f"{model} has no styles. Leave out --style, or use the default model."
+        )
+    return aspects

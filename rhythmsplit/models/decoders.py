@@ -1,0 +1,176 @@
+"""Models that turn codes into sound frame for frame, and so follow a plan of timing and pitch."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rhythmsplit.audio.level import loudness_db
+from rhythmsplit.data.collator import Batch
+from rhythmsplit.data.needs import Drawn, Item, Needs
+from rhythmsplit.features.clip import Clip
+from rhythmsplit.features.makers import Maker, wave_maker
+from rhythmsplit.models.base import Model, Validation, mel_sound, weighted_mean
+from rhythmsplit.models.masks import get_mask_from_lengths, masked_mean
+from rhythmsplit.models.world_target import WORLD_KINDS, WorldPredictor
+from rhythmsplit.rhythm.pitch_model import PitchProfile
+
+
+class DecoderInput(NamedTuple):
+    codes: Tensor  # (batch, frames, sizes.code_size)
+    f0_hz: Tensor  # (batch, frames), 0 where unvoiced
+    pitch: Tensor  # (batch, frames, 2): log F0 as a score within the voice, and the voicing flag
+    voice: Tensor  # (batch, sizes.num_voices), one-hot
+
+
+class Example(NamedTuple):
+    """Some speech of a voice to learn."""
+
+    clip: Clip
+    codes: np.ndarray
+
+    @property
+    def is_audible(self) -> np.ndarray:
+        """(frames,). A recording's digital silences are no part of the voice."""
+        return self.clip.level > loudness_db(self.clip.level) - 50
+
+
+class Timbre(Protocol):
+    """A decoder, speaking as one voice."""
+
+    def decode(self, codes: np.ndarray, f0_hz: np.ndarray, remove: str = "") -> Any:
+        """What its model's renderer takes, from (frames, channels) codes and (frames,) F0."""
+
+
+def add_pitch(item: Item, drawn: Drawn) -> None:
+    item["extras"]["pitch"] = drawn.pitch.decoder_input(item["extras"]["f0"])
+
+
+class Decoder(Model):
+    """Write `decode`. The loss is then L1 against the real frames, unless you write `forward`."""
+
+    TARGET_KINDS: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def needs(cls, settings: Any) -> Needs:
+        return Needs(
+            kinds=(*cls.TARGET_KINDS, "f0"), segmented_rate=0, perturbed_rate=0.8, prepare=add_pitch
+        )
+
+    @abstractmethod
+    def decode(self, inputs: DecoderInput) -> Tensor:
+        """(batch, frames, channels), with as many frames as the codes have."""
+
+    @abstractmethod
+    def target_of(self, batch: Batch) -> Tensor:
+        """What `decode` should give."""
+
+    @abstractmethod
+    def finish(self, output: Tensor, f0_hz: np.ndarray) -> Any:
+        """One item's (frames, channels) output in the form that the renderer takes."""
+
+    def inputs_of(self, batch: Batch) -> DecoderInput:
+        return DecoderInput(batch.cd_real, batch.extras["f0"], batch.extras["pitch"], batch.spk_emb)
+
+    def frame_error(self, output: Tensor, target: Tensor) -> Tensor:
+        """(batch, frames)."""
+        return (output - target).abs().mean(dim=-1)
+
+    def _predict(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        output = self.decode(self.inputs_of(batch)).float()
+        mask = get_mask_from_lengths(batch.len_real, output.shape[1])
+        return output, masked_mean(self.frame_error(output, self.target_of(batch)), mask)
+
+    def forward(self, batch: Batch, stage: str) -> dict[str, Tensor]:
+        return {"loss": weighted_mean(self._predict(batch)[1], batch)}
+
+    def validate(self, batch: Batch, stage: str) -> Validation:
+        output, errors = self._predict(batch)
+        return self.show({"loss": errors.mean()}, output, batch)
+
+    def show(self, figures: dict[str, Tensor], output: Tensor, batch: Batch) -> Validation:
+        """The figures, with the first item's real and predicted frames and its sound."""
+        length = batch.len_real[0]
+        pictures = {"real": self.target_of(batch)[0, :length], "predicted": output[0, :length]}
+        return Validation(figures, pictures, self.sound_of(pictures["predicted"]))
+
+    def sound_of(self, output: Tensor) -> Callable[[], np.ndarray] | None:
+        return None
+
+    def timbre(self, row: int, pitch: PitchProfile) -> Timbre:
+        """The trained voice `row`, whose usual pitch is `pitch`."""
+        return TrainedTimbre(self, row, pitch)
+
+    def match(self, reference: Example, pitch: PitchProfile) -> Timbre:
+        """Optional, with LEARNS_VOICES: a new voice's timbre, from one recording and at once."""
+        raise NotImplementedError
+
+    def adapt(self, examples: Sequence[Example], pitch: PitchProfile, steps: int) -> "Decoder":
+        """Optional, with LEARNS_VOICES: a copy of the model whose one voice is a new one."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class TrainedTimbre:
+    model: Decoder
+    row: int
+    pitch: PitchProfile
+
+    @torch.inference_mode()
+    def decode(self, codes: np.ndarray, f0_hz: np.ndarray, remove: str = "") -> Any:
+        count = self.model.sizes.num_voices
+        voice = np.full(count, 1 / count) if remove == "timbre" else np.eye(count)[self.row]
+        if remove == "content":
+            codes = np.zeros_like(codes)
+        arrays = codes, f0_hz, self.pitch.decoder_input(f0_hz), voice
+        output = self.model.decode(DecoderInput(*map(self.model.tensor, arrays)))
+        return self.model.finish(output[0].float(), f0_hz)
+
+
+class MelDecoder(Decoder):
+    """Writes the 80-band mel, from 0 to 1. A vocoder is trained beside it."""
+
+    RENDERER = "mel"
+
+    def target_of(self, batch: Batch) -> Tensor:
+        return batch.sp_real
+
+    def finish(self, output: Tensor, f0_hz: np.ndarray) -> np.ndarray:
+        return output.cpu().numpy()
+
+    def sound_of(self, output: Tensor) -> Callable[[], np.ndarray]:
+        return mel_sound(output)
+
+
+class WorldDecoder(WorldPredictor, Decoder):
+    """Writes WORLD's 60 envelope coefficients and its aperiodicity, standardised."""
+
+    RENDERER = "world"
+    TARGET_KINDS = WORLD_KINDS
+
+    def finish(self, output: Tensor, f0_hz: np.ndarray) -> Any:
+        return self.to_world(output, f0_hz, 1.0)
+
+
+class WaveDecoder(Decoder):
+    """Writes samples: 256 a frame, at 16 kHz."""
+
+    RENDERER = "wave"
+    TARGET_KINDS = ("wave",)
+
+    @classmethod
+    def makers(cls, settings: Any) -> list[Maker]:
+        return [wave_maker()]
+
+    def target_of(self, batch: Batch) -> Tensor:
+        return batch.extras["wave"].float()
+
+    def finish(self, output: Tensor, f0_hz: np.ndarray) -> np.ndarray:
+        return output.flatten().cpu().numpy()
+
+    def sound_of(self, output: Tensor) -> Callable[[], np.ndarray]:
+        return lambda: output.flatten().cpu().numpy()
