@@ -34,8 +34,8 @@ features:
   harshness: 1.0            # scales the odds of that room and noise; 0 changes the voice alone
   split_length_s: 20.0      # longer recordings are split at pauses
   workers: 0                # files worked on at once; 0 means one a core
-  f0_min_hz: 55.0           # the lowest F0 that is tracked
-  f0_max_hz: 600.0          # and the highest
+  f0_min_hz: 50.0           # the lowest F0 that is tracked
+  f0_max_hz: 1000.0         # and the highest
 
 sea:                        # the teacher, when features.teacher is sea
   run: ""                   # a run whose SEA to use, instead of training one
@@ -95,12 +95,22 @@ model:
   blocks: 5                 # ConvNeXt blocks
   kernel: 7                 # frames that a block mixes
   noise: 0.1                # added to the squeezed codes in training
+  code_dropout: 0.1         # share of the codes' channels hidden from each item, if they outnumber the bottleneck
   pooled_rate: 0.1          # share of items whose codes are pooled by segment_np
   perturbed_rate: 0.8       # how often an utterance's perturbed codes are used, if it has them
   widening: 1.2             # of the predicted envelope's variance
+  synthesiser: learned      # or world, which trains sooner and sounds more synthetic
+  sample_rate: 16000        # of the output: 16000, 24000 or 48000; the last two need learned
+  synthesiser_width: 128    # channels of the learned synthesiser
+  synthesiser_blocks: 2     # its ConvNeXt blocks
+  synthesis_frames: 48      # of each item, synthesised in training; those stages take half a batch
+  spectral_share: 0.15      # of train.steps: the synthesiser against the recording's spectra
+  adversarial_share: 0.45   # then against discriminators too; the envelope takes the steps before
+  adversarial_weight: 1.0   # of the discriminators' verdict
+  matching_weight: 1.0      # of the distance between their layers for real and synthesised speech
 
 train:
-  steps: 1200               # over all stages; enough for an hour of speech. Raise it and run again to go on
+  steps: auto               # over all stages; auto is 3000, or 1200 with world. Raise it and run again to go on
   batch_size: 24            # items a step for each process, or auto to fit the device's memory
   accumulate: 1             # batches whose gradients make one step
   learning_rate: 0.004      # at its peak

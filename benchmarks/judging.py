@@ -14,9 +14,19 @@ TRAIN, TEST = SPEECH / "arctic/train", SPEECH / "arctic/test"
 def judge(converted: Path, sources: Path, voices: Path, skip: list[str]) -> dict[str, float]:
     """The figures of `converted`, which holds <target>/<source>/<utterance>.wav."""
     command = [sys.executable, SHARED / "tools/judge.py", converted, "--sources", sources]
-    command += ["--voices", voices, "--skip", *skip]
+    command += ["--voices", voices, "--skip", *(name for name in skip if name != "naturalness")]
     done = subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE)
-    return json.loads(done.stdout)
+    scores = json.loads(done.stdout)
+    if "naturalness" not in skip:
+        (scores["naturalness"],) = naturalness(converted)
+    return scores
+
+
+def naturalness(*folders: Path, every: int = 1) -> list[float]:
+    """Each folder's predicted naturalness."""
+    command = [sys.executable, SHARED / "tools/naturalness.py", *folders, "--every", every]
+    done = subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE)
+    return [json.loads(line)["naturalness"] for line in done.stdout.splitlines()]
 
 
 def clips_of(corpus: Path) -> dict[str, list[Path]]:

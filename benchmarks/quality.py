@@ -15,11 +15,14 @@ def main() -> None:
     parser.add_argument("run")
     parser.add_argument("--reference", action="store_true", help="the target's reading, not --to")
     parser.add_argument("--unknown-source", action="store_true", help="leave out --from")
+    parser.add_argument("--aspects")
     parser.add_argument("--loudness", default="auto")
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--vocoder", default="")
     parser.add_argument("--every", type=int, default=1, help="take one sentence in this many")
-    parser.add_argument("--skip", nargs="*", default=[], help="wer, speaker or prosody")
+    parser.add_argument(
+        "--skip", nargs="*", default=[], help="wer, speaker, prosody or naturalness"
+    )
     parser.add_argument("--out", type=Path, help="keep the audio here")
     args = parser.parse_args()
     converter = rhythmsplit.load(args.run, precision=args.precision, vocoder=args.vocoder)
@@ -35,6 +38,7 @@ def main() -> None:
                 None if args.reference else target,
                 reference=TEST / target / path.name if args.reference else None,
                 from_voice=None if args.unknown_source else path.parent.name,
+                aspects=args.aspects,
                 loudness=args.loudness,
             )
             result.save(out / target / path.parent.name / f"{path.stem}.wav")

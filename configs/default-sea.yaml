@@ -13,6 +13,8 @@ model:
   name: default
   noise: 0.05
   perturbed_rate: 0.8
+  spectral_share: 0.12
+  adversarial_share: 0.35
 
 train:
-  steps: 2000               # with every utterance perturbed, there is more to learn
+  steps: 3800               # with every utterance perturbed, there is more to learn

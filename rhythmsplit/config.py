@@ -50,7 +50,7 @@ CONFIG_VERSION = 1
 ASPECTS = ("rhythm", "pitch", "timbre")
 SPEED_RANGE = Between(0.25, 4.0)
 PITCH_SHIFT_RANGE = Between(-24.0, 24.0)
-F0_RANGE_HZ = (55.0, 600.0)
+F0_RANGE_HZ = (50.0, 1000.0)
 # These act when converting, so they are stored with the model and can be overridden at load.
 CONVERSION_KEYS = ("features.f0_", "segmentation.", "rhythm.", "conversion.")
 
@@ -200,7 +200,7 @@ class LoaderSettings:
 
 @dataclass(frozen=True)
 class TrainSettings:
-    steps: Count = 1200
+    steps: Count | Literal["auto"] = "auto"
     batch_size: BatchSize | Literal["auto"] = 24
     accumulate: Annotated[int, Between(1, 4096)] = 1
 
@@ -217,6 +217,11 @@ class TrainSettings:
     log_every: Count = 50
     validate_every: Count = 250
     validation_clips: Count = 48
+
+    @property
+    def num_steps(self) -> int:
+        assert self.steps != "auto", "`with_model_defaults` puts the model's number in its place"
+        return self.steps
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 os.environ["OMP_NUM_THREADS"] = "1"
 
 import pytest
-from helpers import tiny_config
+from helpers import LEARNED, tiny_config
 from hypothesis import settings
 
 import rhythmsplit
@@ -44,9 +44,22 @@ def unseen(tmp_path_factory):
 def run(corpus, tmp_path_factory):
     """The default model, small, trained through the command line."""
     folder = tmp_path_factory.mktemp("run") / "run"
-    small = ["model.width=64", "model.blocks=2", "model.bottleneck=16", "train.batch_size=12"]
+    small = [
+        "model.spectral_share=0.15",
+        "model.adversarial_share=0.1",
+        "model.width=64",
+        "model.blocks=2",
+        "model.bottleneck=16",
+        "train.batch_size=12",
+    ]
     arguments = ["--config", "hparams.yaml", "--data", str(corpus), "--out", str(folder)]
-    overrides = ["features.teacher=cepstrum", "train.steps=300", "segmentation.units=16", *small]
+    overrides = [
+        "features.teacher=cepstrum",
+        "train.steps=400",
+        *LEARNED,
+        "segmentation.units=16",
+        *small,
+    ]
     assert main([*arguments, *overrides, "precision=float32", "report_clips=1"]) == 0
     return folder
 

@@ -11,9 +11,10 @@ ROOT = Path(__file__).parents[1]
 RATE = 16_000
 TINY = ["features.teacher=cepstrum", "precision=float32", "train.steps=6", "train.batch_size=4"]
 TINY += ["segmentation.units=12", "report_clips=1", "vocoder.steps=0"]
-TINY_DEFAULT = ["model.width=16", "model.blocks=1", "model.bottleneck=8"]
+TINY_DEFAULT = ["model.width=16", "model.blocks=1", "model.bottleneck=8", "model.synthesiser=world"]
+LEARNED = ["model.synthesiser=learned", "model.synthesiser_width=16", "model.synthesis_frames=16"]
 NARROW = {
-    "default": (None, "width=32"),
+    "default": (None, "width=32 synthesiser=world"),
     "sea": ("sea", "encoder_width=32 encoder_depth=1 decoder_width=32"),
     "autopst": ("autopst", "width=32 encoder_width=16 feed_forward=32 layers=1"),
     "speechsplit": (

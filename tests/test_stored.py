@@ -34,3 +34,11 @@ def test_a_stored_run_trains_on_from_its_features_and_checkpoint(release, tmp_pa
     assert solver.progress.step == config.train.steps
     solver.train()
     assert solver.progress.step == config.train.steps + 2
+
+
+def test_a_run_from_before_the_learned_synthesiser_goes_on_with_world(tmp_path):
+    run = shutil.copytree(STORED / "0.1.0", tmp_path / "run")
+    for steps in (22, 24):
+        asked = [f"out={run}", f"train.steps={steps}", "model.synthesiser=learned"]
+        solver = Solver(load_config(run / "config.yaml", asked))
+        assert solver.train().settings.synthesiser == "world" and solver.progress.step == steps

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import ROOT, TINY, TINY_DEFAULT, same_weights, weights_of
+from helpers import LEARNED, ROOT, TINY, TINY_DEFAULT, same_weights, weights_of
 
 from rhythmsplit.config_file import save_config
 from rhythmsplit.errors import RhythmSplitError
@@ -41,7 +41,10 @@ def at_step(monkeypatch, step, action):
 
 @pytest.mark.parametrize(
     ("number", "base", "overrides"),
-    [(signal.SIGINT, None, []), (signal.SIGTERM, "autopst-small", AUTOPST)],
+    [
+        (signal.SIGINT, None, [*LEARNED, "train.steps=8", "model.adversarial_share=0.75"]),
+        (signal.SIGTERM, "autopst-small", AUTOPST),
+    ],
 )
 def test_a_signal_saves_first_and_resuming_is_exact(
     configure, monkeypatch, number, base, overrides
@@ -57,7 +60,7 @@ def test_a_signal_saves_first_and_resuming_is_exact(
 
 
 def test_kill_9_in_extraction_and_in_training_loses_nothing(corpus, configure, tmp_path):
-    overrides = ["train.steps=60", "checkpoints.every=1"]
+    overrides = [*LEARNED, "train.steps=30", "checkpoints.every=1"]
     train(configure(*overrides, name="whole"))
     out = tmp_path / "killed"
     arguments = [
@@ -71,7 +74,7 @@ def test_kill_9_in_extraction_and_in_training_loses_nothing(corpus, configure, t
         *TINY_DEFAULT,
         *overrides,
     ]
-    for sign in ("features/mel/low/*.npy", "checkpoints/step-*.pt"):
+    for sign in ("features/mel/low/*.npy", "checkpoints/step-0000002*.pt"):
         with subprocess.Popen([*arguments, "num_workers=1"], cwd=ROOT) as process:
             while not any(out.glob(sign)):
                 assert process.poll() is None
@@ -199,8 +202,10 @@ def test_gradients_are_clipped_and_losses_weighted(configure, corpus):
 
 
 def test_two_ranks_and_accumulation_equal_one_joined_batch(corpus, configure, tmp_path):
-    joined = weights_of(train(configure("batch_size=8", name="joined")).root)
-    accumulated = train(configure("batch_size=4", "train.accumulate=2", name="accumulated"))
+    joined = weights_of(train(configure(*LEARNED, "batch_size=8", name="joined")).root)
+    accumulated = train(
+        configure(*LEARNED, "batch_size=4", "train.accumulate=2", name="accumulated")
+    )
     torch.testing.assert_close(weights_of(accumulated.root), joined, atol=1e-4, rtol=0)
 
     with socket.socket() as probe:
@@ -214,7 +219,7 @@ def test_two_ranks_and_accumulation_equal_one_joined_batch(corpus, configure, tm
         "--master-addr=127.0.0.1",
         f"--master-port={port}",
     ]
-    overrides = [*TINY, *TINY_DEFAULT, "batch_size=2", "train.accumulate=2", "device=cpu"]
+    overrides = [*TINY, *TINY_DEFAULT, *LEARNED, "batch_size=2", "train.accumulate=2", "device=cpu"]
     loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
     subprocess.run(
         [sys.executable, *launch, "main.py", "--data", corpus, "--out", out, *overrides],

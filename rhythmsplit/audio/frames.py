@@ -1,6 +1,7 @@
 """The one time grid: 16 kHz samples, and frames centred on every 256th sample."""
 
 import numpy as np
+import soxr
 from numpy.lib.stride_tricks import sliding_window_view
 
 SAMPLE_RATE = 16_000
@@ -10,6 +11,14 @@ FRAME_S = HOP / SAMPLE_RATE
 
 def count_frames(num_samples: int) -> int:
     return num_samples // HOP + 1
+
+
+def frames_to_samples(frames: float, rate: int) -> int:
+    return round(frames * HOP * rate / SAMPLE_RATE)
+
+
+def resample(wave: np.ndarray, rate: int, new_rate: int) -> np.ndarray:
+    return wave if rate == new_rate else soxr.resample(wave, rate, new_rate)
 
 
 def seconds_to_frames(length_s: float) -> int:
@@ -25,9 +34,10 @@ def seconds_to_edges(times_s: np.ndarray) -> np.ndarray:
     return times_s / FRAME_S + 0.5
 
 
-def windows(wave: np.ndarray, width: int) -> np.ndarray:
+def windows(wave: np.ndarray, width: int, rate: int = SAMPLE_RATE) -> np.ndarray:
     """A (frames, width) view of `wave` around each frame's centre, with zeros past its ends."""
-    return sliding_window_view(np.pad(wave, width // 2), width)[::HOP]
+    view, hop = sliding_window_view(np.pad(wave, width // 2), width), HOP * rate / SAMPLE_RATE
+    return view[:: int(hop)] if hop.is_integer() else view[np.arange(0, len(view), hop).astype(int)]
 
 
 def interpolate(frames: np.ndarray, positions: np.ndarray) -> np.ndarray:

@@ -1,42 +1,83 @@
 """An F0 tracker that holds up in noise: autocorrelation peaks, joined by a Viterbi search.
 
-The candidates and path costs follow Boersma (1993). A second search pulls the path toward the
-recording's own median, which removes most octave jumps without a range per gender.
+The candidates and path costs follow Boersma (1993). A second search pulls doubtful stretches toward
+the F0 around them, which removes most octave jumps without a range per voice.
 """
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft
 
-from rhythmsplit.audio.frames import SAMPLE_RATE, windows
+from rhythmsplit.audio.frames import SAMPLE_RATE, runs, smooth, windows
 from rhythmsplit.config import F0_RANGE_HZ
 
-F0_MIN_HZ, F0_MAX_HZ = F0_RANGE_HZ
-WINDOW = 720  # 45 ms: two and a half periods of the lowest F0
+WINDOW = 720  # 45 ms: over two periods of the lowest F0
 FFT_SIZE = 1024
-BAND_HZ = (50.0, 1500.0)  # Voicing shows below this band's top, hum and rumble below its bottom.
+BAND_HZ = (45.0, 1500.0)  # Voicing shows below this band's top, hum and rumble below its bottom.
 CANDIDATES = 5
 VOICING_THRESHOLD = 0.42
 SILENCE_LEVEL = 0.03  # relative to the loud frames
-OCTAVE_COST = 0.015
+OCTAVE_COST, OCTAVE_COST_FROM_HZ = 0.015, 600.0
 JUMP_COST = 0.4
 VOICING_CHANGE_COST = 0.15
-FAR_FROM_MEDIAN_OCTAVES, FAR_FROM_MEDIAN_COST = 0.6, 0.9
+FAR_OCTAVES, FAR_COST = 0.6, 0.9
+# A stretch with no jump that is this long, periodic and loud is believed, wherever it lies.
+SURE_FRAMES, SURE_STRENGTH, SURE_LEVEL, JUMP_OCTAVES = 8, 0.9, 0.1, 0.25
+RIVAL_STRENGTH, CLEAN_STRENGTH, SUBHARMONIC_COST = 0.7, 0.97, 0.15
+NEARBY_FRAMES = 48  # either side
+ABOVE_NOISE = 6.0  # times the level of the quietest frames
 
 
 def track_f0(wave: np.ndarray, range_hz: tuple[float, float] = F0_RANGE_HZ) -> np.ndarray:
     """F0 in Hz for each frame of a 16 kHz wave, (frames,), with 0 where it is unvoiced."""
-    f0_hz, strength, level = _candidates(wave, range_hz)
-    quiet = np.maximum(0, 1 - level / (SILENCE_LEVEL * np.quantile(level, 0.98) + 1e-9))
-    unvoiced = VOICING_THRESHOLD + 1.2 * quiet
+    f0_hz, periodicity, level = _candidates(wave, range_hz)
+    loud = _loud_level(level, periodicity.max(axis=1))
+    unvoiced = VOICING_THRESHOLD + 1.2 * np.maximum(0, 1 - level / (SILENCE_LEVEL * loud + 1e-9))
     octaves = np.log2(f0_hz)
-    strength = strength + OCTAVE_COST * (octaves - np.log2(range_hz[1]))
+    strength = periodicity + OCTAVE_COST * (octaves - np.log2(OCTAVE_COST_FROM_HZ))
+    # A clean note repeats as well at each multiple of its period, and those are no F0.
+    is_clean = periodicity >= np.maximum(
+        CLEAN_STRENGTH, periodicity.max(axis=1, keepdims=True) - 0.005
+    )
+    strength -= SUBHARMONIC_COST * (1.5 * f0_hz < (f0_hz * is_clean).max(axis=1, keepdims=True))
     first = _best_path(f0_hz, strength, unvoiced)
     if not first.any():
         return first
-    order = np.argsort(first)
-    weight = np.cumsum((level * (first > 0))[order])
-    median = np.log2(first[order][np.searchsorted(weight, weight[-1] / 2)])
-    far = np.maximum(0, np.abs(octaves - median) - FAR_FROM_MEDIAN_OCTAVES)
-    return _best_path(f0_hz, strength - FAR_FROM_MEDIAN_COST * far, unvoiced)
+    chosen = (periodicity * (f0_hz == first[:, None])).sum(axis=1)
+    # Speech also repeats at twice its period, so a choice with a strong rival above it is unsure.
+    rival = (periodicity * (np.abs(f0_hz - 2 * first[:, None]) < 0.1 * f0_hz)).max(axis=1)
+    chosen[rival > RIVAL_STRENGTH] = 0
+    low, high = _expected_octaves(first, chosen * (level > SURE_LEVEL * loud), level)
+    far = np.maximum(0, np.maximum(low[:, None] - octaves, octaves - high[:, None]) - FAR_OCTAVES)
+    return _best_path(f0_hz, strength - FAR_COST * far, unvoiced)
+
+
+def _loud_level(level: np.ndarray, periodicity: np.ndarray) -> np.ndarray:
+    """(frames,) the recording's loud level, or a softer passage's own where it is clearly voice."""
+    floor, loud = np.quantile(level, [0.02, 0.98])
+    is_voice = (periodicity > SURE_STRENGTH) & (level > ABOVE_NOISE * floor)
+    local = sliding_window_view(np.pad(level * is_voice, NEARBY_FRAMES), 2 * NEARBY_FRAMES + 1).max(
+        axis=1
+    )
+    return np.where(local > 0, np.minimum(loud, 1.5 * local), loud)
+
+
+def _expected_octaves(
+    f0_hz: np.ndarray, periodicity: np.ndarray, level: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """(frames,) bounds of log2 F0: a sure stretch's own, and the median moved toward those near."""
+    octaves = np.log2(fill_unvoiced(f0_hz))
+    is_jump = np.abs(np.diff(octaves, prepend=octaves[0])) > JUMP_OCTAVES
+    edges = runs(np.where(f0_hz > 0, np.cumsum(is_jump), -1))
+    clear_frames = np.add.reduceat(periodicity > SURE_STRENGTH, edges[:-1], dtype=int)
+    is_sure = np.repeat(clear_frames >= SURE_FRAMES, np.diff(edges))
+    order = np.argsort(octaves)
+    weight = np.cumsum((level * (f0_hz > 0))[order])
+    median = octaves[order[np.searchsorted(weight, weight[-1] / 2)]]
+    width = 2 * NEARBY_FRAMES + 1
+    local = median + smooth((octaves - median) * is_sure, width) / (smooth(is_sure, width) + 0.1)
+    own = np.where(is_sure, octaves, local)
+    return np.minimum(own, local), np.maximum(own, local)
 
 
 def _candidates(
@@ -45,12 +86,12 @@ def _candidates(
     """Each frame's strongest periodicities: F0 and strength (frames, candidates), and its level."""
     taper = np.hanning(WINDOW).astype(np.float32)
     frames = windows(wave.astype(np.float32), WINDOW)
-    spectrum = np.fft.rfft((frames - frames.mean(axis=1, keepdims=True)) * taper, FFT_SIZE)
+    spectrum = fft.rfft((frames - frames.mean(axis=1, keepdims=True)) * taper, FFT_SIZE)
     hz = np.fft.rfftfreq(FFT_SIZE, 1 / SAMPLE_RATE)
     band = 1 / (1 + (hz / BAND_HZ[1]) ** 4) * (1 - 1 / (1 + (hz / BAND_HZ[0]) ** 8))
-    longest, shortest = (int(SAMPLE_RATE / hz) for hz in range_hz)
+    longest, shortest = round(SAMPLE_RATE / range_hz[0]) + 2, int(SAMPLE_RATE / range_hz[1])
     power = (spectrum.real**2 + spectrum.imag**2) * band.astype(np.float32)
-    products = np.fft.irfft(power)[:, : longest + 2]
+    products = fft.irfft(power)[:, : longest + 2]
     of_taper = np.fft.irfft(np.abs(np.fft.rfft(taper, FFT_SIZE)) ** 2)[: longest + 2]
     correlation = products / (products[:, :1] + 1e-20) / (of_taper / of_taper[0])
 

@@ -67,7 +67,8 @@ def _times(f0_hz: np.ndarray) -> np.ndarray:
 def extract_f0(wave: np.ndarray, range_hz: tuple[float, float] = F0_RANGE_HZ) -> np.ndarray:
     """Our tracker's contour, refined by StoneMask: (frames,) in Hz, 0 where unvoiced."""
     rough = track_f0(wave, range_hz)
-    return pyworld().stonemask(_doubles(wave), rough, _times(rough), SAMPLE_RATE).astype(np.float32)
+    refined = pyworld().stonemask(_doubles(wave), rough, _times(rough), SAMPLE_RATE)
+    return np.where(refined > 0, refined, rough).astype(np.float32)
 
 
 def extract_envelope(wave: np.ndarray, f0_hz: np.ndarray) -> np.ndarray:

@@ -16,13 +16,15 @@ def to_int16(wave: np.ndarray) -> np.ndarray:
     return np.clip(np.round(wave * 32768.0), -32768, 32767).astype(np.int16)
 
 
-def write_wav(path: Path, blocks: Iterable[np.ndarray], comment: str = "") -> None:
-    """Write consecutive 16 kHz blocks as one WAV, with `comment` in its metadata."""
+def write_wav(
+    path: Path, blocks: Iterable[np.ndarray], comment: str = "", rate: int = SAMPLE_RATE
+) -> None:
+    """Write consecutive blocks as one WAV, with `comment` in its metadata."""
     with (
         atomic_path(path) as scratch,
         scratch.open("wb") as file,
         soundfile.SoundFile(
-            file.fileno(), "w", SAMPLE_RATE, 1, "PCM_16", format="WAV", closefd=False
+            file.fileno(), "w", rate, 1, "PCM_16", format="WAV", closefd=False
         ) as sound,
     ):
         if comment:
@@ -31,8 +33,8 @@ def write_wav(path: Path, blocks: Iterable[np.ndarray], comment: str = "") -> No
             sound.write(to_int16(block))
 
 
-def flac_bytes(wave: np.ndarray) -> bytes:
-    """A 16 kHz wave as a FLAC file, which every browser plays."""
+def flac_bytes(wave: np.ndarray, rate: int = SAMPLE_RATE) -> bytes:
+    """A wave as a FLAC file, which every browser plays."""
     buffer = io.BytesIO()
-    soundfile.write(buffer, to_int16(wave), SAMPLE_RATE, format="FLAC")
+    soundfile.write(buffer, to_int16(wave), rate, format="FLAC")
     return buffer.getvalue()

@@ -154,7 +154,7 @@ def _convert_file(job: Job, task: Task, save_mel: bool) -> None:
                 mels.append(part.mel[: len(part.f0_hz)])
             yield part.wave
 
-    write_wav(task.out, blocks(), CONVERTED_NOTICE)
+    write_wav(task.out, blocks(), CONVERTED_NOTICE, job.request.abilities.sample_rate)
     if save_mel:
         with atomic_path(task.out.with_suffix(".npy")) as scratch, scratch.open("wb") as file:
             np.save(file, np.concatenate(mels).astype(np.float32))

@@ -139,6 +139,7 @@ class Converter:
             speech.f0_hz,
             Speech(analysis.wave, analysis.segments, analysis.clip.f0),
             elapsed_s=time.perf_counter() - started,
+            sample_rate=speech.sample_rate,
         )
 
     def vocode(self, mel: np.ndarray) -> np.ndarray:

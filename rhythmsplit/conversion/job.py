@@ -84,4 +84,5 @@ class Job:
             reference_mode="same" if plan.alignment else "style" if self.request.reference else "",
             model_mel=own.model_mel,
             elapsed_s=elapsed_s,
+            sample_rate=own.sample_rate,
         )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rhythmsplit.audio.frames import SAMPLE_RATE
+from rhythmsplit.audio.level import level_db, loudness_db
 from rhythmsplit.audio.reader import Recording
 from rhythmsplit.conversion.analysis import Analysis
 from rhythmsplit.conversion.prosody import Plan, estimate_prosody, plan_after, plan_toward
@@ -26,7 +27,7 @@ class Planner:
 
     def __post_init__(self) -> None:
         self.estimate: Prosody | None = None  # of an unnamed speaker, from the windows so far
-        self.may_align = False
+        self.may_align, self.gain_db = False, self._gain_db()
         if reference := self.request.reference:
             recording = self.recording
             length_s = recording.length_s or sum(map(len, recording.blocks())) / SAMPLE_RATE
@@ -48,7 +49,29 @@ class Planner:
             )
         else:
             plan = Plan.unchanged(analysis)
-        return replace(plan, alignment=alignment, note=note)
+        return replace(plan, alignment=alignment, note=note, gain_db=self.gain_db)
+
+    def _gain_db(self) -> float:
+        """One gain for the whole recording, so that its windows keep their dynamics."""
+        request, mode = self.request, self.request.options.loudness
+        source_db, target_db = (
+            voice.loudness_db if voice else None for voice in (request.source, request.target)
+        )
+        if target_db is not None and mode == "target":
+            level = np.concatenate(
+                [level_db(block) for block in self.recording.blocks() if len(block)]
+            )
+            own_db = loudness_db(level)
+            is_room_tone = own_db < min(QUIET_DB, np.quantile(level, 0.05) + STEADY_DB)
+            return 0.0 if is_room_tone else target_db - own_db
+        if (
+            target_db is not None
+            and source_db is not None
+            and mode == "auto"
+            and "timbre" in request.aspects
+        ):
+            return target_db - source_db
+        return 0.0
 
     def _prosody(self, analysis: Analysis, alignment: Alignment | None) -> Plan:
         request, segments = self.request, analysis.segments
@@ -64,4 +87,7 @@ class Planner:
             habits = source.prosody
         else:
             habits = self.estimate = estimate_prosody(analysis, self.rhythm_model, self.estimate)
-        return plan_toward(analysis, habits, target.prosody, self.rhythm_model, request.aspects)
+        wanted = target.prosody
+        if request.options.reference is not None:
+            wanted = replace(wanted, rhythm=wanted.rhythm.leaning_on(habits.rhythm))
+        return plan_toward(analysis, habits, wanted, self.rhythm_model, request.aspects)

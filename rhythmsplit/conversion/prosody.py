@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rhythmsplit.audio.frames import interpolate, nearest, runs
+from rhythmsplit.audio.frames import SAMPLE_RATE, interpolate, nearest, runs
+from rhythmsplit.audio.level import is_room_tone, is_silent, set_loudness
 from rhythmsplit.audio.pitch import fill_unvoiced
 from rhythmsplit.audio.world import retime_f0
 from rhythmsplit.conversion.analysis import Analysis
@@ -25,6 +26,7 @@ class Plan:
     f0_hz: np.ndarray  # (output frames,)
     alignment: Alignment | None = None  # to a reference that reads the same sentence
     note: str = ""  # what was decided on the way
+    gain_db: float = 0.0  # against the source's loudness
 
     @classmethod
     def unchanged(cls, analysis: Analysis) -> "Plan":
@@ -40,6 +42,15 @@ class Plan:
         timing = self.timing.faster(speed)
         f0_hz = retime_f0(self.f0_hz, (np.arange(len(timing)) + 0.5) * speed - 0.5)
         return Plan(timing, f0_hz * 2 ** (semitones / 12))
+
+    def at_loudness(
+        self, wave: np.ndarray, analysis: Analysis, rate: int = SAMPLE_RATE
+    ) -> np.ndarray:
+        if is_silent(analysis.wave):
+            return np.zeros_like(wave)
+        if is_room_tone(analysis.clip.level):
+            return wave * np.float32(10 ** (self.gain_db / 20))
+        return set_loudness(wave, analysis.loudness_db + self.gain_db, rate)
 
     def monotone(self) -> "Plan":
         voiced = self.f0_hz > 0

@@ -2,9 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from rhythmsplit.audio.level import is_silent, set_loudness
 from rhythmsplit.config import ASPECTS
 from rhythmsplit.conversion.analyser import Analyser
 from rhythmsplit.conversion.analysis import Analysis
@@ -36,7 +33,7 @@ class Request:
         if (given := options.reference) is not None:
             if not isinstance(given, Analysis):
                 given = analyser.reference(given, MAX_REFERENCE_S)
-            target = voices.of_reference(given, options.reference_voice, "timbre" in aspects)
+            target = voices.of_reference(given, options.reference_voice, aspects)
             if aspects & abilities.from_reference & {"rhythm", "pitch"}:
                 limit = analyser.settings.rhythm.same_sentence_limit
                 limit = limit if abilities.follows_plan else LENIENT_LIMIT
@@ -58,20 +55,6 @@ class Request:
     @property
     def warnings(self) -> list[str]:
         return list(self.target.warnings if self.target else ())
-
-    def at_loudness(self, wave: np.ndarray, analysis: Analysis) -> np.ndarray:
-        """The source's loudness. Between two known voices, it moves by their usual difference."""
-        if is_silent(analysis.wave):
-            return np.zeros_like(wave)
-        wanted_db, mode = analysis.loudness_db, self.options.loudness
-        target_db = self.target.loudness_db if self.target else None
-        source_db = self.source.loudness_db if self.source else None
-        is_moved = mode == "auto" and "timbre" in self.aspects
-        if target_db is not None and mode == "target":
-            wanted_db = target_db
-        elif target_db is not None and source_db is not None and is_moved:
-            wanted_db += target_db - source_db
-        return set_loudness(wave, wanted_db)
 
 
 def _choose_aspects(options: Options, abilities: Abilities, model: str) -> frozenset[str]:

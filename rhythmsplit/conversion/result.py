@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rhythmsplit.audio.frames import SAMPLE_RATE
+from rhythmsplit.audio.frames import SAMPLE_RATE, resample
 from rhythmsplit.audio.writer import write_wav
 from rhythmsplit.features.clip import Clip
 from rhythmsplit.rhythm.segments import Segments
@@ -17,11 +17,12 @@ CONVERTED_NOTICE = "Converted speech: this recording was altered by RhythmSplit 
 
 @dataclass(frozen=True)
 class Speech:
-    """A 16 kHz wave with its segments and F0."""
+    """A wave with its segments and F0."""
 
     wave: np.ndarray = field(repr=False)  # (samples,) float32
     segments: Segments = field(repr=False)
     f0_hz: np.ndarray = field(repr=False)  # (frames,), 0 where unvoiced
+    sample_rate: int = field(default=SAMPLE_RATE, kw_only=True)
 
     @classmethod
     def joined(cls, parts: Sequence["Speech"]) -> "Speech":
@@ -29,15 +30,15 @@ class Speech:
             np.concatenate([part.wave for part in parts]),
             Segments.joined([part.segments for part in parts]),
             np.concatenate([part.f0_hz for part in parts]),
+            sample_rate=parts[0].sample_rate,
         )
 
-    @property
-    def sample_rate(self) -> int:
-        return SAMPLE_RATE
+    def wave_at(self, rate: int = SAMPLE_RATE) -> np.ndarray:
+        return resample(self.wave, self.sample_rate, rate)
 
     @property
     def length_s(self) -> float:
-        return len(self.wave) / SAMPLE_RATE
+        return len(self.wave) / self.sample_rate
 
     @property
     def durations_s(self) -> np.ndarray:
@@ -47,7 +48,8 @@ class Speech:
     @cached_property
     def spectrogram(self) -> np.ndarray:
         """(frames, 80) mel, as (dB + 80) / 100."""
-        return Clip(np.pad(self.wave, (0, max(0, 32 - len(self.wave))))).mel
+        wave = self.wave_at()
+        return Clip(np.pad(wave, (0, max(0, 32 - len(wave))))).mel
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,7 @@ class Conversion(Speech):
             reference_mode=parts[0].reference_mode,
             model_mel=np.concatenate(mels) if mels else None,
             elapsed_s=sum(part.elapsed_s for part in parts),
+            sample_rate=speech.sample_rate,
         )
 
     @property
@@ -100,4 +103,4 @@ class Conversion(Speech):
 
     def save(self, path: str | Path) -> None:
         """Write a WAV whose metadata says that it is converted."""
-        write_wav(Path(path), [self.wave], CONVERTED_NOTICE)
+        write_wav(Path(path), [self.wave], CONVERTED_NOTICE, self.sample_rate)

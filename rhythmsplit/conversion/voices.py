@@ -9,6 +9,7 @@ from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.models.abilities import Abilities
 from rhythmsplit.models.bundle import Bundle
 from rhythmsplit.models.decoders import Decoder, Example, Timbre
+from rhythmsplit.rhythm.durations import TRUSTED_FRAMES
 from rhythmsplit.rhythm.pitch_model import PitchProfile
 from rhythmsplit.rhythm.rhythm_models import RhythmModel
 from rhythmsplit.rhythm.voices import Prosody
@@ -72,13 +73,24 @@ class Voices:
             timbre,
         )
 
-    def of_reference(self, reference: Analysis, named: str | None, wants_timbre: bool) -> Voice:
+    def of_reference(
+        self, reference: Analysis, named: str | None, aspects: frozenset[str]
+    ) -> Voice:
         """The recording's own prosody, with a known voice's timbre if it is one, else matched."""
         prosody = Prosody.fit([reference.heard()], self.rhythm_model) if self.rhythm_model else None
-        if not wants_timbre:
-            return Voice("the reference", None, prosody)
         speech_s = reference.timed.speech.sum() * FRAME_S
         notes, warnings = [], []
+        if (
+            "rhythm" in aspects
+            and self.abilities.follows_plan
+            and speech_s < TRUSTED_FRAMES * FRAME_S
+        ):
+            notes.append(
+                f"The reference has {speech_s:.1f} s of speech, too little to show a tempo, so "
+                "that leans on the source's. Give 3 s or more."
+            )
+        if "timbre" not in aspects:
+            return Voice("the reference", None, prosody, notes=tuple(notes))
         if named is not None:
             voice, is_unseen = self.known(named), False
         elif self.profile:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, count_frames
+from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, count_frames, frames_to_samples
 from rhythmsplit.audio.pauses import Window, split_at_pauses
 from rhythmsplit.audio.reader import Recording
 from rhythmsplit.conversion.result import Rendered, Speech
@@ -13,7 +13,6 @@ from rhythmsplit.features.teachers import fit_codes
 from rhythmsplit.utils.progress import progress
 
 WINDOW_S, CONTEXT_S = 24.0, 0.32
-FADE_SAMPLES = HOP
 
 
 def clips_of(
@@ -44,10 +43,12 @@ def own_frames(window: Window) -> tuple[int, int]:
 
 
 def trimmed(speech: Speech, start: int, end: int) -> Speech:
+    rate = speech.sample_rate
     return Speech(
-        speech.wave[start * HOP : end * HOP],
+        speech.wave[frames_to_samples(start, rate) : frames_to_samples(end, rate)],
         speech.segments.between(start, end),
         speech.f0_hz[start:end],
+        sample_rate=rate,
     )
 
 
@@ -58,14 +59,14 @@ class Seams:
         self.overhang: np.ndarray | None = None
 
     def join(self, speech: Rendered, start: int, end: int) -> Rendered:
-        own = trimmed(speech, start, end)
-        wave = own.wave.copy()
+        own, rate = trimmed(speech, start, end), speech.sample_rate
+        wave, fade = own.wave.copy(), frames_to_samples(1, rate)
         if self.overhang is not None:
-            length = min(FADE_SAMPLES, len(wave))
-            rising = np.linspace(0, 1, length, dtype=np.float32)
-            wave[:length] = rising * wave[:length] + (1 - rising) * self.overhang[:length]
-        after = speech.wave[end * HOP :][:FADE_SAMPLES]
+            length = min(fade, len(wave))
+            falling = np.linspace(1, 0, length, dtype=np.float32)
+            wave[:length] += falling * (self.overhang[:length] - wave[:length])
+        after = speech.wave[frames_to_samples(end, rate) :][:fade]
         # A model that hears no context leaves no overhang: its last samples, mirrored, stand in.
-        self.overhang = np.pad(np.r_[after, wave[::-1][:FADE_SAMPLES]], (0, FADE_SAMPLES))
+        self.overhang = np.pad(np.r_[after, wave[::-1][:fade]], (0, fade))
         mel = None if speech.model_mel is None else speech.model_mel[start:end]
-        return Rendered(wave, own.segments, own.f0_hz, mel, speech.warnings)
+        return Rendered(wave, own.segments, own.f0_hz, mel, speech.warnings, sample_rate=rate)

@@ -167,14 +167,17 @@ def ctc_onsets(log_odds: np.ndarray, labels: list[int], blank: int = 0) -> np.nd
     return onsets
 
 
+SPEAKER_LEVEL_DB = -30
+
+
 class SpeakerModel:
-    """Resemblyzer's speaker encoder."""
+    """Resemblyzer's speaker encoder. It hears level as part of a voice, so all get the same."""
 
     def __init__(self) -> None:
         with _loading("Resemblyzer"):
             import resemblyzer
 
-            self._prepare = resemblyzer.preprocess_wav
+            self._prepare, self._level = resemblyzer.preprocess_wav, resemblyzer.normalize_volume
             self.encoder = resemblyzer.VoiceEncoder("cpu", verbose=False)
 
     def embed(self, wave: np.ndarray) -> np.ndarray:
@@ -182,4 +185,6 @@ class SpeakerModel:
         dither = np.float32(1e-7) * np.random.default_rng(0).standard_normal(
             len(wave), np.float32
         )  # It divides by the level.
-        return self.encoder.embed_utterance(self._prepare(wave + dither))
+        return self.encoder.embed_utterance(
+            self._prepare(self._level(wave + dither, SPEAKER_LEVEL_DB))
+        )

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from rhythmsplit.audio.frames import SAMPLE_RATE
 from rhythmsplit.audio.writer import flac_bytes
 from rhythmsplit.evaluation.figures import figure_bytes
 from rhythmsplit.utils.files import write_text
@@ -54,8 +55,9 @@ def picture(figure: Figure, description: str) -> Html:
     return image(figure_bytes(figure), "png", description)
 
 
-def player(wave: np.ndarray, caption: str) -> Html:
-    audio = tag("audio", attributes=f'controls src="{_embedded("audio/flac", flac_bytes(wave))}"')
+def player(wave: np.ndarray, caption: str, rate: int = SAMPLE_RATE) -> Html:
+    address = _embedded("audio/flac", flac_bytes(wave, rate))
+    audio = tag("audio", attributes=f'controls src="{address}"')
     return tag("figure", tag("figcaption", caption), audio)
 
 

@@ -106,7 +106,13 @@ def _conversions(converter: Converter, utterance: Utterance, store: FeatureStore
     rows = {f"source, {utterance.speaker}": next(iter(results.values())).source, **results}
     return [
         tag("h3", utterance.id),
-        tag("div", *(pages.player(speech.wave, title) for title, speech in rows.items())),
+        tag(
+            "div",
+            *(
+                pages.player(speech.wave, title, speech.sample_rate)
+                for title, speech in rows.items()
+            ),
+        ),
         *(
             pages.notice(f"{title}: {warning}")
             for title, result in results.items()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rhythmsplit.audio import world
-from rhythmsplit.audio.frames import count_frames
+from rhythmsplit.audio.frames import SAMPLE_RATE, count_frames, resample
 from rhythmsplit.audio.level import level_db
 from rhythmsplit.config import F0_RANGE_HZ
 
@@ -15,6 +15,7 @@ class Clip:
     """A 16 kHz wave. `known` supplies features that need not, or cannot, come from it."""
 
     f0_range_hz = F0_RANGE_HZ  # Set it before asking for the F0.
+    original: tuple[np.ndarray, int] | None = None  # the same stretch as recorded, and its rate
 
     def __init__(self, wave: np.ndarray, **known: np.ndarray) -> None:
         self.wave, self.known = wave, known
@@ -25,6 +26,12 @@ class Clip:
         if kind not in self.known:
             self.known[kind] = make()
         return self.known[kind]
+
+    def wave_at(self, rate: int) -> np.ndarray:
+        """With whatever the original has above 8 kHz."""
+        if rate == SAMPLE_RATE:
+            return self.wave
+        return resample(*(self.original or (self.wave, SAMPLE_RATE)), rate)
 
     @property
     def mel(self) -> np.ndarray:

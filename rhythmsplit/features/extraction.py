@@ -146,7 +146,9 @@ class Extractor:
 
     def _make(self, source: Source, record: Record, makers: list[Maker]) -> None:
         absent = {piece["name"]: piece["absent"] for piece in record["pieces"]}
-        record["rate"], pieces = read_pieces(source, self.split_length_s)
+        record["rate"], pieces = read_pieces(
+            source, self.split_length_s, any(maker.uses_original for maker in makers)
+        )
         record["pieces"] = []
         for piece, clip in pieces:
             clip.f0_range_hz = self.f0_range_hz

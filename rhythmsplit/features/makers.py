@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from rhythmsplit.audio import world
-from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, interpolate
+from rhythmsplit.audio.frames import HOP, interpolate
 from rhythmsplit.audio.perturb import perturb
 from rhythmsplit.corpus.source import Source
 from rhythmsplit.features.clip import Clip
@@ -32,6 +32,7 @@ class Maker:
     # Whatever else about one source the result depends on.
     detail: Callable[[Source], str] | None = None
     uses_f0: bool = False
+    uses_original: bool = False  # the samples at the recording's own rate
 
     @cached_property
     def recipe(self) -> str:
@@ -61,16 +62,6 @@ def signal_makers(kinds: Iterable[str] = SIGNAL_KINDS) -> list[Maker]:
         )
 
     return [maker(kind) for kind in kinds]
-
-
-def wave_maker() -> Maker:
-    """The samples themselves, (frames, 256)."""
-
-    def make(clip: Clip, *_: object) -> np.ndarray:
-        wave = np.pad(clip.wave, (0, clip.num_frames * HOP - len(clip.wave)))
-        return wave.reshape(-1, HOP).astype(np.float16)
-
-    return Maker("wave", {"wave": SAMPLE_RATE}, make)
 
 
 def code_makers(teacher: Teacher, perturbed_share: float, harshness: float = 1.0) -> list[Maker]:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -30,12 +30,15 @@ def is_prepared(source: Source) -> bool:
     return any(what.endswith("mel") for what, _ in source.arrays)
 
 
-def read_pieces(source: Source, split_length_s: float) -> tuple[int, Iterator[tuple[Piece, Clip]]]:
+def read_pieces(
+    source: Source, split_length_s: float, with_original: bool = False
+) -> tuple[int, Iterator[tuple[Piece, Clip]]]:
     """The source's own sample rate, and its pieces."""
     if is_prepared(source):
         return SAMPLE_RATE, iter([_prepared_piece(source)])
     is_span = source.start_s or source.end_s is not None
-    rate, wave = (_read_shared if is_span else _read)(source.path, stamp(source.path))
+    read = partial(_read_shared if is_span else _read, source.path, stamp(source.path))
+    rate, wave = read(SAMPLE_RATE)
     end = None if source.end_s is None else round(source.end_s * SAMPLE_RATE)
     wave = wave[round(source.start_s * SAMPLE_RATE) : end]
     if len(wave) < MIN_LENGTH_S * SAMPLE_RATE - 1:
@@ -43,15 +46,28 @@ def read_pieces(source: Source, split_length_s: float) -> tuple[int, Iterator[tu
             f"{source.path}: the span of {source.name} is too short or past its end. "
             f"Correct the list."
         )
-    return rate, _audio_pieces(source, wave, split_length_s)
+    pieces = _audio_pieces(source, wave, split_length_s)
+    if with_original:
+        original = read(rate)[1][round(source.start_s * rate) :]
+        pieces = _with_original(pieces, original, rate)
+    return rate, pieces
 
 
-def _read(path: str, _stamp: str) -> tuple[int, np.ndarray]:
+def _with_original(
+    pieces: Iterator[tuple[Piece, Clip]], original: np.ndarray, rate: int
+) -> Iterator[tuple[Piece, Clip]]:
+    for piece, clip in pieces:
+        start, end = (round(n * rate / SAMPLE_RATE) for n in (piece["start"], piece["end"]))
+        clip.original = original[start:end], rate
+        yield piece, clip
+
+
+def _read(path: str, _stamp: str, rate: int) -> tuple[int, np.ndarray]:
     recording = Recording(path)
-    return recording.rate, recording.read()
+    return recording.rate, recording.read(rate)
 
 
-_read_shared = lru_cache(maxsize=2)(_read)  # Neighbouring spans come from one recording.
+_read_shared = lru_cache(maxsize=4)(_read)  # Neighbouring spans come from one recording.
 
 
 def _digest(array: np.ndarray) -> str:

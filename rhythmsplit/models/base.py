@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rhythmsplit.audio.frames import SAMPLE_RATE
 from rhythmsplit.data.collator import Batch
 from rhythmsplit.data.needs import Needs
 from rhythmsplit.features.clip import Clip
@@ -34,11 +35,23 @@ class Validation:
     figures: dict[str, Tensor]  # "loss", and whatever else is worth a curve
     pictures: dict[str, Tensor]  # (frames, rows) each, of the batch's first item
     sound: Callable[[], np.ndarray] | None = None  # makes that item audible
+    sample_rate: int = SAMPLE_RATE  # of that sound
+
+
+@dataclass(frozen=True)
+class ParameterGroup:
+    """Parameters that are clipped and updated apart from the others, as by their own optimiser."""
+
+    parameters: list[nn.Parameter]
+    rate_share: float = 1.0  # of `train.learning_rate`
+    beta1: float = 0.9
 
 
 class Model(nn.Module, ABC):
     Settings: ClassVar[type]  # a frozen dataclass: the config's `model` keys
     CONVERSION_SETTINGS: ClassVar[tuple[str, ...]] = ()  # those of them that training never reads
+    # Settings that came after a release, and what a run stored without them means.
+    ASSUMED_SETTINGS: ClassVar[dict[str, Any]] = {}
     RENDERER: ClassVar[str] = ""  # in the registry; with none, it converts nothing by itself
     LEARNS_VOICES: ClassVar[bool] = False  # from a reference, and by enrolment
     MEL_OFFSET: ClassVar[float] = 0.0  # from the front end's scale to the one its authors use
@@ -66,12 +79,28 @@ class Model(nn.Module, ABC):
     def renderer(cls, settings: Any) -> str:
         return cls.RENDERER
 
+    @classmethod
+    def sample_rate(cls, settings: Any) -> int:
+        return SAMPLE_RATE
+
+    @classmethod
+    def usual_steps(cls, settings: Any) -> int:
+        """What `train.steps: auto` means."""
+        return 1200
+
     def stages(self) -> dict[str, float]:
         """Each stage's share of `train.steps`, in order."""
         return {"main": 1.0}
 
     def trainable(self, stage: str) -> list[nn.Parameter]:
         return list(self.parameters())
+
+    def parameter_groups(self, stage: str) -> list[ParameterGroup]:
+        return [ParameterGroup(self.trainable(stage))]
+
+    def batch_share(self, stage: str) -> float:
+        """The share of `train.batch_size` that a stage takes."""
+        return 1.0
 
     @abstractmethod
     def forward(self, batch: Batch, stage: str) -> dict[str, Tensor]:

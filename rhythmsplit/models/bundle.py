@@ -187,7 +187,8 @@ def _describe(bundle: Bundle, arrays: dict[str, np.ndarray], prefix: str) -> dic
 
 
 def _rebuild(description: dict[str, Any], arrays: dict[str, np.ndarray], prefix: str) -> Bundle:
-    name, kind, settings = resolve_model(description["model"])
+    assumed = registry.find("model", description["model"]["name"], "model.name").ASSUMED_SETTINGS
+    name, kind, settings = resolve_model(assumed | description["model"])
     own = f"{prefix}weights."
     weights = {
         key.removeprefix(own): torch.tensor(array)

@@ -13,7 +13,8 @@ from rhythmsplit.audio.level import loudness_db
 from rhythmsplit.data.collator import Batch
 from rhythmsplit.data.needs import Drawn, Item, Needs
 from rhythmsplit.features.clip import Clip
-from rhythmsplit.features.makers import Maker, wave_maker
+from rhythmsplit.features.makers import Maker
+from rhythmsplit.features.waves import FULL_SCALE, wave_maker
 from rhythmsplit.models.base import Model, Validation, mel_sound, weighted_mean
 from rhythmsplit.models.masks import get_mask_from_lengths, masked_mean
 from rhythmsplit.models.world_target import WORLD_KINDS, WorldPredictor
@@ -167,7 +168,7 @@ class WaveDecoder(Decoder):
         return [wave_maker()]
 
     def target_of(self, batch: Batch) -> Tensor:
-        return batch.extras["wave"].float()
+        return batch.extras["wave"] / FULL_SCALE
 
     def finish(self, output: Tensor, f0_hz: np.ndarray) -> np.ndarray:
         return output.flatten().cpu().numpy()

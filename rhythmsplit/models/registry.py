@@ -24,7 +24,9 @@ def resolve_model(section: Mapping[str, Any]) -> tuple[str, type[Model], Any]:
 
 def with_model_defaults(config: Config) -> Config:
     """`config` with its parts known to exist, and its `model` section typed and complete."""
-    name, _, settings = resolve_model(config.model)
+    name, kind, settings = resolve_model(config.model)
+    if config.train.steps == "auto":
+        config = replace(config, train=replace(config.train, steps=kind.usual_steps(settings)))
     features = replace(config.features, teacher=config.features.teacher.strip().lower())
     model = {"name": name, **config_to_dict(settings)}
     return check_parts(replace(config, features=features, model=model))

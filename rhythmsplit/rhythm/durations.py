@@ -5,7 +5,7 @@ says how.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -18,6 +18,7 @@ DEFAULTS = RhythmSettings()
 PRIOR_SEGMENTS, PRIOR_PAUSES, PRIOR_FRAMES = 15, 8, 110
 # A stretch is abnormal where local slowness exceeds the level by this much, summed over frames.
 ABNORMAL_LEVEL, ABNORMAL_EVIDENCE = 0.25, 5.0
+TRUSTED_FRAMES = 110  # Less speech than this says little of a tempo.
 FACTOR_RANGE = (0.25, 3.0)
 
 
@@ -58,6 +59,16 @@ class RhythmProfile:
         no_habits = np.zeros(len(CLASSES)), np.zeros(len(norms.pace))
         return cls(
             slowness, weight + num_frames, *no_habits, float(norms.log_pause_frames[0] + slowness)
+        )
+
+    def leaning_on(self, prior: "RhythmProfile") -> "RhythmProfile":
+        """Borrow the tempo and the pauses from `prior`, where too little speech was heard."""
+        doubt = 1 - min(1, self.num_frames / TRUSTED_FRAMES) ** 2
+        return replace(
+            self,
+            slowness=self.slowness + doubt * (prior.slowness - self.slowness),
+            log_pause_frames=self.log_pause_frames
+            + doubt * (prior.log_pause_frames - self.log_pause_frames),
         )
 
 

@@ -15,14 +15,14 @@ from rhythmsplit.utils.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
-MOST_DEMO_STEPS = 800  # A few minutes of speech gain nothing from more.
+DEMO_STEP_SHARE = 2 / 3  # of the usual steps. A few minutes of speech gain nothing from more.
 NOTICES = {
     "piper": "These voices are synthetic: three Piper text-to-speech voices at three tempi.",
     "generated": "These voices are synthetic: generated vowels, fricatives and pauses, no words.",
 }
 
 
-def with_demo_corpus(config: Config) -> Config:
+def with_demo_corpus(config: Config, has_usual_steps: bool = False) -> Config:
     """Make the demo's speech inside the run, and point `config` at it."""
     folder = RunFolder.of(config).demo
     kind = "generated" if (folder / "generated").exists() else config.data.demo
@@ -40,14 +40,12 @@ def with_demo_corpus(config: Config) -> Config:
         log.info(
             "The demo uses generated sounds and the download-free %s teacher.", features.teacher
         )
-    steps = config.train.steps
+    steps = round(config.train.num_steps * (DEMO_STEP_SHARE if has_usual_steps else 1))
     return replace(
         config,
         features=features,
         data=replace(config.data, corpora=(CorpusSettings(str(folder / kind)),), demo=kind),
-        train=replace(
-            config.train, steps=MOST_DEMO_STEPS if steps == Config().train.steps else steps
-        ),
+        train=replace(config.train, steps=steps),
     )
 
 

@@ -52,10 +52,8 @@ class Logbook:
         with atomic_path(self.run.pictures / f"step-{step:08}.png") as scratch:
             scratch.write_bytes(buffer.getvalue())
 
-    def audio(self, name: str, wave: np.ndarray, step: int) -> None:
-        self.writer.add_audio(
-            name, wave / max(1.0, np.abs(wave).max()), step, sample_rate=SAMPLE_RATE
-        )
+    def audio(self, name: str, wave: np.ndarray, step: int, rate: int = SAMPLE_RATE) -> None:
+        self.writer.add_audio(name, wave / max(1.0, np.abs(wave).max()), step, sample_rate=rate)
 
     def close(self) -> None:
         with suppress(OSError):  # On a full disk, the checkpoint's error is the one to show.

@@ -4,24 +4,29 @@ Skipping is decided on the device, so no step waits for a GPU. It is decided fro
 which all ranks share, so all ranks decide alike.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
 from rhythmsplit.config import TrainSettings
+from rhythmsplit.models.base import ParameterGroup
 
 
 class Optimiser:
     def __init__(
         self,
-        parameters: list[nn.Parameter],
+        parameters: list[nn.Parameter] | list[ParameterGroup],
         settings: TrainSettings,
         device: torch.device,
         dtype: torch.dtype,
     ) -> None:
-        self.parameters, self.settings = parameters, settings
-        self.adam = torch.optim.AdamW(parameters, fused=True)
+        self.groups = [group for group in parameters if isinstance(group, ParameterGroup)]
+        self.groups = self.groups or [ParameterGroup(cast(list[nn.Parameter], parameters))]
+        self.settings = settings
+        self.adam = torch.optim.AdamW(
+            [{"params": group.parameters} for group in self.groups], fused=True
+        )
         self.scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
         # Steps skipped: in a row now, in the longest row since it was last read, and in all.
         self.skips = torch.zeros(3, device=device)
@@ -33,11 +38,17 @@ class Optimiser:
     def step(self, learning_rate: float) -> Tensor:
         """Apply and clear the gradients. Returns their norm before clipping."""
         settings = self.settings
-        self.adam.param_groups[0].update(
-            lr=learning_rate, weight_decay=settings.weight_decay, betas=(0.9, settings.beta2)
-        )
+        for group, options in zip(self.groups, self.adam.param_groups, strict=True):
+            options["lr"], options["betas"] = (
+                group.rate_share * learning_rate,
+                (group.beta1, settings.beta2),
+            )
+            options["weight_decay"] = settings.weight_decay
         self.scaler.unscale_(self.adam)
-        norm = nn.utils.clip_grad_norm_(self.parameters, settings.clip_norm or torch.inf)
+        limit = settings.clip_norm or torch.inf
+        norm = torch.stack(
+            [nn.utils.clip_grad_norm_(g.parameters, limit) for g in self.groups]
+        ).norm()
         skipped = (~norm.isfinite()).float()
         self.adam.found_inf = skipped  # type: ignore[attr-defined]  # The fused kernel honours it.
         self.adam.step()

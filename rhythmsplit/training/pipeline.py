@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rhythmsplit import __version__
+from rhythmsplit.audio.frames import SAMPLE_RATE
 from rhythmsplit.config import Config, EarlyStoppingSettings, TrainSettings
 from rhythmsplit.config_file import save_config
 from rhythmsplit.corpus.layouts import find_corpora
@@ -27,7 +28,7 @@ from rhythmsplit.training.demo import demo_notice, with_demo_corpus
 from rhythmsplit.training.preparation import Preparation
 from rhythmsplit.training.profiling import fit_profile
 from rhythmsplit.training.solver import Solver
-from rhythmsplit.training.start import load_state
+from rhythmsplit.training.start import load_state, with_assumed_settings
 from rhythmsplit.utils.devices import choose_device
 from rhythmsplit.utils.distributed import join_ranks
 from rhythmsplit.utils.run_folder import RunFolder
@@ -38,7 +39,8 @@ log = logging.getLogger(__name__)
 @contextmanager
 def open_run(config: Config, *, with_text: bool = False) -> Iterator["Pipeline"]:
     """Check the config and the corpus, join the other ranks, and lock the run."""
-    config = with_model_defaults(config)
+    has_usual_steps = config.train.steps == "auto"
+    config = with_model_defaults(with_assumed_settings(config)[0])
     run = RunFolder.of(config)
     config = replace(config, out=str(run.root))
     with ExitStack() as stack:
@@ -52,7 +54,7 @@ def open_run(config: Config, *, with_text: bool = False) -> Iterator["Pipeline"]
         if ranks.is_main:
             stack.enter_context(run.locked())
             if corpus is None:
-                config = with_demo_corpus(config)
+                config = with_demo_corpus(config, has_usual_steps)
         config = ranks.gather(config)[0]
         load_state(config, None, ranks)  # Refuse a changed setting before any work is done.
         yield Pipeline(Preparation(config, ranks, corpus))
@@ -89,6 +91,7 @@ class Pipeline:
         if "monotone" in self.needs.kinds:
             preparation.extract_monotone(utterances)
         log.info("%s", preparation.inventory.summary())
+        self._hint_at_bandwidth()
         return utterances
 
     def train(self) -> None:
@@ -124,6 +127,16 @@ class Pipeline:
             )
             save_bundle(bundle, self.run.model)
         self.ranks.barrier()
+
+    def _hint_at_bandwidth(self) -> None:
+        recorded = self.preparation.inventory.rates.most_common(1)[0][0]
+        if self.config.model.get("sample_rate") == SAMPLE_RATE and recorded > SAMPLE_RATE:
+            log.info(
+                "Most recordings are at %d Hz, and the model will speak at 16000. To keep their "
+                "top band, train a new run with model.sample_rate=%d.",
+                recorded,
+                24_000 if recorded <= 24_000 else 48_000,
+            )
 
     def _teacher(self) -> Teacher:
         config, features = self.config, self.config.features
@@ -191,7 +204,7 @@ class Pipeline:
                 ),
                 train=replace(
                     train,
-                    steps=min(train.steps, config.train.steps),
+                    steps=min(train.num_steps, config.train.num_steps),
                     validate_every=config.train.validate_every,
                 ),
                 early_stopping=EarlyStoppingSettings(),

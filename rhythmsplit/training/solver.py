@@ -1,6 +1,7 @@
 """The one Solver: it trains any model, stage by stage, and can be stopped at any moment."""
 
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, nullcontext
@@ -29,7 +30,7 @@ from rhythmsplit.training.early_stopping import check_early_stopping
 from rhythmsplit.training.interrupts import deferred_interrupts
 from rhythmsplit.training.logbook import Logbook
 from rhythmsplit.training.optimiser import Optimiser
-from rhythmsplit.training.start import load_state, warm_start
+from rhythmsplit.training.start import load_state, warm_start, with_assumed_settings
 from rhythmsplit.training.state import Progress, schedule_factor, stage_ends
 from rhythmsplit.training.timers import CudaTimer, Timer
 from rhythmsplit.training.validation import Validator
@@ -57,6 +58,7 @@ class Solver:
     def __init__(
         self, config: Config, utterances: list[Utterance] | None = None, ranks: Ranks | None = None
     ) -> None:
+        config, assumed = with_assumed_settings(config)
         self.config = config = with_model_defaults(config)
         self.run, self.ranks = RunFolder.of(config), ranks or Ranks()
         self.device = choose_device(config.device)
@@ -74,6 +76,7 @@ class Solver:
         self.model: Model = kind(settings, Sizes(len(self.data.voices), self.data.code_size))
         self._saved = load_state(config, self.data.voices, self.ranks)
         self.progress = Progress(**self._saved["progress"]) if self._saved else Progress()
+        self.progress.assumed = assumed
         if self._saved:
             self.model.load_state_dict(self._saved["model"])
         else:
@@ -88,7 +91,7 @@ class Solver:
 
     def train(self) -> Model:
         """Take the steps that are still missing. Returns the model to export."""
-        ends, state = stage_ends(self.model.stages(), self.config.train.steps), self.progress
+        ends, state = stage_ends(self.model.stages(), self.config.train.num_steps), self.progress
         stages = list(ends)[list(ends).index(state.stage) if state.stage else 0 :]
         log.info(
             "Training %s: %.2f M parameters, %s, %s, batches of %d%s",
@@ -126,11 +129,11 @@ class Solver:
 
     def _train_stage(self, end: int, interrupted: Event) -> None:
         state, settings = self.progress, self.config.train
-        parameters = self.model.trainable(state.stage)
+        groups = self.model.parameter_groups(state.stage)
         self.model.train().requires_grad_(False)
-        for parameter in parameters:
+        for parameter in (parameter for group in groups for parameter in group.parameters):
             parameter.requires_grad_(True)
-        self.optimiser = Optimiser(parameters, settings, self.device, self.dtype)
+        self.optimiser = Optimiser(groups, settings, self.device, self.dtype)
         if self._saved:
             self.optimiser.load_state_dict(self._saved)
         network = (
@@ -141,7 +144,7 @@ class Solver:
         loader = get_loader(
             self.config,
             self.data,
-            batch_size=self.batch_size,
+            batch_size=math.ceil(self.batch_size * self.model.batch_share(state.stage)),
             start=state.step,
             ranks=self.ranks,
             pin_memory=self.device.type == "cuda",

@@ -1,6 +1,7 @@
 """The weights that training starts from: the run's own checkpoint, or another run's."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,31 @@ from rhythmsplit.utils.vocabulary import Vocabulary
 from rhythmsplit.utils.warm_start import match_labels, warm_start_model
 
 log = logging.getLogger(__name__)
+
+
+def with_assumed_settings(config: Config) -> tuple[Config, list[str]]:
+    """A run that began before a setting existed goes on as it was. Also returns such settings."""
+    name, kind, _ = resolve_model(config.model)
+    state = (
+        load_newest(RunFolder.of(config).checkpoints, quiet=True) if kind.ASSUMED_SETTINGS else None
+    )
+    if state is None or state["config"]["model"]["name"] != name:
+        return config, []
+    assumed = {
+        key: value
+        for key, value in kind.ASSUMED_SETTINGS.items()
+        if key not in state["config"]["model"] or key in state["progress"].get("assumed", ())
+    }
+    for key, value in assumed.items():
+        if config.model.get(key, value) != value:
+            log.warning(
+                "This run began before model.%s existed, so it goes on with %s. "
+                "For %s, choose a new --out, with --warm-start.",
+                key,
+                value,
+                config.model[key],
+            )
+    return replace(config, model=config.model | assumed), list(assumed)
 
 
 def load_state(config: Config, voices: Vocabulary | None, ranks: Ranks) -> dict[str, Any] | None:

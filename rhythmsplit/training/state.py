@@ -24,6 +24,7 @@ class Progress:
     losses: list[float] = field(default_factory=list)  # this stage's validation losses
     stopped_early: bool = False  # in this stage
     curves: dict[str, list[list[float]]] = field(default_factory=dict)  # name: [step, value] pairs
+    assumed: list[str] = field(default_factory=list)  # model settings that the run predates
 
     def begin(self, stage: str) -> None:
         self.stage, self.stage_start, self.losses, self.stopped_early = stage, self.step, [], False

@@ -46,6 +46,6 @@ class Validator:
                     step,
                 )
                 if result.sound:
-                    logbook.audio(f"{stage}/predicted", result.sound(), step)
+                    logbook.audio(f"{stage}/predicted", result.sound(), step, result.sample_rate)
         model.train()
         return dict(totals)

@@ -76,7 +76,9 @@ def list_checkpoints(folder: Path) -> dict[int, Path]:
     return dict(sorted((int(match[1]), path) for match, path in found if match))
 
 
-def load_newest(folder: Path, *, set_aside: bool = False) -> dict[str, Any] | None:
+def load_newest(
+    folder: Path, *, set_aside: bool = False, quiet: bool = False
+) -> dict[str, Any] | None:
     """The newest checkpoint that can be read; None if there is none at all.
 
     With `set_aside`, damaged ones that were passed over are renamed, so that pruning ignores them.
@@ -86,7 +88,8 @@ def load_newest(folder: Path, *, set_aside: bool = False) -> dict[str, Any] | No
         try:
             state = load_checkpoint(path)
         except DamagedError:
-            log.warning("%s is damaged. Falling back to the checkpoint before it.", path)
+            if not quiet:
+                log.warning("%s is damaged. Falling back to the checkpoint before it.", path)
             damaged.append(path)
             continue
         for bad in damaged if set_aside else []:

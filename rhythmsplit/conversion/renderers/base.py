@@ -37,7 +37,7 @@ class Renderer(ABC):
     @classmethod
     def abilities_with(cls, model: "type[Model]", settings: Any) -> Abilities:
         """What it can do with a model of this kind, trained or not."""
-        return Abilities(learns_voices=model.LEARNS_VOICES)
+        return Abilities(learns_voices=model.LEARNS_VOICES, sample_rate=model.sample_rate(settings))
 
     @abstractmethod
     def render(self, analysis: Analysis, plan: Plan, request: Request) -> Rendered: ...

@@ -7,9 +7,15 @@ from typing import Any
 import numpy as np
 
 from rhythmsplit.audio import world
-from rhythmsplit.audio.frames import HOP, interpolate_cubic, nearest, smooth
-from rhythmsplit.audio.level import SILENCE_DB
+from rhythmsplit.audio.frames import (
+    HOP,
+    SAMPLE_RATE,
+    frames_to_samples,
+    interpolate_cubic,
+    resample,
+)
 from rhythmsplit.conversion.analysis import Analysis
+from rhythmsplit.conversion.dynamics import follow_dynamics
 from rhythmsplit.conversion.prosody import Plan
 from rhythmsplit.conversion.renderers.base import Renderer, Setup
 from rhythmsplit.conversion.renderers.vocoders import choose_vocoder
@@ -17,8 +23,6 @@ from rhythmsplit.conversion.request import Request
 from rhythmsplit.conversion.result import Rendered
 from rhythmsplit.models.abilities import Abilities
 from rhythmsplit.models.base import Model
-
-INSERTED_PAUSE_GAIN = 1e-3
 
 
 class DecoderRenderer(Renderer):
@@ -30,7 +34,7 @@ class DecoderRenderer(Renderer):
         return None
 
     def render(self, analysis: Analysis, plan: Plan, request: Request) -> Rendered:
-        timing, mel = plan.timing, None
+        timing, mel, rate = plan.timing, None, request.abilities.sample_rate
         if request.timbre:
             codes = interpolate_cubic(analysis.codes, timing.positions)
             if not analysis.timed.speech.all():
@@ -39,19 +43,15 @@ class DecoderRenderer(Renderer):
             wave, mel = self.sound(decoded, plan.f0_hz), self.mel_of(decoded)
         else:
             own = analysis.clip.world.at(timing.positions)
-            wave = world.synthesise(replace(own, f0_hz=plan.f0_hz))
-        wave = wave[: max(1, (len(timing) - 1) * HOP + len(analysis.wave) % HOP)]
-        wave = request.at_loudness(_keep_silences(wave, analysis, plan), analysis)
-        return Rendered(wave, timing.retimed(analysis.segments), plan.f0_hz, model_mel=mel)
-
-
-def _keep_silences(wave: np.ndarray, analysis: Analysis, plan: Plan) -> np.ndarray:
-    """Digital silence stays silent, where the decoder would fill it with its voice's room."""
-    is_silent = analysis.clip.level < min(SILENCE_DB, analysis.loudness_db - 40)
-    gain = np.where(plan.timing.inserted, INSERTED_PAUSE_GAIN, 1)
-    gain[nearest(is_silent, plan.timing.positions)] = 0
-    gain = np.interp(np.arange(len(wave)) / HOP, np.arange(len(gain)), smooth(gain, 3))
-    return (wave * gain).astype(np.float32)
+            wave = resample(world.synthesise(replace(own, f0_hz=plan.f0_hz)), SAMPLE_RATE, rate)
+        wave = wave[
+            : max(1, frames_to_samples(len(timing) - 1 + len(analysis.wave) % HOP / HOP, rate))
+        ]
+        if request.options.remove != "content":  # The dynamics would give some of it back.
+            wave = follow_dynamics(wave, rate, analysis, timing)
+        wave = plan.at_loudness(wave, analysis, rate)
+        segments = timing.retimed(analysis.segments)
+        return Rendered(wave, segments, plan.f0_hz, model_mel=mel, sample_rate=rate)
 
 
 class WorldRenderer(DecoderRenderer):

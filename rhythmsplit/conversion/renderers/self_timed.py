@@ -56,7 +56,7 @@ class SelfTimedRenderer(Renderer):
             wave = world.synthesise(replace(frames, f0_hz=shifted_hz))
         wave = wave[: len(mel) * HOP]
         # A removal may blank the output on purpose, so that is not turned up.
-        wave = wave.clip(-1, 1) if options.remove else request.at_loudness(wave, analysis)
+        wave = wave.clip(-1, 1) if options.remove else plan.at_loudness(wave, analysis)
         output = self.setup.analyser.describe(Clip(wave[:-1]))
         return Rendered(
             wave,

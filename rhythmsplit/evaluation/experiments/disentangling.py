@@ -66,7 +66,7 @@ class Pair:
             from_voice=self.source.speaker,
             reference_voice=self.real.speaker,
         )
-        return self.converter.analyse_clip(Clip(result.wave))
+        return self.converter.analyse_clip(Clip(result.wave_at()))
 
     def places_in(self, other: Analysis) -> np.ndarray:
         embed = self.heard.codebook.embed
@@ -211,7 +211,9 @@ def removal(study: Study) -> Outcome:
                 results[removed].append(
                     converter.convert(heard, source.speaker, aspects="timbre", remove=removed)
                 )
-    clips = {removed: [Clip(result.wave) for result in own] for removed, own in results.items()}
+    clips = {
+        removed: [Clip(result.wave_at()) for result in own] for removed, own in results.items()
+    }
     figures = {
         removed: _probe(own, clips[""], results[removed], results[""])
         for removed, own in clips.items()
@@ -257,7 +259,7 @@ def removal(study: Study) -> Outcome:
             "† As published, and not checked against a source: without rhythm the output is blank; "
             "without content, slurred; without pitch, monotone.",
         ],
-        {name: result.wave for name, result in shown.items()},
+        {name: result.wave_at() for name, result in shown.items()},
     )
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rhythmsplit.models.decoders import Example
-from rhythmsplit.models.default.network import EnvelopeDecoder
+from rhythmsplit.models.default.network import DECODER_LAYERS, EnvelopeDecoder
 from rhythmsplit.rhythm.pitch_model import PitchProfile
 from rhythmsplit.utils.devices import choose_dtype
 from rhythmsplit.utils.progress import progress
@@ -37,7 +37,7 @@ def fine_tune(
     decoder = [
         value
         for name, value in model.named_parameters()
-        if name.split(".")[0] not in ("bottleneck", "voices")
+        if name.startswith(DECODER_LAYERS) and name != "voices"
     ]
     groups = [
         {"params": decoder, "lr": LEARNING_RATE},

@@ -5,59 +5,170 @@ from functools import partial
 from typing import ClassVar
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
 from rhythmsplit.data.collator import Batch
 from rhythmsplit.data.needs import Drawn, Item, Needs
-from rhythmsplit.models.base import Sizes
+from rhythmsplit.features.makers import Maker
+from rhythmsplit.features.waves import FULL_SCALE, kind_at, synthesis_makers
+from rhythmsplit.models.base import ParameterGroup, Sizes, Validation, weighted_mean
 from rhythmsplit.models.decoders import Example, add_pitch
 from rhythmsplit.models.default.adaptation import fine_tune
-from rhythmsplit.models.default.network import DefaultSettings, EnvelopeDecoder
+from rhythmsplit.models.default.network import (
+    DECODER_LAYERS,
+    DefaultSettings,
+    EnvelopeDecoder,
+    mix_rows,
+)
 from rhythmsplit.models.default.timbre import MatchedTimbre, Timbre
 from rhythmsplit.models.masks import get_mask_from_lengths, masked_mean
+from rhythmsplit.models.synthesis.losses import WaveLosses
+from rhythmsplit.models.synthesis.synthesiser import Excitation, draw_excitation
 from rhythmsplit.models.world_target import WORLD_KINDS
 from rhythmsplit.rhythm.pitch_model import PitchProfile
 from rhythmsplit.rhythm.pooling import pool_and_repeat
 from rhythmsplit.utils.warm_start import VoiceAxis
 
+ENVELOPE_STAGE, SPECTRAL_STAGE, ADVERSARIAL_STAGE = "main", "spectral", "adversarial"
+WORLD_STEPS, LEARNED_STEPS = 1200, 3000
+WAVE_BATCH_SHARE = 0.5
+# Shares of `train.learning_rate`: the decoder's, the synthesiser's and the discriminators'.
+RATE_SHARES = {SPECTRAL_STAGE: (0.125, 0.5, 0.0), ADVERSARIAL_STAGE: (0.05, 0.1, 0.2)}
+WAVE_KINDS = ("wave", "pulses", "bandwidth")
+
 
 def _prepare(settings: DefaultSettings, item: Item, drawn: Drawn) -> None:
+    # Noise is drawn here, from the item's own seed, so no step depends on how a batch is divided.
     add_pitch(item, drawn)
     extras = item["extras"]
     if drawn.is_training:
-        # Drawn here, from the item's own seed, so that no step depends on how a batch is divided.
         noise = drawn.rng.standard_normal((len(extras["pitch"]), settings.bottleneck), np.float32)
-        extras["noise"] = settings.noise * noise
+        extras["content_noise"] = settings.noise * noise
+        if settings.code_dropout and (channels := item["cd_real"].shape[1]) > settings.bottleneck:
+            kept = drawn.rng.random(channels) >= settings.code_dropout
+            extras["channel_gain"] = kept.astype(np.float32) / (1 - settings.code_dropout)
+    if settings.synthesiser == "learned":
+        wave, pulses, bandwidth = (extras.pop(kind_at(k, settings.sample_rate)) for k in WAVE_KINDS)
+        extras |= {"wave": wave, "bandwidth": bandwidth[0]}
+        extras |= draw_excitation(extras["f0"], pulses, drawn.rng)
 
 
 class DefaultModel(EnvelopeDecoder):
+    """It learns WORLD's envelope first. A learned synthesiser then trains in two more stages."""
+
     Settings = DefaultSettings
     CONVERSION_SETTINGS = ("widening",)
+    ASSUMED_SETTINGS: ClassVar = {"synthesiser": "world", "code_dropout": 0.0}
     LEARNS_VOICES = True
     ABLATIONS: ClassVar = {"no resampling": {"pooled_rate": 0.0}}
+
+    def __init__(self, settings: DefaultSettings, sizes: Sizes) -> None:
+        super().__init__(settings, sizes)
+        if self.synthesiser:
+            self.losses = WaveLosses(sizes.num_voices, settings.sample_rate)
 
     @classmethod
     def needs(cls, settings: DefaultSettings) -> Needs:
         return Needs(
-            kinds=(*WORLD_KINDS, "f0"),
+            kinds=(*WORLD_KINDS, "f0", *(maker.kind for maker in cls.makers(settings))),
             half_codes=True,
             segmented_rate=settings.pooled_rate,
             perturbed_rate=settings.perturbed_rate,
             prepare=partial(_prepare, settings),
         )
 
-    def voice_axes(self) -> dict[str, VoiceAxis]:
-        return {"voices": VoiceAxis()}
+    @classmethod
+    def makers(cls, settings: DefaultSettings) -> list[Maker]:
+        return synthesis_makers(settings.sample_rate) if settings.synthesiser == "learned" else []
 
-    def _predict(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        mask = get_mask_from_lengths(batch.len_real, batch.cd_real.shape[1])
-        content = self.content(batch.cd_real)
-        if "noise" in batch.extras:
+    @classmethod
+    def renderer(cls, settings: DefaultSettings) -> str:
+        return "wave" if settings.synthesiser == "learned" else "world"
+
+    @classmethod
+    def sample_rate(cls, settings: DefaultSettings) -> int:
+        return settings.sample_rate
+
+    @classmethod
+    def usual_steps(cls, settings: DefaultSettings) -> int:
+        return LEARNED_STEPS if settings.synthesiser == "learned" else WORLD_STEPS
+
+    def stages(self) -> dict[str, float]:
+        if not self.synthesiser:
+            return {ENVELOPE_STAGE: 1.0}
+        spectral, adversarial = self.settings.spectral_share, self.settings.adversarial_share
+        return {
+            ENVELOPE_STAGE: 1 - spectral - adversarial,
+            SPECTRAL_STAGE: spectral,
+            ADVERSARIAL_STAGE: adversarial,
+        }
+
+    def parameter_groups(self, stage: str) -> list[ParameterGroup]:
+        def within(*layers: str) -> list[nn.Parameter]:
+            return [value for name, value in self.named_parameters() if name.startswith(layers)]
+
+        if stage == ENVELOPE_STAGE:
+            return [ParameterGroup(within("bottleneck", *DECODER_LAYERS))]
+        # The bottleneck stays as it is, since it is what hides the source.
+        parts = within(*DECODER_LAYERS), within("synthesiser"), within("losses")
+        beta1 = 0.8 if stage == ADVERSARIAL_STAGE else 0.9
+        shares = zip(parts, RATE_SHARES[stage], strict=True)
+        return [ParameterGroup(part, share, beta1) for part, share in shares if share]
+
+    def batch_share(self, stage: str) -> float:
+        return 1.0 if stage == ENVELOPE_STAGE else WAVE_BATCH_SHARE
+
+    def voice_axes(self) -> dict[str, VoiceAxis]:
+        return {name: VoiceAxis() for name, _ in self.named_parameters() if name.endswith("voices")}
+
+    def _losses(self, batch: Batch, stage: str) -> tuple[Tensor, dict[str, Tensor]]:
+        """The stage's output, which is WORLD frames or a wave, and its (batch,) losses."""
+        extras, settings = batch.extras, self.settings
+        codes = batch.cd_real
+        if "channel_gain" in extras:
+            codes = codes * extras["channel_gain"][:, None, : codes.shape[2]]
+        content = self.content(codes)
+        if "content_noise" in extras:
             # Pooling makes the content stand still for a while, as it does in slowed speech.
-            content = pool_and_repeat(content, batch.num_rep_sync) + batch.extras["noise"]
-        voice = self.voice_of(batch.spk_emb)
-        output = self.output(self.hidden(content, batch.extras["pitch"], voice, mask)).float()
-        return output, masked_mean(self.frame_error(output, self.target_of(batch)), mask)
+            content = pool_and_repeat(content, batch.num_rep_sync) + extras["content_noise"]
+        span = np.s_[:, : None if stage == ENVELOPE_STAGE else settings.synthesis_frames]
+        mask = get_mask_from_lengths(batch.len_real, content.shape[1])[span]
+        voice = mix_rows(batch.spk_emb, self.voices)
+        hidden = self.hidden(content[span], extras["pitch"][span], voice, mask)
+        output = self.output(hidden).float()
+        envelope = masked_mean(self.frame_error(output, self.target_of(batch)[span]), mask)
+        if stage == ENVELOPE_STAGE or not self.synthesiser:
+            return output, {"loss": envelope}
+
+        excitation = Excitation(*(extras[name][span] for name in Excitation._fields))
+        voice = mix_rows(batch.spk_emb, self.synthesiser.voices)
+        real = extras["wave"][span] / FULL_SCALE
+        wave = self.synthesiser(hidden, self.envelope_of(output), voice, excitation)
+        wave = (wave.view_as(real) * mask[..., None]).flatten(1)
+        # Validation leaves the discriminators out: their losses do not fall as speech improves.
+        judged_as = batch.spk_emb if stage == ADVERSARIAL_STAGE and self.training else None
+        parts = {"envelope": envelope} | self.losses(
+            wave, real.flatten(1), extras["bandwidth"], judged_as
+        )
+        weights = {"adversarial": settings.adversarial_weight, "matching": settings.matching_weight}
+        loss = sum(weights.get(name, 1.0) * part for name, part in parts.items())
+        return wave, {"loss": loss, **parts}
+
+    def forward(self, batch: Batch, stage: str) -> dict[str, Tensor]:
+        losses = self._losses(batch, stage)[1]
+        return {name: weighted_mean(part, batch) for name, part in losses.items()}
+
+    def validate(self, batch: Batch, stage: str) -> Validation:
+        output, losses = self._losses(batch, stage)
+        figures = {name: part.mean() for name, part in losses.items()}
+        if stage == ENVELOPE_STAGE:
+            return self.show(figures, output, batch)
+        real = batch.extras["wave"][0].flatten()[: output.shape[1]] / FULL_SCALE
+        pictures = {
+            "real": self.losses.spectrogram(real),
+            "predicted": self.losses.spectrogram(output[0]),
+        }
+        return Validation(figures, pictures, output[0].cpu().numpy, self.settings.sample_rate)
 
     def timbre(self, row: int, pitch: PitchProfile) -> Timbre:
         return Timbre.trained(self, row, pitch)
@@ -67,6 +178,8 @@ class DefaultModel(EnvelopeDecoder):
 
     def adapt(self, examples: Sequence[Example], pitch: PitchProfile, steps: int) -> "DefaultModel":
         model = type(self)(self.settings, Sizes(1, self.sizes.code_size)).to(self.device)
-        model.load_state_dict(self.state_dict() | {"voices": self.voices.mean(dim=0, keepdim=True)})
+        weights = self.state_dict()
+        means = {name: weights[name].mean(dim=0, keepdim=True) for name in self.voice_axes()}
+        model.load_state_dict(weights | means)
         fine_tune(model, examples, pitch, steps)
         return model.eval()

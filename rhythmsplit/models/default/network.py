@@ -1,18 +1,22 @@
-"""The default model's decoder: codes and pitch in, one voice's WORLD frames out, all at once."""
+"""The default model's network: codes and pitch in, one voice's envelope out, all at once."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from rhythmsplit.audio.frames import SAMPLE_RATE
 from rhythmsplit.config import Amount, Between, Depth, Share, Width
 from rhythmsplit.errors import ConfigError
 from rhythmsplit.models.base import Sizes
 from rhythmsplit.models.decoders import DecoderInput, WorldDecoder
 from rhythmsplit.models.layers import ConvNextBlock
+from rhythmsplit.models.synthesis.synthesiser import Synthesiser
 from rhythmsplit.models.world_target import WORLD_SIZE
+
+DECODER_LAYERS = ("input", "voices", "blocks", "output")  # those past the bottleneck
 
 
 @dataclass(frozen=True)
@@ -22,13 +26,38 @@ class DefaultSettings:
     blocks: Depth = 5
     kernel: Annotated[int, Between(1, 63)] = 7
     noise: Amount = 0.1
+    code_dropout: Annotated[float, Between(0, 0.9)] = 0.1
     pooled_rate: Share = 0.1
     perturbed_rate: Share = 0.8
     widening: Annotated[float, Between(0.5, 2)] = 1.2
+    synthesiser: Literal["learned", "world"] = "learned"
+    sample_rate: Literal[16_000, 24_000, 48_000] = 16_000
+    synthesiser_width: Width = 128
+    synthesiser_blocks: Depth = 2
+    synthesis_frames: Annotated[int, Between(2, 100_000)] = 48
+    spectral_share: Annotated[float, Between(0, 0.45)] = 0.15
+    adversarial_share: Annotated[float, Between(0, 0.95)] = 0.45
+    adversarial_weight: Amount = 1.0
+    matching_weight: Amount = 1.0
 
     def __post_init__(self) -> None:
         if self.kernel % 2 == 0:
             raise ConfigError(f"model.kernel must be odd, not {self.kernel}. Add one.")
+        if self.synthesiser == "world" and self.sample_rate != SAMPLE_RATE:
+            raise ConfigError(
+                f"model.sample_rate={self.sample_rate} needs model.synthesiser=learned. "
+                "Change one of them."
+            )
+        if not 0 < self.spectral_share + self.adversarial_share < 1:
+            raise ConfigError(
+                "model.spectral_share and model.adversarial_share must add up to between 0 and 1. "
+                "Change one of them."
+            )
+
+
+def mix_rows(weights: Tensor, table: Tensor) -> Tensor:
+    """Rows by (batch, voices) weights. The gradient of indexing would add up in no fixed order."""
+    return (weights @ table.flatten(1)).unflatten(1, table.shape[1:])
 
 
 class EnvelopeDecoder(WorldDecoder):
@@ -43,6 +72,10 @@ class EnvelopeDecoder(WorldDecoder):
             ConvNextBlock(settings.width, settings.kernel) for _ in range(settings.blocks)
         )
         self.output = nn.Linear(settings.width, WORLD_SIZE)
+        self.synthesiser = None
+        if settings.synthesiser == "learned":
+            shape = settings.width, settings.synthesiser_width, settings.synthesiser_blocks
+            self.synthesiser = Synthesiser(*shape, sizes.num_voices, settings.sample_rate)
 
     def content(self, codes: Tensor) -> Tensor:
         """(batch, frames, bottleneck): the codes with the voice squeezed out."""
@@ -61,10 +94,11 @@ class EnvelopeDecoder(WorldDecoder):
             hidden = block(hidden, real, voice[:, index])
         return functional.layer_norm(hidden, hidden.shape[-1:])
 
-    def voice_of(self, weights: Tensor) -> Tensor:
-        """Rows of `voices` by (batch, voices) weights. Indexing's gradient has no fixed order."""
-        return (weights @ self.voices.flatten(1)).unflatten(1, self.voices.shape[1:])
+    def envelope_of(self, output: Tensor) -> Tensor:
+        """WORLD's 60 coefficients, from the standardised output."""
+        mean, deviation = self.envelope_moments
+        return output[..., : len(mean)].float() * deviation + mean
 
     def decode(self, inputs: DecoderInput) -> Tensor:
-        content, voice = self.content(inputs.codes), self.voice_of(inputs.voice)
+        content, voice = self.content(inputs.codes), mix_rows(inputs.voice, self.voices)
         return self.output(self.hidden(content, inputs.pitch, voice))

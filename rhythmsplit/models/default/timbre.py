@@ -10,7 +10,7 @@ from torch.nn import functional
 from rhythmsplit.audio.frames import sharpen
 from rhythmsplit.audio.world import WorldFrames
 from rhythmsplit.models.decoders import Example
-from rhythmsplit.models.default.network import EnvelopeDecoder
+from rhythmsplit.models.default.network import EnvelopeDecoder, mix_rows
 from rhythmsplit.rhythm.pitch_model import PitchProfile
 
 SHARPENING = 0.4  # Regression smears onsets. More than this costs likeness.
@@ -22,24 +22,37 @@ MATCHED_WEIGHT = 0.7
 @dataclass(frozen=True)
 class Timbre:
     model: EnvelopeDecoder
-    voice: Tensor  # (1, blocks, 2 * width)
+    voice: Tensor  # (1, voices): how much of each trained voice it is
     pitch: PitchProfile  # the decoder hears F0 as a score within this
 
     @classmethod
     def trained(cls, model: EnvelopeDecoder, row: int, pitch: PitchProfile) -> "Timbre":
-        return cls(model, model.voices[row][None], pitch)
+        return cls(model, model.tensor(np.eye(len(model.voices))[row]), pitch)
 
     @torch.inference_mode()
-    def decode(self, codes: np.ndarray, f0_hz: np.ndarray, remove: str = "") -> WorldFrames:
-        """(frames, channels) codes and a contour, as this voice would say them."""
+    def decode(
+        self, codes: np.ndarray, f0_hz: np.ndarray, remove: str = ""
+    ) -> WorldFrames | np.ndarray:
+        """(frames, channels) codes and a contour, as this voice would say them.
+
+        That is a wave from a learned synthesiser, and otherwise frames for WORLD.
+        """
         model = self.model
         codes_in = model.tensor(codes) * (remove != "content")
-        voice = model.voices.mean(dim=0, keepdim=True) if remove == "timbre" else self.voice
+        voice = (
+            torch.ones_like(self.voice) / len(model.voices) if remove == "timbre" else self.voice
+        )
         hidden = model.hidden(
-            model.content(codes_in), model.tensor(self.pitch.decoder_input(f0_hz)), voice
+            model.content(codes_in),
+            model.tensor(self.pitch.decoder_input(f0_hz)),
+            mix_rows(voice, model.voices),
         )[0]
         frames = model.to_world(self._output(hidden, codes_in[0]), f0_hz, model.settings.widening)
-        return replace(frames, envelope=sharpen(frames.envelope, SHARPENING))
+        if not (synthesiser := model.synthesiser):
+            return replace(frames, envelope=sharpen(frames.envelope, SHARPENING))
+        voice, excitation = mix_rows(voice, synthesiser.voices), synthesiser.excitation_for(f0_hz)
+        wave = synthesiser(hidden[None], model.tensor(frames.envelope), voice, excitation)
+        return wave[0].cpu().numpy()
 
     def _output(self, hidden: Tensor, codes: Tensor) -> Tensor:
         return self.model.output(hidden)
@@ -68,13 +81,13 @@ class MatchedTimbre(Timbre):
         content = model.content(codes)
 
         def attempt(voice: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-            hidden = model.hidden(content, contour, voice[None])[0, audible]
+            hidden = model.hidden(content, contour, mix_rows(voice[None], model.voices))[0, audible]
             missed = target[audible] - model.output(hidden)
             missed[:, 0] -= missed[:, 0].mean()
             return voice[None], hidden, missed
 
         voice, hidden, missed = min(
-            map(attempt, model.voices),
+            map(attempt, torch.eye(len(model.voices), device=model.device)),
             key=lambda tried: float(model.frame_error(tried[2], tried[2].mean(dim=0)).mean()),
         )
         states = _with_constant(hidden)
