@@ -76,7 +76,8 @@ rhythm:
   same_sentence_limit: 0.83 # a reference that aligns at a lower cost reads the source's sentence
 
 conversion:
-  renderer: ""              # what makes the sound; empty means the model's own
+  renderer: ""              # what makes the sound of a new timbre; empty means the model's own
+  retimer: waveform         # and of the source's own timbre: waveform, resynthesis (WORLD), or a plugin's
   enrolment_steps: 300      # of fitting a new voice
 
 loader:

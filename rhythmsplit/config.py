@@ -50,6 +50,8 @@ CONFIG_VERSION = 1
 ASPECTS = ("rhythm", "pitch", "timbre")
 SPEED_RANGE = Between(0.25, 4.0)
 PITCH_SHIFT_RANGE = Between(-24.0, 24.0)
+STRENGTH_RANGE = Between(0.0, 2.0)
+OUTPUT_RATE_RANGE = Between(8_000, 192_000)
 F0_RANGE_HZ = (50.0, 1000.0)
 # These act when converting, so they are stored with the model and can be overridden at load.
 CONVERSION_KEYS = ("features.f0_", "segmentation.", "rhythm.", "conversion.")
@@ -179,6 +181,7 @@ class RhythmSettings:
 @dataclass(frozen=True)
 class ConversionSettings:
     renderer: str = ""
+    retimer: str = "waveform"
     enrolment_steps: Count = 300
 
 

@@ -41,6 +41,8 @@ BUILT_IN = {
         "segments": "rhythmsplit.rhythm.rhythm_models:SegmentRhythm",
     },
     "renderer": {
+        "waveform": "rhythmsplit.conversion.renderers.waveform:WaveformRenderer",
+        "resynthesis": "rhythmsplit.conversion.renderers.waveform:ResynthesisRenderer",
         "world": "rhythmsplit.conversion.renderers.decoded:WorldRenderer",
         "mel": "rhythmsplit.conversion.renderers.decoded:MelRenderer",
         "wave": "rhythmsplit.conversion.renderers.decoded:WaveRenderer",

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rhythmsplit.audio.frames import HOP, seconds_to_frames, smooth
+from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, seconds_to_frames, smooth, windows
 from rhythmsplit.audio.level import level_db
 
 PAUSE_FRAMES = 11
+ROOM_TONE_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,9 @@ class Window:
 
 
 def split_at_pauses(
-    blocks: Iterable[np.ndarray], max_length_s: float, context_s: float = 0.0
+    blocks: Iterable[np.ndarray], max_length_s: float, context_s: float = 0.0, grid: int = 1
 ) -> Iterator[Window]:
-    """Yield pieces of at most `max_length_s`, cut on frame boundaries. Nothing is left out."""
+    """Yield pieces of at most `max_length_s`, cut every `grid` frames. Nothing is left out."""
     longest, context = (seconds_to_frames(s) * HOP for s in (max_length_s, context_s))
     assert context <= longest // 4, "the context must fit inside the shortest piece"
     held, start, lead = np.zeros(0, np.float32), 0, 0
@@ -39,7 +40,22 @@ def split_at_pauses(
             # Cutting in the middle half leaves neither side short.
             quiet = smooth(level_db(held[lead : lead + longest]), PAUSE_FRAMES)
             first, last = len(quiet) // 3, 3 * len(quiet) // 4
-            cut = lead + HOP * (first + int(quiet[first:last].argmin()))
+            cut = lead + HOP * ((first + int(quiet[first:last].argmin())) // grid * grid)
             yield Window(held[: cut + context], start, lead, context, is_last=False)
             held, start, lead = held[cut - context :], start + cut - lead, context
     yield Window(held, start, lead)
+
+
+def room_tone(wave: np.ndarray, rate: int, level_db: np.ndarray, length: int) -> np.ndarray:
+    """`length` samples made of the recording's quietest moments, in random order."""
+    hop = round(HOP * rate / SAMPLE_RATE)
+    loudest_db = np.maximum.reduce([np.roll(level_db, shift) for shift in (-1, 0, 1)])
+    inner = loudest_db[1:-1] if len(level_db) > 2 else loudest_db
+    quiet = np.flatnonzero(inner <= np.quantile(inner, ROOM_TONE_SHARE)) + (len(level_db) > 2)
+    rng, count = np.random.default_rng(0), length // hop + 2
+    frames = windows(wave - wave.mean(), 2 * hop, rate)
+    grains = frames[rng.choice(quiet, count).clip(max=len(frames) - 1)]
+    grains = (
+        grains * rng.choice([-1, 1], (count, 1)) * np.sin(np.pi * np.arange(2 * hop) / (2 * hop))
+    )
+    return (grains[:-1, hop:] + grains[1:, :hop]).ravel()[:length].astype(np.float32)

@@ -19,12 +19,18 @@ def to_int16(wave: np.ndarray) -> np.ndarray:
 def write_wav(
     path: Path, blocks: Iterable[np.ndarray], comment: str = "", rate: int = SAMPLE_RATE
 ) -> None:
-    """Write consecutive blocks as one WAV, with `comment` in its metadata."""
+    """Write the blocks as one WAV or, by its suffix, FLAC, with `comment` in its metadata."""
     with (
         atomic_path(path) as scratch,
-        scratch.open("wb") as file,
+        scratch.open("w+b") as file,
         soundfile.SoundFile(
-            file.fileno(), "w", rate, 1, "PCM_16", format="WAV", closefd=False
+            file.fileno(),
+            "w",
+            rate,
+            1,
+            "PCM_16",
+            format="FLAC" if path.suffix.lower() == ".flac" else "WAV",
+            closefd=False,
         ) as sound,
     ):
         if comment:

@@ -23,12 +23,14 @@ from rhythmsplit.rhythm.units import Codebook
 
 @dataclass(frozen=True)
 class Analyser:
-    teacher: Teacher
+    teacher: Teacher | None  # None without a model
     codebook: Codebook | None  # An imported model has none.
     settings: Config
 
     def analyse(self, clip: Clip) -> Analysis:
         clip.f0_range_hz = self.settings.features.f0_range_hz
+        if self.teacher is None:
+            return Analysis.of_signal(clip)
         segmenter = registry.find("segmenter", self.settings.rhythm.segmenter)()
         return Analysis.of(clip, self.teacher, self.codebook, segmenter, self.settings.segmentation)
 
@@ -38,12 +40,13 @@ class Analyser:
         codes: np.ndarray | None = None,
         window_s: float = WINDOW_S,
         context_s: float = CONTEXT_S,
+        rate: int = SAMPLE_RATE,
     ) -> Iterator[tuple[Window, Clip]]:
         """The recording window by window, so that memory does not grow with its length."""
-        return clips_of(Recording(audio), self.own_codes(audio, codes), window_s, context_s)
+        return clips_of(Recording(audio), self.own_codes(audio, codes), window_s, context_s, rate)
 
     def whole(self, audio: Audio, codes: np.ndarray | None = None) -> Analysis:
-        return self.analyse(next(self.clips(audio, codes, 1e6, 0))[1])
+        return self.analyse(next(self.clips(audio, codes, 1e6, 0, Recording(audio).rate))[1])
 
     def reference(self, audio: Audio, max_length_s: float) -> Analysis:
         """The first `max_length_s` of a recording that must hold speech."""
@@ -60,7 +63,9 @@ class Analyser:
         """For a model trained on the user's codes: those given, or NAME.npy beside the audio."""
         if not takes_users_codes(self.teacher):
             if codes is not None:
-                raise RhythmSplitError("This model makes its own codes. Leave out --codes.")
+                raise RhythmSplitError(
+                    "Only a model trained on your own codes takes any. Leave out --codes."
+                )
         elif codes is None and isinstance(audio, str | os.PathLike):
             return load_array(Path(audio).with_suffix(".npy"))
         return codes

@@ -4,13 +4,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from rhythmsplit.audio.frames import FRAME_S
+from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE
 from rhythmsplit.audio.level import loudness_db
+from rhythmsplit.audio.pitch import track_f0
 from rhythmsplit.audio.world import SYNTHESIS_F0_HZ
 from rhythmsplit.config import SegmentationSettings
 from rhythmsplit.errors import AudioError, RhythmSplitError
 from rhythmsplit.features.clip import Clip
 from rhythmsplit.features.teachers import Teacher
+from rhythmsplit.rhythm.phones import Phones, find_phones
 from rhythmsplit.rhythm.segmenters import (
     RandomSegmenter,
     Segmentable,
@@ -37,6 +39,7 @@ class Analysis:
     durations_s: np.ndarray  # (segments,) how long each segment is to last
     f0_hz: np.ndarray  # (frames,) on the recording's own frames; 0 is unvoiced
     settings: SegmentationSettings = field(default_factory=SegmentationSettings, repr=False)
+    _phones: Phones | None = field(default=None, repr=False)
 
     @classmethod
     def of(
@@ -69,6 +72,28 @@ class Analysis:
             clip.f0.astype(np.float64),
             settings,
         )
+
+    @classmethod
+    def of_signal(cls, clip: Clip) -> "Analysis":
+        """With no model: the segments are phones, and the codes have no channels."""
+        clip.known.setdefault("f0", track_f0(clip.wave, clip.f0_range_hz))
+        phones = find_phones(clip.wave, clip.f0)
+        timed = Timed(phones.on_frames(clip.num_frames), np.zeros(clip.num_frames))
+        codes, f0_hz = np.zeros((clip.num_frames, 0)), clip.f0.astype(np.float64)
+        return cls(
+            clip, codes, Codebook.empty(), timed, timed.segments.durations_s, f0_hz, _phones=phones
+        )
+
+    @property
+    def phones(self) -> Phones:
+        if self._phones is None:
+            self._phones = find_phones(self.wave, self.clip.f0)
+        return self._phones
+
+    @property
+    def original(self) -> tuple[np.ndarray, int]:
+        """The samples at their own rate, and that rate."""
+        return self.clip.original or (self.wave, SAMPLE_RATE)
 
     @property
     def wave(self) -> np.ndarray:

@@ -1,35 +1,32 @@
 """The Converter: a loaded model, and the verbs that use it. Only it assembles the parts."""
 
-import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rhythmsplit import registry
-from rhythmsplit.audio.frames import FRAME_S
 from rhythmsplit.audio.reader import Audio
 from rhythmsplit.config import Precision
 from rhythmsplit.conversion.analyser import Analyser
 from rhythmsplit.conversion.analysis import Analysis
 from rhythmsplit.conversion.job import Job
 from rhythmsplit.conversion.options import Options
-from rhythmsplit.conversion.prosody import Plan
 from rhythmsplit.conversion.renderers.base import Renderer, Setup
 from rhythmsplit.conversion.request import Request
-from rhythmsplit.conversion.result import Conversion, Speech
+from rhythmsplit.conversion.result import Speech
+from rhythmsplit.conversion.retimer import Retimer
 from rhythmsplit.conversion.voices import Voices
 from rhythmsplit.conversion.windows import own_frames, trimmed
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.features.clip import Clip
 from rhythmsplit.models.bundle import Bundle
 from rhythmsplit.models.registry import find_renderer
-from rhythmsplit.rhythm.timing import Timing
 from rhythmsplit.utils.devices import choose_device
 
 
-class Converter:
-    """Made by `rhythmsplit.load`. `audio` is always a path, a file's bytes, or (samples, rate)."""
+class Converter(Retimer):
+    """Made by `rhythmsplit.load(run)`."""
 
     def __init__(
         self,
@@ -58,9 +55,9 @@ class Converter:
         rhythm_model = registry.find("rhythm model", settings.rhythm.model)
         self.rhythm_model = rhythm_model(settings.rhythm, profile.norms) if profile else None
         self.known_voices = Voices(bundle, self.abilities, self.rhythm_model)
-        self.renderer: Renderer = renderer(
-            Setup(bundle, self.analyser, self.device, vocoder, vocoder_config)
-        )
+        setup = Setup(bundle, self.analyser, self.device, vocoder, vocoder_config)
+        self.renderer: Renderer = renderer(setup)
+        self.retimer: Renderer = registry.find("renderer", settings.conversion.retimer)(setup)
 
     @property
     def voices(self) -> list[str]:
@@ -69,36 +66,12 @@ class Converter:
     def styles(self, voice: str) -> list[str]:
         return self.known_voices.styles(voice)
 
-    def convert(
-        self,
-        audio: Audio | Analysis,
-        to: str | None = None,
-        *,
-        sample_rate: int | None = None,
-        codes: np.ndarray | None = None,
-        **options: Any,
-    ) -> Conversion:
-        """Convert a recording of any length, or its analysis.
-
-        Args:
-            audio: the source.
-            to: a trained or enrolled voice.
-            sample_rate: of `audio`, if that is a bare array.
-            codes: (frames, channels), for a model trained on the user's own.
-            **options: the fields of `Options`.
-        """
-        return self.prepare(to, **options).convert(_with_rate(audio, sample_rate), codes)
-
     def prepare(self, to: str | None = None, **options: Any) -> Job:
         """Check the options and analyse any reference once, for converting many recordings."""
         request = Request.of(Options(to, **options), self.known_voices, self.analyser)
-        return Job(request, self.analyser, self.rhythm_model, self.renderer)
-
-    def analyse(
-        self, audio: Audio, *, sample_rate: int | None = None, codes: np.ndarray | None = None
-    ) -> Analysis:
-        """Take a recording apart, whole and in memory, to look at it or to edit it."""
-        return self.analyser.whole(_with_rate(audio, sample_rate), codes)
+        keeps_timbre = self.abilities.follows_plan and not request.timbre
+        renderer = self.retimer if keeps_timbre else self.renderer
+        return Job(request, self.analyser, self.rhythm_model, renderer)
 
     def segment(
         self,
@@ -123,25 +96,6 @@ class Converter:
             parts.append(trimmed(Speech(clip.wave, segments, clip.f0), *own_frames(window)))
         return Speech.joined(parts)
 
-    def synthesise(self, analysis: Analysis, to: str | None = None) -> Conversion:
-        """Speak an analysis with its `durations_s` and `f0_hz`, in `to`'s timbre or its own."""
-        if not self.abilities.follows_plan:
-            raise RhythmSplitError(
-                f"The {self.bundle.name} model decides its own timing and pitch. "
-                f"Edit with the default model."
-            )
-        started, analysis, job = time.perf_counter(), analysis.edit(), self.prepare(to)
-        timing = Timing.of_durations(analysis.segments, analysis.durations_s / FRAME_S)
-        speech = job.renderer.render(analysis, Plan.following(timing, analysis.f0_hz), job.request)
-        return Conversion(
-            speech.wave,
-            speech.segments,
-            speech.f0_hz,
-            Speech(analysis.wave, analysis.segments, analysis.clip.f0),
-            elapsed_s=time.perf_counter() - started,
-            sample_rate=speech.sample_rate,
-        )
-
     def vocode(self, mel: np.ndarray) -> np.ndarray:
         """A 16 kHz wave from a (frames, 80) mel."""
         return self.renderer.vocode(mel)
@@ -154,7 +108,3 @@ class Converter:
 
     def own_codes(self, audio: Audio, codes: np.ndarray | None) -> np.ndarray | None:
         return self.analyser.own_codes(audio, codes)
-
-
-def _with_rate(audio: Any, sample_rate: int | None) -> Any:
-    return (audio, sample_rate) if sample_rate and isinstance(audio, np.ndarray) else audio

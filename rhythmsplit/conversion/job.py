@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rhythmsplit.audio.frames import SAMPLE_RATE
+from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE
 from rhythmsplit.audio.pauses import Window
 from rhythmsplit.audio.reader import Audio, Recording
 from rhythmsplit.conversion.analyser import Analyser
@@ -17,7 +17,14 @@ from rhythmsplit.conversion.reference import MAX_REFERENCE_S
 from rhythmsplit.conversion.renderers.base import Renderer
 from rhythmsplit.conversion.request import Request
 from rhythmsplit.conversion.result import Conversion, Rendered, Speech
-from rhythmsplit.conversion.windows import CONTEXT_S, WINDOW_S, Seams, own_frames, trimmed
+from rhythmsplit.conversion.windows import (
+    CONTEXT_S,
+    WINDOW_S,
+    Seams,
+    own_frames,
+    own_output_frames,
+    trimmed,
+)
 from rhythmsplit.rhythm.rhythm_models import RhythmModel
 
 
@@ -37,14 +44,19 @@ class Job:
         self, audio: Audio | Analysis, codes: np.ndarray | None = None
     ) -> Iterator[Conversion]:
         """Convert window by window, so that memory does not grow with the recording's length."""
-        recording = Recording((audio.wave, SAMPLE_RATE) if isinstance(audio, Analysis) else audio)
-        planner, seams = Planner(self.request, self.rhythm_model, recording), Seams()
         started = time.perf_counter()
-        for window, analysis in self._analyses(audio, codes, planner.may_align):
-            plan = planner.plan(analysis)
+        recording = Recording(audio.original if isinstance(audio, Analysis) else audio)
+        planner = Planner(self.request, self.rhythm_model, recording)
+        seams, notes = (
+            Seams(planner.sample_rate, planner.length_s),
+            self.request.notes_on(recording),
+        )
+        for window, analysis in self._analyses(audio, codes, planner):
+            plan = planner.plan(window, analysis)
             rendered = self.renderer.render(analysis, plan, self.request)
-            own = seams.join(rendered, *self._own_frames(window, plan, rendered))
-            yield self._part(own, window, analysis, plan, time.perf_counter() - started)
+            timing = plan.timing if self.request.abilities.follows_plan else None
+            own = seams.join(rendered, window, timing)
+            yield self._part(own, window, analysis, plan, notes, time.perf_counter() - started)
             started = time.perf_counter()
 
     @property
@@ -56,33 +68,50 @@ class Job:
         return self.request.warnings
 
     def _analyses(
-        self, audio: Audio | Analysis, codes: np.ndarray | None, in_one_piece: bool
+        self, audio: Audio | Analysis, codes: np.ndarray | None, planner: Planner
     ) -> Iterable[tuple[Window, Analysis]]:
-        if isinstance(audio, Analysis):
-            return [(Window(audio.wave, 0), audio)]
-        window_s = 2 * MAX_REFERENCE_S if in_one_piece else WINDOW_S
-        context_s = CONTEXT_S if self.request.abilities.follows_plan else 0
-        clips = self.analyser.clips(audio, codes, window_s, context_s)
-        return ((window, self.analyser.analyse(clip)) for window, clip in clips)
+        request = self.request
+        window_s = 2 * MAX_REFERENCE_S if planner.may_align else WINDOW_S
+        context_s = CONTEXT_S if request.abilities.follows_plan else 0
+        keeps_samples = request.abilities.follows_plan and not request.timbre
 
-    def _own_frames(self, window: Window, plan: Plan, rendered: Rendered) -> tuple[int, int]:
-        """The output frames that do not come from the window's context."""
-        first, last = plan.timing.output_edges(np.array(own_frames(window))).round().astype(int)
-        return first if window.lead else 0, last if window.tail else len(rendered.f0_hz)
+        def analyse() -> Iterable[tuple[Window, Analysis]]:
+            if isinstance(audio, Analysis):
+                return [(Window(audio.wave, 0), audio)]
+            rate = planner.sample_rate if keeps_samples else SAMPLE_RATE
+            clips = self.analyser.clips(audio, codes, window_s, context_s, rate)
+            return ((window, self.analyser.analyse(clip)) for window, clip in clips)
+
+        if not request.options.duration:
+            return analyse()
+        kept = list(analyse()) if planner.source_s <= window_s else None
+        planner.survey(kept or analyse())
+        return kept or analyse()
 
     def _part(
-        self, own: Rendered, window: Window, analysis: Analysis, plan: Plan, elapsed_s: float
+        self,
+        own: Rendered,
+        window: Window,
+        analysis: Analysis,
+        plan: Plan,
+        notes: list[str],
+        elapsed_s: float,
     ) -> Conversion:
         source = Speech(analysis.wave, analysis.segments, analysis.clip.f0)
+        source_times_s = None
+        if self.request.abilities.follows_plan:
+            positions = plan.timing.positions[slice(*own_output_frames(window, plan.timing))]
+            source_times_s = (window.start - window.lead) / SAMPLE_RATE + positions * FRAME_S
         return Conversion(
             own.wave,
             own.segments,
             own.f0_hz,
             source=trimmed(source, *own_frames(window)),
-            notes=(plan.note,) if plan.note else (),
+            notes=tuple(filter(None, [plan.note, *notes])),
             warnings=own.warnings,
             reference_mode="same" if plan.alignment else "style" if self.request.reference else "",
             model_mel=own.model_mel,
             elapsed_s=elapsed_s,
+            source_times_s=source_times_s,
             sample_rate=own.sample_rate,
         )

@@ -1,15 +1,21 @@
-"""The planner: an analysis in; the output's timing and F0 out."""
+"""The planner: an analysis in; the output's timing, F0 and level out."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from rhythmsplit.audio.frames import SAMPLE_RATE
-from rhythmsplit.audio.level import level_db, loudness_db
+from rhythmsplit.audio.frames import FRAME_S, HOP, SAMPLE_RATE
+from rhythmsplit.audio.level import is_room_tone, level_db, loudness_db
+from rhythmsplit.audio.pauses import Window
 from rhythmsplit.audio.reader import Recording
+from rhythmsplit.config import SPEED_RANGE
 from rhythmsplit.conversion.analysis import Analysis
+from rhythmsplit.conversion.duration import count_kinds, kinds_of, stretch_factors
 from rhythmsplit.conversion.prosody import Plan, estimate_prosody, plan_after, plan_toward
 from rhythmsplit.conversion.request import Request
+from rhythmsplit.conversion.windows import own_output_frames
 from rhythmsplit.errors import AudioError
 from rhythmsplit.rhythm.alignment import Alignment
 from rhythmsplit.rhythm.rhythm_models import RhythmModel
@@ -22,34 +28,117 @@ class Planner:
     """Plans one recording, window after window."""
 
     request: Request
-    rhythm_model: RhythmModel | None  # An imported model has measured no voice's rhythm.
+    rhythm_model: RhythmModel | None  # Without a trained model, no voice's rhythm is known.
     recording: Recording
 
     def __post_init__(self) -> None:
+        request, name = self.request, self.recording.name
         self.estimate: Prosody | None = None  # of an unnamed speaker, from the windows so far
-        self.may_align, self.gain_db = False, self._gain_db()
-        if reference := self.request.reference:
-            recording = self.recording
-            length_s = recording.length_s or sum(map(len, recording.blocks())) / SAMPLE_RATE
-            self.may_align = reference.may_align(recording.name, length_s)
+        self.gain_db, self.sample_rate = self._gain_db(), request.output_rate(self.recording)
+        self.may_align = bool(
+            request.reference and request.reference.may_align(name, self.source_s)
+        )
+        self.length_s = request.options.duration  # of the whole output, where that is fixed
+        self.still_to_plan: list[np.ndarray] = []  # for a duration: each window's frames by kind
+        self.frames_planned = 0
+        if (
+            self.length_s
+            and not SPEED_RANGE.low <= self.source_s / self.length_s <= SPEED_RANGE.high
+        ):
+            raise AudioError(
+                f"{name}: {self.source_s:.2f} s cannot become {self.length_s:g} s. Give a duration "
+                f"from {self.source_s / SPEED_RANGE.high:.2f} "
+                f"to {self.source_s / SPEED_RANGE.low:.2f} s."
+            )
+        if request.time_map and request.options.strength_of("rhythm") == 1:
+            self.length_s = request.time_map.output_length_s(name, self.source_s)
 
-    def plan(self, analysis: Analysis) -> Plan:
+    @cached_property
+    def source_s(self) -> float:
+        recording = self.recording
+        return recording.length_s or sum(map(len, recording.blocks())) / SAMPLE_RATE
+
+    def survey(self, analyses: Iterable[tuple[Window, Analysis]]) -> None:
+        """Look through the whole recording first, as sharing out a duration needs."""
+        for window, analysis in analyses:
+            timing = self._plan(window, analysis).timing
+            own = slice(*own_output_frames(window, timing))
+            self.still_to_plan.append(count_kinds(kinds_of(analysis, timing)[own]))
+        self.estimate = None
+
+    def plan(self, window: Window, analysis: Analysis) -> Plan:
+        plan = self._plan(window, analysis)
+        if self.still_to_plan:
+            plan = self._within_duration(plan, window, analysis)
+        return replace(plan, gain_db=self.gain_db, sample_rate=self.sample_rate)
+
+    def _plan(self, window: Window, analysis: Analysis) -> Plan:
         request, options = self.request, self.request.options
         alignment, note = None, ""
         if request.reference:
             alignment, note = request.reference.align(analysis, self.may_align)
-        if request.abilities.follows_plan:
-            plan = self._prosody(analysis, alignment).adjusted(options.speed, options.pitch_shift)
-            if options.remove == "pitch":
-                plan = plan.monotone()
-        elif request.reference and not alignment:
-            raise AudioError(
-                f"{self.recording.name}: the reference seems to read another sentence, and this "
-                "model needs the same one. Give that, or force it with --reference-mode same."
+        if not request.abilities.follows_plan:
+            if request.reference and not alignment:
+                raise AudioError(
+                    f"{self.recording.name}: the reference seems to read another sentence, and "
+                    "this model needs the same one. Give that, or force it with "
+                    "--reference-mode same."
+                )
+            return replace(Plan.unchanged(analysis), alignment=alignment, note=note)
+        plan = self._prosody(analysis, alignment)
+        if time_map := request.time_map:
+            start_s = (window.start - window.lead) / SAMPLE_RATE
+            end_s = None if window.is_last else start_s + len(window.wave) / SAMPLE_RATE
+            output_s = time_map.output_length_s(self.recording.name, self.source_s)
+            plan = plan.retimed(time_map.timing(start_s, end_s, output_s), analysis)
+        if options.speed != 1:
+            plan = plan.retimed(plan.timing.faster(options.speed), analysis)
+        plan = replace(plan, f0_hz=plan.f0_hz * 2 ** (options.pitch_shift / 12))
+        plan = plan.at_strength(
+            analysis, options.strength_of("rhythm"), options.strength_of("pitch")
+        )
+        if options.remove == "pitch":
+            plan = plan.monotone()
+        return replace(plan, alignment=alignment, note=note)
+
+    def _prosody(self, analysis: Analysis, alignment: Alignment | None) -> Plan:
+        request, segments = self.request, analysis.segments
+        source, target, aspects = request.source, request.target, request.aspects
+        if request.time_map:
+            aspects -= {"rhythm"}
+        if request.options.remove == "rhythm":
+            even = np.full(len(segments), segments.frames.mean())
+            return Plan.following(Timing.of_durations(segments, even), analysis.clip.f0)
+        if alignment and request.reference:
+            reference = request.reference
+            return plan_after(
+                analysis, reference.analysis, alignment, aspects, reference.transposition
             )
+        if not (self.rhythm_model and target and target.prosody):
+            return Plan.unchanged(analysis)
+        if source and source.prosody:
+            habits = source.prosody
         else:
-            plan = Plan.unchanged(analysis)
-        return replace(plan, alignment=alignment, note=note, gain_db=self.gain_db)
+            habits = self.estimate = estimate_prosody(analysis, self.rhythm_model, self.estimate)
+        wanted = target.prosody
+        if request.options.reference is not None:
+            wanted = replace(wanted, rhythm=wanted.rhythm.leaning_on(habits.rhythm))
+        return plan_toward(analysis, habits, wanted, self.rhythm_model, aspects)
+
+    def _within_duration(self, plan: Plan, window: Window, analysis: Analysis) -> Plan:
+        """Share what time is left among the windows that are left, so that no error builds up."""
+        assert self.length_s, "only a duration is surveyed"
+        # A recording ends within its last frame, and so does its conversion.
+        frames_left = (
+            self.length_s / FRAME_S + 1 - len(analysis.wave) % HOP / HOP - self.frames_planned
+        )
+        factors = stretch_factors(np.sum(self.still_to_plan, axis=0), frames_left)
+        self.still_to_plan.pop(0)
+        frames = factors[kinds_of(analysis, plan.timing)]
+        timing = plan.timing.stretched(frames, int(np.ceil(frames.sum())))
+        first, last = own_output_frames(window, timing)
+        self.frames_planned += last - first
+        return plan.retimed(timing, analysis)
 
     def _gain_db(self) -> float:
         """One gain for the whole recording, so that its windows keep their dynamics."""
@@ -61,33 +150,12 @@ class Planner:
             level = np.concatenate(
                 [level_db(block) for block in self.recording.blocks() if len(block)]
             )
-            own_db = loudness_db(level)
-            is_room_tone = own_db < min(QUIET_DB, np.quantile(level, 0.05) + STEADY_DB)
-            return 0.0 if is_room_tone else target_db - own_db
+            return 0.0 if is_room_tone(level) else target_db - loudness_db(level)
         if (
-            target_db is not None
-            and source_db is not None
-            and mode == "auto"
-            and "timbre" in request.aspects
+            target_db is None
+            or source_db is None
+            or mode != "auto"
+            or "timbre" not in request.aspects
         ):
-            return target_db - source_db
-        return 0.0
-
-    def _prosody(self, analysis: Analysis, alignment: Alignment | None) -> Plan:
-        request, segments = self.request, analysis.segments
-        source, target = request.source, request.target
-        if request.options.remove == "rhythm":
-            even = np.full(len(segments), segments.frames.mean())
-            return Plan.following(Timing.of_durations(segments, even), analysis.clip.f0)
-        if alignment and request.reference:
-            return plan_after(analysis, request.reference.analysis, alignment, request.aspects)
-        if not (self.rhythm_model and target and target.prosody):
-            return Plan.unchanged(analysis)
-        if source and source.prosody:
-            habits = source.prosody
-        else:
-            habits = self.estimate = estimate_prosody(analysis, self.rhythm_model, self.estimate)
-        wanted = target.prosody
-        if request.options.reference is not None:
-            wanted = replace(wanted, rhythm=wanted.rhythm.leaning_on(habits.rhythm))
-        return plan_toward(analysis, habits, wanted, self.rhythm_model, request.aspects)
+            return 0.0
+        return (target_db - source_db) * request.options.strength_of("timbre")

@@ -1,6 +1,6 @@
 """Planning the output's timing and contour: toward a voice's habits, or after a reference."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,6 +27,7 @@ class Plan:
     alignment: Alignment | None = None  # to a reference that reads the same sentence
     note: str = ""  # what was decided on the way
     gain_db: float = 0.0  # against the source's loudness
+    sample_rate: int = SAMPLE_RATE  # of the output. A renderer may return another.
 
     @classmethod
     def unchanged(cls, analysis: Analysis) -> "Plan":
@@ -38,10 +39,28 @@ class Plan:
         """A contour given on the source's frames, carried along with the timing."""
         return cls(timing, retime_f0(source_f0_hz, timing.positions) * ~timing.inserted)
 
-    def adjusted(self, speed: float, semitones: float) -> "Plan":
-        timing = self.timing.faster(speed)
-        f0_hz = retime_f0(self.f0_hz, (np.arange(len(timing)) + 0.5) * speed - 0.5)
-        return Plan(timing, f0_hz * 2 ** (semitones / 12))
+    def pitch_ratio(self, analysis: Analysis) -> np.ndarray:
+        """(output frames,) the planned F0 over the source's there, with its gaps filled."""
+        own_hz = retime_f0(analysis.clip.f0, self.timing.positions)
+        return fill_unvoiced(
+            np.divide(self.f0_hz, own_hz, np.zeros(len(own_hz)), where=own_hz > 0), 1.0
+        )
+
+    def retimed(self, timing: Timing, analysis: Analysis) -> "Plan":
+        """Another timing, with the same change of pitch at each place of the source."""
+        ratio = np.interp(timing.positions, self.timing.positions, self.pitch_ratio(analysis))
+        return replace(
+            self, timing=timing, f0_hz=ratio * Plan.following(timing, analysis.clip.f0).f0_hz
+        )
+
+    def at_strength(self, analysis: Analysis, rhythm: float, pitch: float) -> "Plan":
+        plan = self
+        if pitch != 1:
+            plan = replace(plan, f0_hz=plan.f0_hz * plan.pitch_ratio(analysis) ** (pitch - 1))
+        if rhythm != 1:
+            timing = plan.timing.at_strength(rhythm) if rhythm else Plan.unchanged(analysis).timing
+            plan = plan.retimed(timing, analysis)
+        return plan
 
     def at_loudness(
         self, wave: np.ndarray, analysis: Analysis, rate: int = SAMPLE_RATE
@@ -91,7 +110,11 @@ def plan_toward(
 
 
 def plan_after(
-    analysis: Analysis, reference: Analysis, alignment: Alignment, aspects: frozenset[str]
+    analysis: Analysis,
+    reference: Analysis,
+    alignment: Alignment,
+    aspects: frozenset[str],
+    transposition: float = 1.0,
 ) -> Plan:
     """Copy the timing, the contour or both from a reading of the same sentence."""
     if "rhythm" in aspects:
@@ -107,7 +130,9 @@ def plan_after(
     if "pitch" in aspects and reference.clip.f0.any():
         return Plan(
             timing,
-            interpolate(fill_unvoiced(reference.clip.f0), reference_frames) * (plan.f0_hz > 0),
+            transposition
+            * interpolate(fill_unvoiced(reference.clip.f0), reference_frames)
+            * (plan.f0_hz > 0),
         )
     return plan
 

@@ -19,6 +19,7 @@ class Reference:
     analysis: Analysis
     mode: ReferenceMode
     limit: float  # of the alignment's cost
+    transposition: float = 1.0  # of its contour, into another voice's range
 
     def may_align(self, name: str, length_s: float) -> bool:
         """Whether a source of this length is worth aligning. It is then converted in one piece."""

@@ -1,16 +1,22 @@
 """One set of options, checked against a model: who speaks, whom to sound like, and what changes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
 
+from rhythmsplit.audio.reader import Recording
 from rhythmsplit.config import ASPECTS
 from rhythmsplit.conversion.analyser import Analyser
 from rhythmsplit.conversion.analysis import Analysis
 from rhythmsplit.conversion.options import Options, parse_aspects
 from rhythmsplit.conversion.reference import LENIENT_LIMIT, MAX_REFERENCE_S, Reference
-from rhythmsplit.conversion.voices import Voice, Voices
+from rhythmsplit.conversion.time_map import TimeMap
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.models.abilities import Abilities
-from rhythmsplit.models.decoders import Timbre
+
+if TYPE_CHECKING:  # They import torch, which is not needed without a model.
+    from rhythmsplit.conversion.voices import Voice, Voices
+    from rhythmsplit.models.decoders import Timbre
 
 
 @dataclass(frozen=True)
@@ -18,12 +24,24 @@ class Request:
     options: Options
     abilities: Abilities
     aspects: frozenset[str] = frozenset()
-    source: Voice | None = None
-    target: Voice | None = None
+    source: "Voice | None" = None
+    target: "Voice | None" = None
     reference: Reference | None = None  # if it has timing or a contour to give
+    time_map: TimeMap | None = None
+    model_rate: int | None = None
 
     @classmethod
-    def of(cls, options: Options, voices: Voices, analyser: Analyser) -> "Request":
+    def without_model(cls, options: Options) -> "Request":
+        if options.target or options.reference is not None or options.from_voice or options.remove:
+            raise RhythmSplitError(
+                "Voices, references and --remove need a trained model. Give --model."
+            )
+        abilities = Abilities()
+        _choose_aspects(options, abilities, "")
+        return cls(options, abilities, time_map=_read_time_map(options))
+
+    @classmethod
+    def of(cls, options: Options, voices: "Voices", analyser: Analyser) -> "Request":
         abilities, source, target, reference = voices.abilities, None, None, None
         if options.from_voice is not None:
             source = voices.known(options.from_voice, options.from_style)
@@ -33,17 +51,46 @@ class Request:
         if (given := options.reference) is not None:
             if not isinstance(given, Analysis):
                 given = analyser.reference(given, MAX_REFERENCE_S)
-            target = voices.of_reference(given, options.reference_voice, aspects)
+            named, transposition = target, 1.0
+            target = voices.of_reference(given, options.to or options.reference_voice, aspects)
+            if named and named.prosody and target.prosody:
+                pitch = target.prosody.pitch.at_level_of(named.prosody.pitch)
+                transposition = pitch.median_hz / target.prosody.pitch.median_hz
+                target = replace(target, prosody=replace(target.prosody, pitch=pitch))
             if aspects & abilities.from_reference & {"rhythm", "pitch"}:
                 limit = analyser.settings.rhythm.same_sentence_limit
                 limit = limit if abilities.follows_plan else LENIENT_LIMIT
-                reference = Reference(given, options.reference_mode, limit)
-        return cls(options, abilities, aspects, source, target, reference)
+                reference = Reference(given, options.reference_mode, limit, transposition)
+        time_map = _read_time_map(options)
+        return cls(
+            options, abilities, aspects, source, target, reference, time_map, abilities.sample_rate
+        )
+
+    def output_rate(self, recording: Recording) -> int:
+        asked = self.options.output_rate or self.model_rate
+        return recording.rate if asked in (None, "source") else int(asked)
+
+    def notes_on(self, recording: Recording) -> list[str]:
+        """What the output will lack of this recording."""
+        rate = self.output_rate(recording)
+        if self.timbre or not self.abilities.follows_plan:
+            rate = min(rate, self.abilities.sample_rate)
+            cure = "Only a model trained with a higher model.sample_rate speaks above that."
+        else:
+            cure = "--sample-rate source keeps it."
+        is_chosen = rate == self.options.output_rate
+        if rate >= recording.rate or is_chosen:
+            return []
+        return [
+            f"The recording is at {recording.rate} Hz, "
+            f"and its sound above {rate // 2} Hz is dropped. {cure}"
+        ]
 
     @property
-    def timbre(self) -> Timbre | None:
+    def timbre(self) -> "Timbre | None":
         """None where the source keeps its own."""
-        return self.target.timbre if self.target and "timbre" in self.aspects else None
+        is_converted = "timbre" in self.aspects and self.options.strength_of("timbre") > 0
+        return self.target.timbre if self.target and is_converted else None
 
     @property
     def notes(self) -> list[str]:
@@ -55,6 +102,12 @@ class Request:
     @property
     def warnings(self) -> list[str]:
         return list(self.target.warnings if self.target else ())
+
+
+def _read_time_map(options: Options) -> TimeMap | None:
+    if options.timing is None or options.timing_from is None:
+        return None
+    return TimeMap.read(Path(options.timing_from), Path(options.timing), options.tier)
 
 
 def _choose_aspects(options: Options, abilities: Abilities, model: str) -> frozenset[str]:
@@ -88,6 +141,11 @@ def _choose_aspects(options: Options, abilities: Abilities, model: str) -> froze
             raise RhythmSplitError(
                 f"Removing {options.remove} needs the decoder. Convert timbre too."
             )
+    elif options.duration or options.timing or any(options.strength_of(a) != 1 for a in ASPECTS):
+        raise RhythmSplitError(
+            f"{model} decides its own timing and pitch. "
+            "Leave out --duration, --timing and --strength, or use the default model."
+        )
     elif options.style:
         raise RhythmSplitError(
             f"{model} has no styles. Leave out --style, or use the default model."

@@ -10,6 +10,7 @@ import numpy as np
 from rhythmsplit.audio.frames import SAMPLE_RATE, resample
 from rhythmsplit.audio.writer import write_wav
 from rhythmsplit.features.clip import Clip
+from rhythmsplit.rhythm.labels import write_retimed
 from rhythmsplit.rhythm.segments import Segments
 
 CONVERTED_NOTICE = "Converted speech: this recording was altered by RhythmSplit voice conversion."
@@ -70,6 +71,8 @@ class Conversion(Speech):
     reference_mode: str = ""  # "same" or "style", if there was a reference
     model_mel: np.ndarray | None = field(default=None, repr=False)  # from a model that writes one
     elapsed_s: float = 0.0
+    # (frames,) the moment of the source that each frame reads, unless the model timed itself
+    source_times_s: np.ndarray | None = field(default=None, repr=False)
 
     @classmethod
     def of_parts(
@@ -78,6 +81,7 @@ class Conversion(Speech):
         """A whole recording from its windows. `notes` and `warnings` are those of the job."""
         speech = Speech.joined(parts)
         mels = [part.model_mel for part in parts if part.model_mel is not None]
+        times_s = [part.source_times_s for part in parts if part.source_times_s is not None]
         return cls(
             speech.wave,
             speech.segments,
@@ -88,6 +92,7 @@ class Conversion(Speech):
             reference_mode=parts[0].reference_mode,
             model_mel=np.concatenate(mels) if mels else None,
             elapsed_s=sum(part.elapsed_s for part in parts),
+            source_times_s=np.concatenate(times_s) if times_s else None,
             sample_rate=speech.sample_rate,
         )
 
@@ -102,5 +107,15 @@ class Conversion(Speech):
         return self.elapsed_s / self.source.length_s
 
     def save(self, path: str | Path) -> None:
-        """Write a WAV whose metadata says that it is converted."""
+        """Write a WAV, or by its suffix a FLAC, whose metadata says that it is converted."""
         write_wav(Path(path), [self.wave], CONVERTED_NOTICE, self.sample_rate)
+
+    def save_labels(self, path: str | Path, *source_labels: str | Path) -> None:
+        """Write a TextGrid of the output's segments, with the tiers of the source's label files."""
+        write_retimed(
+            Path(path),
+            self.segments,
+            self.length_s,
+            self.source_times_s,
+            list(map(Path, source_labels)),
+        )

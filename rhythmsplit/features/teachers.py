@@ -37,8 +37,8 @@ class Teacher(Protocol):
         """(frames, channels) float32."""
 
 
-def takes_users_codes(teacher: Teacher) -> bool:
-    return teacher.spec["name"] == "npy"
+def takes_users_codes(teacher: Teacher | None) -> bool:
+    return teacher is not None and teacher.spec["name"] == "npy"
 
 
 def standardise(codes: np.ndarray) -> np.ndarray:

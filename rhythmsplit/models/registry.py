@@ -36,6 +36,7 @@ def check_parts(config: Config) -> Config:
     registry.check("teacher", config.features.teacher, "features.teacher")
     registry.check("segmenter", config.rhythm.segmenter, "rhythm.segmenter")
     registry.check("rhythm model", config.rhythm.model, "rhythm.model")
+    registry.check("renderer", config.conversion.retimer, "conversion.retimer")
     if config.conversion.renderer:
         registry.check("renderer", config.conversion.renderer, "conversion.renderer")
     return config

@@ -1,17 +1,19 @@
-"""Label files: writing Praat TextGrids, Audacity labels and JSON, and reading boundaries back."""
+"""Segments as Praat TextGrids, Audacity labels and JSON, and boundaries read back."""
 
-import re
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
-from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.audio.frames import FRAME_S
+from rhythmsplit.rhythm import tiers
 from rhythmsplit.rhythm.segments import Segment, Segments
-from rhythmsplit.utils.files import read_text, write_json, write_text
+from rhythmsplit.rhythm.tiers import Interval, Tiers, textgrid
+from rhythmsplit.utils.files import write_json, write_text
 
 LABELS_VERSION = 1
+TIE_S = 1e-5
 
 
 def fitted(segments: Segments, length_s: float) -> list[Segment]:
@@ -23,6 +25,15 @@ def fitted(segments: Segments, length_s: float) -> list[Segment]:
     )
     kept = [segment for segment in rounded if segment.start_s < segment.end_s] or [segments[0]]
     return [*kept[:-1], kept[-1]._replace(end_s=end_s)]
+
+
+def unit_tiers(segments: Segments, length_s: float) -> Tiers:
+    """The `units`, where there are any, and the `classes` of sound."""
+    spans = fitted(segments, length_s)
+    units = [Interval(s.start_s, s.end_s, s.unit) for s in spans]
+    groups = [list(same) for _, same in groupby(spans, lambda s: s.kind)]
+    classes = [Interval(group[0].start_s, group[-1].end_s, group[0].kind) for group in groups]
+    return ({"units": units} if (segments.units >= 0).any() else {}) | {"classes": classes}
 
 
 def write_labels(
@@ -45,87 +56,58 @@ def write_labels(
             },
         )
     elif path.suffix.lower() == ".textgrid":
-        classes = [
-            (group[0].start_s, group[-1].end_s, kind)
-            for kind, same in groupby(spans, lambda s: s.kind)
-            for group in [list(same)]
-        ]
-        write_text(path, textgrid({"units": [s[:3] for s in spans], "classes": classes}))
+        write_text(path, textgrid(unit_tiers(segments, length_s)))
     else:
         write_text(
             path, "".join(f"{s.start_s:.6f}\t{s.end_s:.6f}\t{s.unit} {s.kind}\n" for s in spans)
         )
 
 
-def textgrid(tiers: dict[str, Sequence[tuple[float, float, str]]]) -> str:
-    """Praat's long text format, from each tier's (start, end, text) intervals."""
+def write_retimed(
+    path: Path,
+    segments: Segments,
+    length_s: float,
+    source_times_s: np.ndarray | None,
+    source_labels: Sequence[Path],
+) -> None:
+    """A conversion's TextGrid. Its frames read the source at `source_times_s`."""
+    written = unit_tiers(segments, length_s)
+    if source_times_s is not None:
+        known_s = np.maximum.accumulate(np.r_[source_times_s, source_times_s[-1] + 1])
+        output_s = (
+            np.r_[np.arange(len(source_times_s)), len(source_times_s) + 1 / FRAME_S] * FRAME_S
+        )
 
-    def quoted(text: str) -> str:
-        return '"' + text.replace('"', '""') + '"'
+        def moved(time_s: float) -> float:
+            return min(length_s, float(np.interp(time_s, known_s, output_s)))
 
-    extent = ["xmin = 0", f"xmax = {max(intervals[-1][1] for intervals in tiers.values()):.6f}"]
-    lines = [
-        'File type = "ooTextFile"',
-        'Object class = "TextGrid"',
-        "",
-        *extent,
-        "tiers? <exists>",
-        f"size = {len(tiers)}",
-        "item []:",
-    ]
-    for number, (name, intervals) in enumerate(tiers.items(), start=1):
-        body = [
-            'class = "IntervalTier"',
-            f"name = {quoted(name)}",
-            *extent,
-            f"intervals: size = {len(intervals)}",
-        ]
-        for index, (start_s, end_s, text) in enumerate(intervals, start=1):
-            body += [
-                f"intervals [{index}]:",
-                f"    xmin = {start_s:.6f}",
-                f"    xmax = {end_s:.6f}",
-                f"    text = {quoted(text)}",
-            ]
-        lines += [f"    item [{number}]:", *(f"        {line}" for line in body)]
-    return "\n".join(lines) + "\n"
+        def retimed(one: Interval) -> Interval:
+            # Where a pause was inserted at a boundary, it belongs to neither side.
+            start_s, end_s = moved(one.start_s + TIE_S), moved(one.end_s - TIE_S)
+            if start_s - moved(one.start_s - TIE_S) < FRAME_S:
+                start_s = moved(one.start_s)
+            if moved(one.end_s + TIE_S) - end_s < FRAME_S:
+                end_s = moved(one.end_s)
+            return Interval(start_s, end_s if one.end_s > one.start_s else start_s, one.label)
+
+        for labels in source_labels:
+            written |= {
+                name: list(map(retimed, own)) for name, own in tiers.read_tiers(labels).items()
+            }
+    write_text(path, textgrid(written))
 
 
 def labels_beside(audio: Path) -> Path | None:
-    names = (".TextGrid", ".textgrid", ".labels.txt", ".phn", ".PHN")
-    return next((path for name in names if (path := audio.with_suffix(name)).is_file()), None)
+    """The first label file beside a recording that may hold phones."""
+    return next(
+        (path for path in tiers.labels_beside(audio) if path.suffix.lower() != ".wrd"), None
+    )
 
 
 def read_boundaries(path: Path) -> np.ndarray:
     """Inner boundaries in seconds, of Audacity labels, TIMIT phones or a TextGrid's finest tier."""
-    text = read_text(path)
-    try:
-        if "ooTextFile" in text[:100]:
-            spans = max(_interval_tiers(text), key=len)
-        else:
-            rows = [
-                line.split()[:2] for line in text.split("\n") if line.strip() and line[0] != "\\"
-            ]
-            spans = np.array([[cell.replace(",", ".") for cell in row] for row in rows], float)
-            spans /= 16_000 if path.suffix.lower() == ".phn" else 1
-    except (ValueError, StopIteration):
-        raise RhythmSplitError(
-            f"{path}: not a TextGrid with intervals, nor 'start end label' lines. Export it again."
-        ) from None
-    return np.unique(spans.round(4))[1:-1]
+    return inner_boundaries(max(tiers.read_tiers(path).values(), key=len))
 
 
-def _interval_tiers(text: str) -> list[np.ndarray]:
-    """Both of Praat's text formats are the same strings and numbers, with or without names."""
-    values = iter(
-        re.findall(r'"(?:[^"]|"")*"|(?<![\[\w])-?\d+\.?\d*(?:[eE][-+]?\d+)?(?![\]\w])', text)[5:]
-    )
-    tiers = []
-    for kind in values:
-        _, _, _, count = (next(values) for _ in range(4))
-        rows = [
-            [next(values) for _ in range(3 if "Interval" in kind else 2)] for _ in range(int(count))
-        ]
-        if "Interval" in kind:
-            tiers.append(np.array([row[:2] for row in rows], float))
-    return tiers
+def inner_boundaries(intervals: Sequence[Interval]) -> np.ndarray:
+    return np.unique(np.round([interval[:2] for interval in intervals], 4))[1:-1]

@@ -42,6 +42,9 @@ class PitchProfile:
         )
         return PitchProfile(self.level + shape, self.num_frames)
 
+    def at_level_of(self, other: "PitchProfile") -> "PitchProfile":
+        return PitchProfile(self.quantiles + other.level - self.level, self.num_frames)
+
     def joined(self, other: "PitchProfile") -> "PitchProfile":
         total = self.num_frames + other.num_frames
         share = other.num_frames / max(1, total)

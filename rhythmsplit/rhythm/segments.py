@@ -11,6 +11,7 @@ from rhythmsplit.audio.frames import FRAME_S, runs
 CLASSES = ("sonorant", "obstruent", "pause")
 SONORANT, OBSTRUENT, PAUSE = range(3)
 NO_UNIT = -1  # of a pause that conversion inserted
+UNKNOWN_UNIT = -2  # without a model
 
 
 class Segment(NamedTuple):
@@ -21,7 +22,7 @@ class Segment(NamedTuple):
 
 
 def unit_label(unit: int) -> str:
-    return "sil" if unit == NO_UNIT else f"u{unit}"
+    return {NO_UNIT: "sil", UNKNOWN_UNIT: ""}.get(unit, f"u{unit}")
 
 
 @dataclass(frozen=True)

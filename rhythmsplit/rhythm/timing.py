@@ -27,6 +27,30 @@ class Timing:
         places = (np.arange(max(1, round(len(self) / speed))) + 0.5) * speed - 0.5
         return Timing(interpolate(self.positions, places), nearest(self.inserted, places))
 
+    def stretched(self, frames: np.ndarray, length: int | None = None) -> "Timing":
+        """Each of its frames made to last `frames`, in an output of `length` frames."""
+        edges = np.r_[0, np.cumsum(frames)]
+        centres = np.arange(length or max(1, round(edges[-1]))) + 0.5
+        places = np.interp(centres, edges, np.arange(len(self) + 1))
+        positions = np.interp(places, np.arange(len(self) + 1), self.source_edges)
+        return Timing(positions - 0.5, nearest(self.inserted, places - 0.5))
+
+    def at_strength(self, strength: float) -> "Timing":
+        """A part of the change from the source's own timing, or more than all of it."""
+        covered = np.diff(self.source_edges)
+        frames = covered + strength * (1 - covered)
+        if strength > 1:  # What is being shortened shrinks by a factor, so that it never vanishes.
+            frames = np.where(covered > 1, covered.clip(1) ** (1 - strength), frames)
+        return self.stretched(frames)
+
+    @property
+    def source_edges(self) -> np.ndarray:
+        """(output frames + 1,) where the output's frames begin and end in the source's."""
+        centres = self.positions + 0.5
+        middles = (centres[:-1] + centres[1:]) / 2
+        end = 2 * centres[-1] - (middles[-1] if len(middles) else 0)
+        return np.r_[min(0, centres[0]), middles, end]
+
     def output_edges(self, source_edges: np.ndarray) -> np.ndarray:
         """Where boundaries between source frames fall in the output."""
         known = np.r_[min(0, self.positions[0]), self.positions + 0.5, self.positions[-1] + 1]

@@ -84,6 +84,11 @@ class Codebook:
         cost = boundary_price * max(1e-3, np.mean(1 - similarity.max(axis=1)))
         return cls(mean, projection, centroids, sonority, np.array([cost]))
 
+    @classmethod
+    def empty(cls) -> "Codebook":
+        """For codes with no channels, as there are without a model."""
+        return cls(np.zeros(0), np.zeros((0, 0)), np.zeros((1, 0)), np.full(1, 0.5), np.ones(1))
+
     @property
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(map(unit_label, range(len(self.centroids))), noun="unit")

@@ -1,12 +1,13 @@
 """Sharing the cores among files: one thread each, so that torch and WORLD never oversubscribe."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
-import torch
 from threadpoolctl import threadpool_limits
 
 T = TypeVar("T")
@@ -28,8 +29,11 @@ def thread_map(work: Callable[[T], R], items: Iterable[T], workers: int = 0) -> 
     Each item is computed on a single core, so its result does not depend on `workers`.
     """
     workers = count_workers(workers)
-    torch_threads = torch.get_num_threads()
-    pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,))
+    torch = sys.modules.get("torch")  # Work that needs no model need not wait for its import.
+    torch_threads = torch.get_num_threads() if torch else 0
+    pool = ThreadPoolExecutor(
+        workers, initializer=partial(torch.set_num_threads, 1) if torch else None
+    )
     pending: deque[Future[R]] = deque()
     try:
         with threadpool_limits(1, user_api="blas"):
@@ -41,4 +45,5 @@ def thread_map(work: Callable[[T], R], items: Iterable[T], workers: int = 0) -> 
                 yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(torch_threads)
+        if torch:
+            torch.set_num_threads(torch_threads)

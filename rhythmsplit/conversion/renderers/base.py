@@ -31,7 +31,8 @@ class Setup:
 
 
 class Renderer(ABC):
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup | None) -> None:
+        """With no model loaded, only a renderer of the source's own timbre is made, from None."""
         self.setup = setup
 
     @classmethod

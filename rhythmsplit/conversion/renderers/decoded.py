@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from rhythmsplit import registry
 from rhythmsplit.audio import world
 from rhythmsplit.audio.frames import (
     HOP,
     SAMPLE_RATE,
     frames_to_samples,
+    interpolate,
     interpolate_cubic,
+    nearest,
     resample,
 )
 from rhythmsplit.conversion.analysis import Analysis
@@ -21,11 +24,24 @@ from rhythmsplit.conversion.renderers.base import Renderer, Setup
 from rhythmsplit.conversion.renderers.vocoders import choose_vocoder
 from rhythmsplit.conversion.request import Request
 from rhythmsplit.conversion.result import Rendered
+from rhythmsplit.errors import ConfigError
 from rhythmsplit.models.abilities import Abilities
 from rhythmsplit.models.base import Model
 
+MAX_LOG_GAIN = 3.5  # 30 dB
+
 
 class DecoderRenderer(Renderer):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        model = setup.bundle.model
+        own = model.renderer(model.settings)
+        if not isinstance(self, registry.find("renderer", own)):
+            raise ConfigError(
+                f"The {setup.bundle.name} model writes for the {own} renderer. "
+                "Leave conversion.renderer empty."
+            )
+
     @abstractmethod
     def sound(self, decoded: Any, f0_hz: np.ndarray) -> np.ndarray:
         """The wave, from what the model's timbre decoded."""
@@ -34,16 +50,15 @@ class DecoderRenderer(Renderer):
         return None
 
     def render(self, analysis: Analysis, plan: Plan, request: Request) -> Rendered:
-        timing, mel, rate = plan.timing, None, request.abilities.sample_rate
-        if request.timbre:
-            codes = interpolate_cubic(analysis.codes, timing.positions)
-            if not analysis.timed.speech.all():
-                codes[timing.inserted] = analysis.codes[~analysis.timed.speech].mean(axis=0)
-            decoded = request.timbre.decode(codes, plan.f0_hz, request.options.remove)
-            wave, mel = self.sound(decoded, plan.f0_hz), self.mel_of(decoded)
-        else:
-            own = analysis.clip.world.at(timing.positions)
-            wave = resample(world.synthesise(replace(own, f0_hz=plan.f0_hz)), SAMPLE_RATE, rate)
+        assert request.timbre, "the retimer renders the source's own timbre"
+        timing, rate = plan.timing, request.abilities.sample_rate
+        codes = interpolate_cubic(analysis.codes, timing.positions)
+        if not analysis.timed.speech.all():
+            codes[timing.inserted] = analysis.codes[~analysis.timed.speech].mean(axis=0)
+        decoded = request.timbre.decode(codes, plan.f0_hz, request.options.remove)
+        wave, mel = self.sound(decoded, plan.f0_hz), self.mel_of(decoded)
+        if (strength := request.options.strength_of("timbre")) != 1:
+            wave = _at_strength(wave, rate, analysis, plan, strength)
         wave = wave[
             : max(1, frames_to_samples(len(timing) - 1 + len(analysis.wave) % HOP / HOP, rate))
         ]
@@ -52,6 +67,24 @@ class DecoderRenderer(Renderer):
         wave = plan.at_loudness(wave, analysis, rate)
         segments = timing.retimed(analysis.segments)
         return Rendered(wave, segments, plan.f0_hz, model_mel=mel, sample_rate=rate)
+
+
+def _at_strength(
+    wave: np.ndarray, rate: int, analysis: Analysis, plan: Plan, strength: float
+) -> np.ndarray:
+    """Filter the new voice's envelope part of the way back to the source's, or further from it."""
+    from scipy import signal  # slow to import
+
+    made = world.extract_envelope(resample(wave, rate, SAMPLE_RATE), plan.f0_hz)
+    change = (strength - 1) * (made - interpolate(analysis.clip.envelope, plan.timing.positions))
+    log_gain = (change[:, 1:] @ world.envelope_basis()[1:] / 2).clip(-MAX_LOG_GAIN, MAX_LOG_GAIN)
+    hop = frames_to_samples(1, rate)
+    stft = signal.ShortTimeFFT(signal.get_window("hann", 2 * hop), hop, rate, mfft=4 * hop)
+    spectra = stft.stft(np.pad(wave, (0, hop)))
+    gain = np.exp(
+        nearest(nearest(log_gain, np.arange(spectra.shape[1])).T, np.arange(len(spectra)))
+    )
+    return stft.istft(spectra * gain)[: len(wave)].astype(np.float32)
 
 
 class WorldRenderer(DecoderRenderer):

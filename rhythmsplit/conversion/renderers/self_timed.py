@@ -23,7 +23,7 @@ from rhythmsplit.rhythm.pitch_model import PitchProfile
 class SelfTimedRenderer(Renderer):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.model = cast(MelModel, setup.bundle.model)
+        self.model, self.analyser = cast(MelModel, setup.bundle.model), setup.analyser
         self.vocoder = choose_vocoder(
             setup.bundle, setup.vocoder, setup.vocoder_config, setup.device
         )
@@ -57,7 +57,7 @@ class SelfTimedRenderer(Renderer):
         wave = wave[: len(mel) * HOP]
         # A removal may blank the output on purpose, so that is not turned up.
         wave = wave.clip(-1, 1) if options.remove else plan.at_loudness(wave, analysis)
-        output = self.setup.analyser.describe(Clip(wave[:-1]))
+        output = self.analyser.describe(Clip(wave[:-1]))
         return Rendered(
             wave,
             output.segments,
