@@ -14,9 +14,20 @@ if TYPE_CHECKING:
     from rhythmsplit.conversion.converter import Converter
     from rhythmsplit.conversion.result import Conversion
     from rhythmsplit.conversion.retimer import Retimer
+    from rhythmsplit.segmentation.corpus import Tables
+    from rhythmsplit.segmentation.result import Segmentation
 
 __version__ = "0.1.0"
-__all__ = ["RhythmSplitError", "__version__", "convert", "load", "load_plugins", "register"]
+__all__ = [
+    "RhythmSplitError",
+    "__version__",
+    "convert",
+    "load",
+    "load_plugins",
+    "measure",
+    "register",
+    "segment",
+]
 
 sys.meta_path.append(MovedModules())
 
@@ -76,3 +87,55 @@ def convert(audio: Any, **options: Any) -> "Conversion":
             `output_rate`.
     """
     return load().convert(audio, **options)
+
+
+def segment(
+    audio: Any,
+    model: "Retimer | None" = None,
+    *,
+    method: str = "phones",
+    seed: int = 0,
+    q: float | None = None,
+) -> "Segmentation":
+    """Find a recording's phones and syllables.
+
+    Args:
+        audio: a path, a file's bytes, or (samples, sample rate).
+        model: from `load`, to give each segment one of its units.
+        method: what cuts the `units` tier: "phones", "units", "segment_np" or a plugin's.
+        seed: of segment_np's draws.
+        q: a fixed quantile instead of them.
+    """
+    from rhythmsplit.segmentation.segmenting import Segmenting
+
+    return Segmenting((model or load()).analyser, method, seed, q)(audio)
+
+
+def measure(
+    *inputs: str | Path,
+    out: str | Path | None = None,
+    against: str | Path | None = None,
+    model: "Retimer | None" = None,
+    method: str = "phones",
+    from_labels: bool = False,
+    **options: Any,
+) -> "Tables":
+    """The rhythm measures of many recordings, as rows for each clip and each speaker.
+
+    Args:
+        *inputs: recordings, folders or lists; or label files, whose own phones are measured.
+        out: a folder for a TextGrid each, `clips.csv` and `speakers.csv`.
+        against: a folder of labels, laid out as the recordings are, to score boundaries against.
+        model: as for `segment`.
+        method: likewise.
+        from_labels: measure a folder's label files, although it has audio too.
+        **options: `tier` and `vowels` of the labels, and the `tolerance_s` of a match.
+    """
+    from rhythmsplit.segmentation.corpus import CorpusJob
+    from rhythmsplit.segmentation.segmenting import Segmenting
+
+    folder, labels = (Path(path) if path else None for path in (out, against))
+    job = CorpusJob(
+        Segmenting((model or load()).analyser, method), folder, against=labels, **options
+    )
+    return job.run(inputs, from_labels)

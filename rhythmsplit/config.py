@@ -165,8 +165,10 @@ class SegmentationSettings:
 
 @dataclass(frozen=True)
 class RhythmSettings:
-    model: str = "segments"
-    segmenter: str = "units"
+    model: str = "phrases"
+    segmenter: str = "phones"
+    vowel_weight: Share = 0.15
+    break_threshold: Annotated[float, Between(-10, 100)] = 1.5
     tempo_gain: Annotated[float, Between(0, 4)] = 1.15
     tempo_noise: Annotated[float, Between(1e-6, 1)] = 0.04
     sonorant_elasticity: Annotated[float, Between(0, 4)] = 1.15
@@ -175,6 +177,7 @@ class RhythmSettings:
     speech_regression: Share = 0.4
     pause_regression: Share = 0.35
     repair_gain: Annotated[float, Between(0, 4)] = 1.15
+    repair_evidence: Annotated[float, Between(0.1, 1000)] = 6.5
     same_sentence_limit: Annotated[float, Between(0, 2)] = 0.83
 
 

@@ -34,10 +34,14 @@ BUILT_IN = {
         "npy": "rhythmsplit.features.teachers:NpyTeacher",
     },
     "segmenter": {
+        "phones": "rhythmsplit.rhythm.segmenters:PhoneSegmenter",
         "units": "rhythmsplit.rhythm.segmenters:UnitSegmenter",
         "segment_np": "rhythmsplit.rhythm.segmenters:RandomSegmenter",
     },
     "rhythm model": {
+        "phrases": "rhythmsplit.rhythm.rhythm_models:PhraseRhythm",
+        "uniform": "rhythmsplit.rhythm.rhythm_models:UniformRhythm",
+        "none": "rhythmsplit.rhythm.rhythm_models:NoRhythm",
         "segments": "rhythmsplit.rhythm.rhythm_models:SegmentRhythm",
     },
     "renderer": {

@@ -28,6 +28,7 @@ LAYERS = [
     ["models", "data"],
     ["conversion", "training"],
     ["evaluation"],
+    ["segmentation"],
     ["cli", "__main__"],
 ]
 

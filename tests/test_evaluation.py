@@ -76,10 +76,25 @@ def test_the_experiments_show_what_the_model_does(experiments):
         rows["removal"][3]["F0 spread, semitones"] < rows["removal"][0]["F0 spread, semitones"] / 2
     )
     assert rows["fast-slow"][0]["mean RDD"] < 0 < rows["fast-slow"][1]["mean RDD"]
-    repair = rows["abnormal-rhythm"][0]  # Cepstral codes are too noisy to repair much.
-    assert 0.3 <= repair["error before, s"] <= 0.82
+    assert 0.3 <= rows["abnormal-rhythm"][0]["error before, s"] <= 0.82
+    for name in ("fast-slow", "abnormal-rhythm"):
+        assert {"no rhythm model", "one uniform stretch"} < {row["system"] for row in rows[name]}
     record = result_in(experiments / "fast-slow")
     assert record["notes"][0] == "Fast: high. Slow: low." and len(record["data"]["sha256"]) == 64
+
+
+def test_a_doubled_stretch_of_real_speech_is_repaired(shared, tmp_path, command):
+    """Cepstral codes stand still in every vowel, so this needs the pretrained teacher."""
+    untrained = ["train.steps=1", "model.synthesiser=world", "features.perturbed_share=0"]
+    options = ["--data", shared / "speech/vctk-fast-slow", "--out", tmp_path, *untrained]
+    status, printed = command("reproduce", "abnormal-rhythm", *options)
+    if "cannot download" in printed:
+        pytest.skip("the pretrained teacher cannot be downloaded")
+    assert status == 0
+    removed = {
+        row["system"]: row.get("added time removed, %") for row in result_in(tmp_path)["rows"]
+    }
+    assert removed["default"] >= 60 and removed["no rhythm model"] == pytest.approx(0, abs=5)
 
 
 def test_no_fold_trains_on_a_sentence_that_it_tests(corpus, tmp_path):

@@ -103,8 +103,9 @@ def test_a_slow_voice_stretches_vowels_more_than_consonants(converter, unseen, f
         / result.source.durations_s[result.source.segments.classes == kind].sum()
         for kind in (0, 1)
     ]
-    # TEMPO_GAIN allows for how people articulate, so an even, generated tempo is overshot.
-    assert stretch[0] > stretch[1] > 1 and 1.2 < result.length_s / result.source.length_s < 2.2
+    assert stretch[0] > stretch[1] > 1
+    truth = VOICES["low"].stretch / VOICES["high"].stretch
+    assert result.length_s / result.source.length_s == pytest.approx(truth, rel=0.1)
 
 
 def test_a_drawn_out_stretch_comes_back():

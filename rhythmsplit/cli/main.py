@@ -16,7 +16,7 @@ DONE, SOME_FAILED, UNUSABLE, INTERRUPTED = 0, 1, 2, 130
 COMMANDS = {
     "train": "train a model, and do whatever else its run still lacks (the default)",
     "convert": "convert recordings",
-    "segment": "write a recording's segments",
+    "segment": "find phones and syllables, and measure rhythm",
     "enroll": "add a voice to a model",
     "evaluate": "score a model on a corpus",
     "reproduce": "run one of the papers' experiments",

@@ -12,13 +12,15 @@ from rhythmsplit.config import SegmentationSettings
 from rhythmsplit.errors import AudioError, RhythmSplitError
 from rhythmsplit.features.clip import Clip
 from rhythmsplit.features.teachers import Teacher
-from rhythmsplit.rhythm.phones import Phones, find_phones
+from rhythmsplit.rhythm.phones import Phones
 from rhythmsplit.rhythm.segmenters import (
     RandomSegmenter,
     Segmentable,
     Segmenter,
     UnitSegmenter,
+    phones_of,
     segment,
+    timed_of,
 )
 from rhythmsplit.rhythm.segments import Segments
 from rhythmsplit.rhythm.tempo import Timed
@@ -39,7 +41,6 @@ class Analysis:
     durations_s: np.ndarray  # (segments,) how long each segment is to last
     f0_hz: np.ndarray  # (frames,) on the recording's own frames; 0 is unvoiced
     settings: SegmentationSettings = field(default_factory=SegmentationSettings, repr=False)
-    _phones: Phones | None = field(default=None, repr=False)
 
     @classmethod
     def of(
@@ -60,9 +61,7 @@ class Analysis:
                 f"{len(codebook.mean)}. Use the same encoder."
             )
         recording = Segmentable(clip, frames.codes, codebook, settings)
-        timed = Timed.of(
-            frames, codebook, segments=segment(segmenter or UnitSegmenter(), recording)
-        )
+        timed = timed_of(segmenter or UnitSegmenter(), recording)
         return cls(
             clip,
             frames.codes,
@@ -77,18 +76,13 @@ class Analysis:
     def of_signal(cls, clip: Clip) -> "Analysis":
         """With no model: the segments are phones, and the codes have no channels."""
         clip.known.setdefault("f0", track_f0(clip.wave, clip.f0_range_hz))
-        phones = find_phones(clip.wave, clip.f0)
-        timed = Timed(phones.on_frames(clip.num_frames), np.zeros(clip.num_frames))
+        timed = Timed(phones_of(clip).on_frames(clip.num_frames), np.zeros(clip.num_frames))
         codes, f0_hz = np.zeros((clip.num_frames, 0)), clip.f0.astype(np.float64)
-        return cls(
-            clip, codes, Codebook.empty(), timed, timed.segments.durations_s, f0_hz, _phones=phones
-        )
+        return cls(clip, codes, Codebook.empty(), timed, timed.segments.durations_s, f0_hz)
 
     @property
     def phones(self) -> Phones:
-        if self._phones is None:
-            self._phones = find_phones(self.wave, self.clip.f0)
-        return self._phones
+        return phones_of(self.clip)
 
     @property
     def original(self) -> tuple[np.ndarray, int]:
@@ -146,7 +140,7 @@ class Analysis:
     def cut_by(self, segmenter: Segmenter, seed: int = 0, q: float | None = None) -> Segments:
         """Another segmenter's cuts, with this model's units and classes."""
         recording = Segmentable(self.clip, self.codes, self.codebook, self.settings, seed, q)
-        return segment(segmenter, recording)
+        return segment(segmenter, recording, on_frames=False)
 
     def random_segments(
         self, seed: int = 0, q: float | None = None, tau: int | None = None

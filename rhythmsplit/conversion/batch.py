@@ -2,7 +2,6 @@
 
 import logging
 import os
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -14,7 +13,7 @@ from rhythmsplit.audio.reader import AUDIO_SUFFIXES
 from rhythmsplit.audio.writer import write_wav
 from rhythmsplit.conversion.job import Job
 from rhythmsplit.conversion.result import CONVERTED_NOTICE
-from rhythmsplit.corpus.source import find_audio
+from rhythmsplit.corpus.source import distinct_names, find_audio
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.features.teachers import load_array
 from rhythmsplit.rhythm.labels import write_retimed
@@ -78,7 +77,7 @@ def plan_tasks(inputs: Sequence[Path], out: Path, codes: Path | None = None) -> 
             )
         for file in files:
             places.setdefault(path / file, path.resolve().name / file if len(inputs) > 1 else file)
-    outputs = _distinct(list(places.values()))
+    outputs = distinct_names(list(places.values()), ".wav")
     return [
         Task(
             source,
@@ -92,24 +91,6 @@ def plan_tasks(inputs: Sequence[Path], out: Path, codes: Path | None = None) -> 
 def is_converted(path: Path) -> bool:
     with path.open("rb") as file:
         return CONVERTED_NOTICE.encode() in file.read(512)
-
-
-def _distinct(places: list[Path]) -> list[Path]:
-    """`a.wav` and `a.flac` become `a.wav` and `a.flac.wav`; any that still clash are numbered."""
-    wanted = Counter(str(place.with_suffix(".wav")).casefold() for place in places)
-    taken: set[str] = set()
-    names = []
-    for place in places:
-        name = place.with_suffix(".wav")
-        if wanted[str(name).casefold()] > 1 and place.suffix.lower() != ".wav":
-            name = place.with_name(f"{place.name}.wav")
-        stem, number = name.stem, 1
-        while str(name).casefold() in taken:
-            number += 1
-            name = name.with_stem(f"{stem}-{number}")
-        taken.add(str(name).casefold())
-        names.append(name)
-    return names
 
 
 def check_tasks(

@@ -1,5 +1,6 @@
 """The Converter: a loaded model, and the verbs that use it. Only it assembles the parts."""
 
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +67,14 @@ class Converter(Retimer):
     def styles(self, voice: str) -> list[str]:
         return self.known_voices.styles(voice)
 
+    def with_rhythm_model(self, name: str) -> "Converter":
+        """The same model, already loaded, with another rhythm model."""
+        other = copy(self)
+        if self.rhythm_model:
+            kind = registry.find("rhythm model", name)
+            other.rhythm_model = kind(self.rhythm_model.settings, self.rhythm_model.norms)
+        return other
+
     def prepare(self, to: str | None = None, **options: Any) -> Job:
         """Check the options and analyse any reference once, for converting many recordings."""
         request = Request.of(Options(to, **options), self.known_voices, self.analyser)
@@ -76,7 +85,7 @@ class Converter(Retimer):
     def segment(
         self,
         audio: Audio,
-        method: str = "units",
+        method: str | None = None,
         seed: int = 0,
         q: float | None = None,
         codes: np.ndarray | None = None,
@@ -85,11 +94,12 @@ class Converter(Retimer):
 
         Args:
             audio: the recording.
-            method: a segmenter: phone-like "units", AutoPST's "segment_np", or a plugin's.
+            method: "phones", "units", "segment_np" or a plugin's; by default, the model's own.
             seed: of segment_np's draws.
             q: a fixed quantile instead of them.
             codes: (frames, channels), for a model trained on the user's own.
         """
+        method = method or self.bundle.settings.rhythm.segmenter
         segmenter, parts = registry.find("segmenter", method, "method")(), []
         for window, clip in self.analyser.clips(audio, codes):
             segments = self.analyser.analyse(clip).cut_by(segmenter, seed, q)

@@ -9,7 +9,6 @@ from rhythmsplit.audio.level import is_room_tone, is_silent, set_loudness
 from rhythmsplit.audio.pitch import fill_unvoiced
 from rhythmsplit.audio.world import retime_f0
 from rhythmsplit.conversion.analysis import Analysis
-from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.rhythm.alignment import Alignment
 from rhythmsplit.rhythm.pitch_model import PitchProfile, convert_pitch
 from rhythmsplit.rhythm.rhythm_models import RhythmModel
@@ -97,11 +96,7 @@ def plan_toward(
         analysis.clip.f0,
     )
     if "rhythm" in aspects:
-        if missing := rhythm_model.measure([analysis.timed]).keys() - target.rhythm.measures.keys():
-            raise RhythmSplitError(
-                f"This rhythm model needs each voice's {min(missing)}, which training did not "
-                "measure. Run the training command again with it as rhythm.model."
-            )
+        rhythm_model.check(analysis.timed, target.rhythm)
         timing = rhythm_model.retime(analysis.timed, source.rhythm, target.rhythm)
     if "pitch" in aspects and target.pitch.num_frames:
         wanted = target.pitch.leaning_on(source.pitch)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -99,3 +100,21 @@ def resolve_listed(entry: str, folder: Path) -> str:
     if os.path.isfile(beside):
         return os.path.abspath(beside)
     return os.path.abspath(next(filter(os.path.isfile, [entry, *tails]), beside))
+
+
+def distinct_names(places: list[Path], suffix: str) -> list[Path]:
+    """`a.wav` and `a.flac` become `a` and `a.flac`, with `suffix`. Other clashes are numbered."""
+    wanted = Counter(str(place.with_suffix(suffix)).casefold() for place in places)
+    taken: set[str] = set()
+    names = []
+    for place in places:
+        name = place.with_suffix(suffix)
+        if wanted[str(name).casefold()] > 1 and place.suffix.lower() != ".wav":
+            name = place.with_name(place.name + suffix)
+        stem, number = name.stem, 1
+        while str(name).casefold() in taken:
+            number += 1
+            name = name.with_stem(f"{stem}-{number}")
+        taken.add(str(name).casefold())
+        names.append(name)
+    return names

@@ -1,11 +1,13 @@
 """Pictures of speech. They are made without pyplot, so they need no display and keep no state."""
 
 import io
+import threading
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
@@ -19,6 +21,7 @@ CLASS_COLOURS = dict(zip(CLASSES, ("#f0a63c", "#4d9de0", "#dddddd"), strict=True
 F0_COLOUR = "#19e6c8"
 MOST_LABELLED_S = 6.0
 MOST_COLUMNS = 4000
+_SAVING = threading.Lock()  # Matplotlib's settings and fonts are shared between threads.
 
 
 def literal(text: str) -> str:
@@ -93,14 +96,16 @@ def speech_figure(rows: Mapping[str, Speech], width: float = 9.0) -> Figure:
     return figure
 
 
-def figure_bytes(figure: Figure, kind: str = "png") -> bytes:
+def figure_bytes(figure: Figure, kind: str = "png", dpi: int = 110) -> bytes:
     buffer = io.BytesIO()
-    with warnings.catch_warnings():
+    # Journals refuse the Type 3 fonts that a PDF would otherwise have.
+    with _SAVING, warnings.catch_warnings(), rc_context({"pdf.fonttype": 42}):
         warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
-        figure.savefig(buffer, format=kind, dpi=110)
+        figure.savefig(buffer, format=kind, dpi=dpi)
     return buffer.getvalue()
 
 
-def save_figure(figure: Figure, path: Path) -> None:
+def save_figure(figure: Figure, path: Path, dpi: int = 110) -> None:
+    """As PNG, PDF or SVG, by the suffix."""
     with atomic_path(path) as scratch:
-        scratch.write_bytes(figure_bytes(figure))
+        scratch.write_bytes(figure_bytes(figure, path.suffix.lower()[1:] or "png", dpi))

@@ -1,11 +1,14 @@
 """Pictures for studying how speech is cut."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 
-from rhythmsplit.audio.frames import FRAME_S
+from rhythmsplit.audio.frames import FRAME_S, edges_to_seconds
 from rhythmsplit.conversion.analysis import Analysis
 from rhythmsplit.evaluation.figures import draw_spectrogram, literal
 from rhythmsplit.rhythm.segments import CLASSES, Segments
@@ -14,14 +17,61 @@ from rhythmsplit.rhythm.units import unit_length
 MOST_SIMILARITY_FRAMES = 1500
 
 
-def similarity_figure(analysis: Analysis) -> Figure:
-    """The cosine between every two frames' codes. A steady sound is a square on the diagonal."""
-    codes = unit_length(analysis.codes[:MOST_SIMILARITY_FRAMES])
-    figure = Figure(figsize=(6, 5), layout="constrained")
-    axes, length_s = figure.subplots(), len(codes) * FRAME_S
-    picture = axes.imshow(codes @ codes.T, origin="lower", extent=(0, length_s, 0, length_s))
-    axes.set(xlabel="seconds", ylabel="seconds")
-    figure.colorbar(picture, label="cosine similarity")
+def similarity_figure(
+    analysis: Analysis,
+    start_s: float = 0.0,
+    end_s: float | None = None,
+    cuts: Mapping[str, Sequence[float]] | None = None,
+) -> Figure:
+    """The cosine between every two frames' codes. A steady sound is a square on the diagonal.
+
+    Each of the titled `cuts`, which are boundaries in seconds, gets a panel with its squares drawn.
+    """
+    first = round(start_s / FRAME_S)
+    last = None if end_s is None else round(end_s / FRAME_S)
+    codes = unit_length(analysis.codes[first:last][:MOST_SIMILARITY_FRAMES])
+    limits = tuple(edges_to_seconds(np.array([first, first + len(codes)])))
+    panels = cuts or {"": ()}
+    figure = Figure(figsize=(1 + 3.6 * len(panels), 3.9), layout="constrained")
+    row = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    for axes, (title, boundaries_s) in zip(row, panels.items(), strict=True):
+        picture = axes.imshow(codes @ codes.T, origin="lower", extent=(*limits, *limits))
+        for a, b in pairwise(boundaries_s):
+            axes.add_patch(
+                Rectangle((a, a), b - a, b - a, fill=False, edgecolor="red", linewidth=1)
+            )
+        axes.set(xlabel="seconds", title=literal(title), xlim=limits, ylim=limits)
+    row[0].set_ylabel("seconds")
+    figure.colorbar(picture, ax=row, label="cosine similarity", shrink=0.8)
+    return figure
+
+
+def rhythm_space_figure(speakers: Sequence[Mapping[str, Any]]) -> Figure:
+    """Rows of `speakers.csv` in the two planes that studies of rhythm use."""
+    planes = (
+        (("percent_v", "%V"), ("delta_c_ms", "\u0394C, ms")),
+        (("rpvi_c_ms", "rPVI-C, ms"), ("npvi_v", "nPVI-V")),
+    )
+    styles = sorted({row["style"] for row in speakers})
+    figure = Figure(figsize=(8, 3.6), layout="constrained")
+    for axes, ((x, x_name), (y, y_name)) in zip(figure.subplots(1, 2), planes, strict=True):
+        for style in styles:
+            rows = [
+                row for row in speakers if row["style"] == style and None not in (row[x], row[y])
+            ]
+            axes.scatter([row[x] for row in rows], [row[y] for row in rows], label=literal(style))
+            for row in rows:
+                axes.annotate(
+                    literal(row["speaker"]),
+                    (row[x], row[y]),
+                    (4, 3),
+                    textcoords="offset points",
+                    fontsize=8,
+                )
+        axes.set(xlabel=x_name, ylabel=y_name)
+        axes.margins(0.15)
+    if any(styles):
+        figure.axes[0].legend(frameon=False)
     return figure
 
 

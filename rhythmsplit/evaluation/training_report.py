@@ -128,6 +128,7 @@ def _voices(converter: Converter) -> Html:
         (
             name,
             style,
+            f"{p.rhythm.measures.get('syllable_rate') or np.nan:.1f}",
             f"{p.pitch.median_hz:.0f}",
             f"{np.exp(-p.rhythm.slowness):.2f}",
             f"{np.exp(p.rhythm.log_pause_frames) * FRAME_S:.2f}",
@@ -136,7 +137,15 @@ def _voices(converter: Converter) -> Html:
         for style, p in {"all": voice.prosody, **voice.styles}.items()
     ]
     return pages.table(
-        ("voice", "style", "median F0, Hz", "speed against the corpus", "usual pause, s"), rows
+        (
+            "voice",
+            "style",
+            "syllables a second",
+            "median F0, Hz",
+            "speed against the corpus",
+            "usual pause, s",
+        ),
+        rows,
     )
 
 

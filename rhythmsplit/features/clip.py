@@ -16,6 +16,7 @@ class Clip:
 
     f0_range_hz = F0_RANGE_HZ  # Set it before asking for the F0.
     original: tuple[np.ndarray, int] | None = None  # the same stretch as recorded, and its rate
+    phones: Any = None  # kept here by `rhythm.segmenters.phones_of`
 
     def __init__(self, wave: np.ndarray, **known: np.ndarray) -> None:
         self.wave, self.known = wave, known

@@ -31,6 +31,12 @@ from rhythmsplit.utils.files import atomic_path, read_versioned_json, write_json
 
 MODEL_VERSION = 2
 DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
+# What a model stored with no settings was made with.
+RELEASED_SETTINGS = {
+    "rhythm.model": "segments",
+    "rhythm.segmenter": "units",
+    "rhythm.repair_evidence": 5,
+}
 CURE = "Copy it again, or run its training command again to export it afresh."
 
 
@@ -223,5 +229,5 @@ def _rebuild(description: dict[str, Any], arrays: dict[str, np.ndarray], prefix:
             _rebuild(part, arrays, f"{prefix}enrolled.{n}.")
             for n, part in enumerate(description["enrolled"])
         ],
-        check_parts(with_values(Config(), description.get("settings", {}))),
+        check_parts(with_values(Config(), RELEASED_SETTINGS | description.get("settings", {}))),
     )

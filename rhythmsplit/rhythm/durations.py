@@ -1,7 +1,6 @@
 """A voice's rhythm, and the new length that it gives each segment of someone else's speech.
 
-The weights were chosen on parallel VCTK sentences and on imposed tempo changes; docs/rhythm.md
-says how.
+docs/rhythm.md says how the weights were chosen.
 """
 
 from collections.abc import Sequence
@@ -16,8 +15,8 @@ from rhythmsplit.rhythm.tempo import Timed, TimingNorms, log_pauses, shrunk_mean
 
 DEFAULTS = RhythmSettings()
 PRIOR_SEGMENTS, PRIOR_PAUSES, PRIOR_FRAMES = 15, 8, 110
-# A stretch is abnormal where local slowness exceeds the level by this much, summed over frames.
-ABNORMAL_LEVEL, ABNORMAL_EVIDENCE = 0.25, 5.0
+# A stretch is abnormal where local slowness exceeds the level by enough, summed over frames.
+ABNORMAL_LEVEL, SUSPECT_EVIDENCE = 0.25, 5.0
 TRUSTED_FRAMES = 110  # Less speech than this says little of a tempo.
 FACTOR_RANGE = (0.25, 3.0)
 
@@ -66,6 +65,10 @@ class RhythmProfile:
         doubt = 1 - min(1, self.num_frames / TRUSTED_FRAMES) ** 2
         return replace(
             self,
+            measures={
+                key: value + doubt * (prior.measures.get(key, value) - value)
+                for key, value in self.measures.items()
+            },
             slowness=self.slowness + doubt * (prior.slowness - self.slowness),
             log_pause_frames=self.log_pause_frames
             + doubt * (prior.log_pause_frames - self.log_pause_frames),
@@ -81,12 +84,32 @@ def retime(
 ) -> np.ndarray:
     """(segments,) the length in frames that `target` would give each of `source`'s segments."""
     segments = timed.segments
-    frames, spoken = segments.frames, segments.is_speech
+    frames = segments.frames
     difference = target.slowness - source.slowness
     tempo = (
         settings.tempo_gain * difference * difference**2 / (difference**2 + settings.tempo_noise**2)
     )
 
+    factors = speech_factors(timed, tempo, source, target, norms, settings)
+    departure = (np.log(frames) - source.log_pause_frames).clip(-1, 1)
+    pauses = (
+        target.log_pause_frames - source.log_pause_frames - settings.pause_regression * departure
+    )
+    silences = np.exp(np.where(segments.is_inner_pause, pauses, tempo))
+    return frames * np.where(segments.classes == PAUSE, silences, factors).clip(*FACTOR_RANGE)
+
+
+def speech_factors(
+    timed: Timed,
+    tempo: float,
+    source: RhythmProfile,
+    target: RhythmProfile,
+    norms: TimingNorms,
+    settings: RhythmSettings,
+) -> np.ndarray:
+    """(segments,) how much longer each is to last, as the speech's log length grows by `tempo`."""
+    segments = timed.segments
+    frames, spoken = segments.frames, segments.is_speech
     # Classes and habits decide how the speech shares its time; tempo alone decides how much it has.
     habits = (target.class_habits - source.class_habits)[segments.classes] + (
         target.unit_habits - source.unit_habits
@@ -97,30 +120,23 @@ def retime(
         shares *= np.exp(tempo) / np.average(shares[spoken], weights=frames[spoken])
 
     local = norms.local_slowness(timed, source.slowness)
-    stretch = _abnormal_stretch(local)
+    stretch = _abnormal_stretch(local, settings.repair_evidence)
     evened = (1 - settings.speech_regression * (local - stretch).clip(-1, 1)) * np.exp(
         -settings.repair_gain * stretch
     )
-    factors = shares * np.add.reduceat(evened, segments.edges[:-1]) / frames
-
-    departure = (np.log(frames) - source.log_pause_frames).clip(-1, 1)
-    pauses = (
-        target.log_pause_frames - source.log_pause_frames - settings.pause_regression * departure
-    )
-    silences = np.exp(np.where(segments.is_inner_pause, pauses, tempo))
-    return frames * np.where(segments.classes == PAUSE, silences, factors).clip(*FACTOR_RANGE)
+    return shares * np.add.reduceat(evened, segments.edges[:-1]) / frames
 
 
-def _abnormal_stretch(local: np.ndarray) -> np.ndarray:
+def _abnormal_stretch(local: np.ndarray, evidence: float = SUSPECT_EVIDENCE) -> np.ndarray:
     """(frames,) the mean slowness of each stretch too slow to be chance, and zero elsewhere."""
     gains = (local - ABNORMAL_LEVEL).tolist()
     # Viterbi with two states. `lead` is how far "abnormal" is ahead; entering it has a price.
     lead, leads = -np.inf, []
     for gain in gains:
-        lead = min(0.0, max(lead, -ABNORMAL_EVIDENCE)) + gain
+        lead = min(0.0, max(lead, -evidence)) + gain
         leads.append(lead)
     abnormal, state = np.zeros(len(local), bool), False
     for frame in reversed(range(len(local))):
-        state = abnormal[frame] = leads[frame] > (-ABNORMAL_EVIDENCE if state else 0)
+        state = abnormal[frame] = leads[frame] > (-evidence if state else 0)
     edges = runs(abnormal)
     return np.repeat(np.add.reduceat(local, edges[:-1]) / np.diff(edges), np.diff(edges)) * abnormal

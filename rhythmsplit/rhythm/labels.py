@@ -1,6 +1,6 @@
 """Segments as Praat TextGrids, Audacity labels and JSON, and boundaries read back."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 
@@ -37,7 +37,7 @@ def unit_tiers(segments: Segments, length_s: float) -> Tiers:
 
 
 def write_labels(
-    path: Path, segments: Segments, length_s: float, about: dict[str, str] | None = None
+    path: Path, segments: Segments, length_s: float, about: Mapping[str, object] | None = None
 ) -> None:
     """The suffix chooses the format. Only JSON has room for `about` and the statistics."""
     spans = fitted(segments, length_s)
@@ -110,4 +110,5 @@ def read_boundaries(path: Path) -> np.ndarray:
 
 
 def inner_boundaries(intervals: Sequence[Interval]) -> np.ndarray:
+    """Every edge but the first and the last."""
     return np.unique(np.round([interval[:2] for interval in intervals], 4))[1:-1]

@@ -1,15 +1,16 @@
 """Phones and syllables from the signal alone: no model, no download and no language.
 
-docs/rhythm.md says how the constants were chosen.
+docs/segmentation.md says how the constants were chosen.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft, ndimage, signal
+from scipy import fft, ndimage
 
 from rhythmsplit.audio.frames import (
     HOP,
@@ -19,14 +20,18 @@ from rhythmsplit.audio.frames import (
     runs,
     seconds_to_edges,
 )
+from rhythmsplit.rhythm.peaks import find_peaks
 from rhythmsplit.rhythm.segments import UNKNOWN_UNIT, Segments
+from rhythmsplit.rhythm.tiers import Interval, Tiers
 
 KINDS = ("vowel", "sonorant", "obstruent", "pause")
 VOWEL, SONORANT, OBSTRUENT, PAUSE = range(4)
 
 STEP = 80  # samples: 5 ms
 STEP_S = STEP / SAMPLE_RATE
-WINDOW, FFT_SIZE, BANDS, CEPSTRA = 200, 512, 40, 20
+# The second is long enough that single glottal pulses make no ripple in it.
+BOUNDARY_WINDOW, SONORITY_WINDOW = 200, 512
+FFT_SIZE, BANDS, CEPSTRA = 512, 40, 20
 # Boundaries
 FLOOR_DB, LOUDNESS_EXPONENT, WHITENING = 48.0, 0.1, 0.3
 CHANGE_STEPS, MIN_PROMINENCE = 4, 0.1
@@ -35,13 +40,14 @@ MAX_SKIPPED_CANDIDATES = 40
 LAG_S = 0.003  # Labellers mark a boundary a little after the quickest change.
 # Syllables
 SONORITY_HZ, HISS_HZ, LOW_HZ = (150, 2800), (3500, 8000), (60, 1000)
-NUCLEUS_PROMINENCE_DB, NUCLEUS_STEPS, NUCLEUS_BELOW_NEAR_DB = 0.4, 10, 14.0
+SONORITY_SMOOTHING = 2.0  # steps
+NUCLEUS_PROMINENCE_DB, NUCLEUS_STEPS, NUCLEUS_BELOW_NEAR_DB = 0.5, 10, 14.0
 VOWEL_BELOW_NUCLEUS_DB, SONORANT_BELOW_NUCLEUS_DB = 5.0, 22.0
 # Pauses
 SPEECH_HZ = (250, 8000)  # Rumble and hum lie under this.
 MIN_PAUSE_S = 0.15  # Shorter silences are the closures of stops.
 QUIET_BELOW_LOUD_DB, ABOVE_NOISE_DB, NEVER_QUIET_DB = 38.0, 7.0, 16.0
-SILENCE_DB = -85.0
+SILENCE_DB, QUIET_DB, STEADY_DB = -85.0, -35.0, 8.0  # Quiet and steady sound is a room's.
 MAX_CLUSTER_S, MAX_GAP_S = 0.4, 0.11  # How far consonants reach from voicing, and over what gap.
 
 
@@ -53,23 +59,64 @@ class Phones:
     kinds: np.ndarray  # (phones,) indices into KINDS
     syllables_s: np.ndarray  # (syllables, 3): start, nucleus and end
 
+    @classmethod
+    def joined(cls, parts: Sequence["Phones"]) -> "Phones":
+        """Parts that follow one another in time. A phone that a seam cut in two is one again."""
+        starts_s = np.concatenate([part.edges_s[:-1] for part in parts])
+        kinds = np.concatenate([part.kinds for part in parts])
+        seams = np.cumsum([len(part.kinds) for part in parts[:-1]], dtype=int)
+        healed = seams[kinds[seams] == kinds[seams - 1]]
+        edges_s = np.r_[np.delete(starts_s, healed), parts[-1].edges_s[-1]]
+        return cls(
+            edges_s, np.delete(kinds, healed), np.concatenate([part.syllables_s for part in parts])
+        )
+
+    def between(self, start_s: float, end_s: float, shift_s: float = 0.0) -> "Phones":
+        """Those within a span, and the syllables whose nuclei are, all `shift_s` later."""
+        edges_s = self.edges_s.clip(start_s, end_s)
+        kept, nuclei_s = np.diff(edges_s) > 0, self.syllables_s[:, 1]
+        syllables_s = self.syllables_s[(start_s <= nuclei_s) & (nuclei_s < end_s)].clip(
+            start_s, end_s
+        )
+        return Phones(
+            np.r_[start_s, edges_s[1:][kept]] + shift_s, self.kinds[kept], syllables_s + shift_s
+        )
+
+    def tiers(self) -> Tiers:
+        """`phones`, and `syllables`, which are numbered."""
+        edges_s, spans_s = self.edges_s.round(6).tolist(), self.syllables_s.round(6).tolist()
+        phones = [
+            Interval(a, b, KINDS[kind])
+            for (a, b), kind in zip(pairwise(edges_s), self.kinds, strict=True)
+        ]
+        syllables = [Interval(a, b, str(n)) for n, (a, _, b) in enumerate(spans_s, start=1)]
+        return {"phones": phones, "syllables": syllables}
+
+    def classes_at(self, times_s: np.ndarray) -> np.ndarray:
+        """Indices into `segments.CLASSES`, where vowels count among the sonorants."""
+        return (self.kind_at(times_s) - 1).clip(0)
+
+    @property
+    def num_vocalic_stretches(self) -> int:
+        return int(np.sum(self.kinds[runs(self.kinds)[:-1]] == VOWEL))
+
     def kind_at(self, times_s: np.ndarray) -> np.ndarray:
         return self.kinds[np.searchsorted(self.edges_s[1:-1], times_s, "right")]
 
     def on_frames(self, num_frames: int) -> Segments:
-        """On the analysis grid, where vowels count among the sonorants."""
+        """On the analysis grid."""
         edges = np.union1d(
             seconds_to_edges(self.edges_s[1:-1]).round().clip(0, num_frames), [0, num_frames]
         ).astype(int)
-        classes = (self.kind_at(edges_to_seconds((edges[:-1] + edges[1:]) / 2)) - 1).clip(0)
+        classes = self.classes_at(edges_to_seconds((edges[:-1] + edges[1:]) / 2))
         return Segments(edges, np.full(len(classes), UNKNOWN_UNIT), classes)
 
 
 def find_phones(wave: np.ndarray, f0_hz: np.ndarray) -> Phones:
     """Segment a 16 kHz wave, given its (frames,) F0."""
-    power = _power(wave)
+    power = _power(wave, BOUNDARY_WINDOW)
     voiced = nearest(f0_hz > 0, np.arange(len(power)) * STEP / HOP)
-    smoothed = ndimage.gaussian_filter1d(power, 1.2, axis=0)
+    smoothed = _power(wave, SONORITY_WINDOW)
     sonority, hiss = _sonority(smoothed)
     level = _band_db(smoothed, SPEECH_HZ)
     sounding = _sounding(level)
@@ -87,15 +134,15 @@ def find_phones(wave: np.ndarray, f0_hz: np.ndarray) -> Phones:
 
     length_s = len(wave) / SAMPLE_RATE
     edges_s = np.r_[0, edges[1:-1] * STEP_S + LAG_S, length_s]
-    syllables_s = _syllables(edges, edges_s, kinds, nuclei, valleys)
+    syllables_s = _syllables(edges, edges_s, kinds, nuclei, level)
     return Phones(edges_s, kinds, syllables_s)
 
 
-def _power(wave: np.ndarray) -> np.ndarray:
+def _power(wave: np.ndarray, window: int) -> np.ndarray:
     """(steps, bins), where a full-scale noise has 1."""
-    taper = np.hanning(WINDOW).astype(np.float32)
-    padded = np.pad((wave - wave.mean()).astype(np.float32), WINDOW // 2)
-    spectra = fft.rfft(sliding_window_view(padded, WINDOW)[: len(wave) : STEP] * taper, FFT_SIZE)
+    taper = np.hanning(window).astype(np.float32)
+    padded = np.pad((wave - wave.mean()).astype(np.float32), window // 2)
+    spectra = fft.rfft(sliding_window_view(padded, window)[: len(wave) : STEP] * taper, FFT_SIZE)
     return (spectra.real**2 + spectra.imag**2) / np.square(taper).sum()
 
 
@@ -129,8 +176,8 @@ def _boundaries(power: np.ndarray) -> np.ndarray:
     side = np.ones(CHANGE_STEPS) / CHANGE_STEPS
     change = ndimage.correlate1d(cepstra, np.r_[-side, 0, side], axis=0, mode="nearest")
     change = ndimage.gaussian_filter1d(np.linalg.norm(change, axis=1), 0.7)
-    peaks, found = signal.find_peaks(change, prominence=MIN_PROMINENCE, wlen=200)
-    prices = np.r_[0, BOUNDARY_PRICE - np.sqrt(found["prominences"]), 0]
+    peaks, prominences = find_peaks(change, MIN_PROMINENCE)
+    prices = np.r_[0, BOUNDARY_PRICE - np.sqrt(prominences), 0]
     return _cheapest_cuts(cepstra, np.r_[0, peaks, len(cepstra)], prices)
 
 
@@ -159,13 +206,15 @@ def _sonority(power: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Loudness where formants lie, less any hiss; and the hiss against the low band. In dB."""
     hiss = _band_db(power, HISS_HZ) - _band_db(power, LOW_HZ)
     sonority = _band_db(power, SONORITY_HZ, 0.5) - 0.3 * (hiss + 15).clip(0)
-    return ndimage.gaussian_filter1d(sonority, 2), hiss
+    return ndimage.gaussian_filter1d(sonority, SONORITY_SMOOTHING), hiss
 
 
 def _sounding(level_db: np.ndarray) -> np.ndarray:
     noise_db, loud_db = np.quantile(level_db, [0.05, 0.98])
     # A soft passage is judged by its own peaks.
     near_db = np.minimum(loud_db, ndimage.maximum_filter1d(level_db, round(0.6 / STEP_S)) + 6)
+    if loud_db < min(QUIET_DB, noise_db + STEADY_DB):
+        return np.zeros(len(level_db), bool)
     above_noise_db = min(noise_db + ABOVE_NOISE_DB, loud_db - NEVER_QUIET_DB)
     return level_db > np.maximum(near_db - QUIET_BELOW_LOUD_DB, max(above_noise_db, SILENCE_DB))
 
@@ -173,7 +222,7 @@ def _sounding(level_db: np.ndarray) -> np.ndarray:
 def _nuclei(
     sonority: np.ndarray, hiss: np.ndarray, voiced: np.ndarray, sounding: np.ndarray
 ) -> np.ndarray:
-    peaks = signal.find_peaks(sonority, prominence=NUCLEUS_PROMINENCE_DB, distance=NUCLEUS_STEPS)[0]
+    peaks, _ = find_peaks(sonority, NUCLEUS_PROMINENCE_DB, NUCLEUS_STEPS)
     is_strong = sonority > ndimage.maximum_filter1d(sonority, 41) - NUCLEUS_BELOW_NEAR_DB
     is_whisper = voiced.sum() < 0.1 * sounding.sum()
     may_be_vowel = sounding & (is_whisper | ndimage.maximum_filter1d(voiced, 13)) & (hiss < 0)
@@ -238,10 +287,11 @@ def _syllables(
     edges_s: np.ndarray,
     kinds: np.ndarray,
     nuclei: np.ndarray,
-    valleys: np.ndarray,
+    level_db: np.ndarray,
 ) -> np.ndarray:
-    """A syllable ends at a pause, or at the boundary nearest the dip before the next nucleus."""
+    """A syllable ends at a pause, or at the boundary nearest the quietest moment between two."""
     holders = np.searchsorted(edges, nuclei, "right") - 1
+    valleys = [a + level_db[a:b].argmin() for a, b in pairwise(nuclei)]
     cuts = [
         a + 1 + np.abs(edges[a + 1 : b + 1] - valley).argmin()
         for (a, b), valley in zip(pairwise(holders), valleys, strict=True)

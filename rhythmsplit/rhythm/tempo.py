@@ -5,10 +5,11 @@ between codes a few frames apart does not, once it is calibrated on known change
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from rhythmsplit.rhythm.phones import Phones
 from rhythmsplit.rhythm.segments import Segments
 from rhythmsplit.rhythm.units import Codebook, Frames, unit_length
 
@@ -27,15 +28,16 @@ class Timed:
 
     segments: Segments
     pace: np.ndarray  # (frames,)
+    phones: Phones | None = None  # wherever there is a wave to find them in
+    frames: Frames | None = None  # when converting
+    frame_units: np.ndarray | None = None  # (frames,), where the segments were not cut by unit
 
     @classmethod
-    def of(
-        cls, frames: Frames, codebook: Codebook, lag: int = LAG, segments: Segments | None = None
-    ) -> "Timed":
+    def of(cls, frames: Frames, codebook: Codebook, lag: int = LAG) -> "Timed":
         codes = unit_length(frames.codes - codebook.mean)
         padded = np.pad(codes, ((lag // 2, lag - lag // 2), (0, 0)), "edge")
         return cls(
-            segments or codebook.segment(frames),
+            codebook.segment(frames),
             1 - np.einsum("tc,tc->t", padded[lag:], padded[:-lag]),
         )
 
@@ -45,6 +47,8 @@ class Timed:
 
     @property
     def units(self) -> np.ndarray:
+        if self.frame_units is not None:
+            return self.frame_units
         return self.segments.per_frame(self.segments.units)
 
 
@@ -73,6 +77,7 @@ class TimingNorms:
     log_pause_frames: np.ndarray  # (1,)
     response: np.ndarray  # (1,) from `measure_response`
     trust: float = 1.0  # the share of local slowness to believe
+    word_onsets: np.ndarray = field(default_factory=lambda: np.zeros(0))  # see `breaks`
 
     @classmethod
     def fit(

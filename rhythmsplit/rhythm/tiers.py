@@ -36,6 +36,16 @@ def labels_beside(audio: Path) -> list[Path]:
     return list({path.name.lower(): path for path in paths if path.is_file()}.values())
 
 
+def find_labels(labels: Path, place: Path, tier: str | None) -> Path | None:
+    """`labels` if it is a file, else the one in that folder for the recording at `place`."""
+    if labels.is_file():
+        return labels
+    found = labels_beside(labels / place)
+    # TIMIT keeps each tier in a file of its own.
+    named = (path for path in found if TIMIT_TIERS.get(path.suffix.lower()) == tier)
+    return next(named, found[0] if found else None)
+
+
 def read_tiers(path: Path) -> Tiers:
     """A TextGrid's tiers; `phones` or `words` from TIMIT's files; `labels` from Audacity's."""
     text = read_text(path)

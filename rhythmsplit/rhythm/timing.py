@@ -1,5 +1,6 @@
 """Where each output frame reads the source."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,24 @@ class Timing:
         edges = np.r_[0, np.cumsum(frames)]
         centres = np.arange(max(1, round(edges[-1]))) + 0.5
         return cls(np.interp(centres, edges, segments.edges) - 0.5, np.zeros(len(centres), bool))
+
+    @classmethod
+    def with_pauses(
+        cls, segments: Segments, frames: np.ndarray, places: Sequence[float], pauses: np.ndarray
+    ) -> "Timing":
+        """As `of_durations`, with pauses of so many frames inserted at those source edges."""
+        timing = cls.of_durations(segments, frames)
+        before = timing.output_edges(np.array(places)).round().astype(int)
+        counts = np.round(pauses).astype(int)
+        last = len(timing) - 1
+        held = (
+            timing.positions[(before - 1).clip(0, last)] + timing.positions[before.clip(0, last)]
+        ) / 2
+        at = np.repeat(before, counts)
+        return cls(
+            np.insert(timing.positions, at, np.repeat(held, counts)),
+            np.insert(timing.inserted, at, True),
+        )
 
     def __len__(self) -> int:
         return len(self.positions)

@@ -10,7 +10,7 @@ from typing import Any
 from rhythmsplit import __version__
 from rhythmsplit.audio.frames import SAMPLE_RATE
 from rhythmsplit.config import Config, EarlyStoppingSettings, TrainSettings
-from rhythmsplit.config_file import save_config
+from rhythmsplit.config_file import save_config, with_values
 from rhythmsplit.corpus.layouts import find_corpora
 from rhythmsplit.corpus.manifest import Utterance
 from rhythmsplit.errors import RhythmSplitError
@@ -118,8 +118,10 @@ class Pipeline:
         if self.ranks.is_main:
             training = [u for u in utterances if u.split == "train"]
             bundle.teacher = self.teacher.spec
+            if not self.preparation.has_audio:  # Phones are found in the wave.
+                bundle.settings = with_values(self.config, {"rhythm.segmenter": "units"})
             bundle.profile = fit_profile(
-                self.config,
+                bundle.settings,
                 self.preparation.store,
                 training,
                 self.teacher,

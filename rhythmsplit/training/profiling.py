@@ -2,20 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from rhythmsplit import registry
-from rhythmsplit.audio import world
-from rhythmsplit.audio.frames import seconds_to_frames
+from rhythmsplit.audio.frames import SAMPLE_RATE
 from rhythmsplit.audio.level import loudness_db
 from rhythmsplit.config import Config
+from rhythmsplit.conversion.retimer import Retimer
 from rhythmsplit.corpus.manifest import Utterance
 from rhythmsplit.data.statistics import load, spread_out
 from rhythmsplit.features.clip import Clip
 from rhythmsplit.features.store import FeatureStore
 from rhythmsplit.features.teachers import CepstrumTeacher, Teacher, takes_users_codes
-from rhythmsplit.rhythm.segmenters import Segmentable, segment
+from rhythmsplit.rhythm.breaks import fit_word_onsets
+from rhythmsplit.rhythm.segmenters import Segmentable, timed_of
 from rhythmsplit.rhythm.tempo import LAG, Timed, TimingNorms, measure_response
 from rhythmsplit.rhythm.units import Codebook, Frames
 from rhythmsplit.rhythm.voices import CorpusProfile, Heard, VoiceProfile, signature_of
@@ -24,8 +26,8 @@ from rhythmsplit.utils.progress import progress
 
 CODEBOOK_UTTERANCES = 150
 UTTERANCES_PER_STYLE = 300
-CALIBRATION_CLIPS, CALIBRATION_S = 8, 3.0
-FASTER, SLOWER = 0.75, 1.33
+CALIBRATION_CLIPS, CALIBRATION_S = 12, 3.0
+FASTER, SLOWER = 0.8, 1.25
 LEAST_SPREAD = 0.02
 
 
@@ -50,13 +52,14 @@ def fit_profile(
         sample, config.segmentation.units, config.seed, config.segmentation.boundary_price
     )
     if has_audio and not takes_users_codes(teacher):
-        response = _calibrate(store, spread_out(utterances, CALIBRATION_CLIPS), teacher, codebook)
+        response = _calibrate(spread_out(utterances, CALIBRATION_CLIPS), teacher, codebook)
     else:
         # With no way to encode changed speech, a shorter lag stands in for slower speech.
         longer, shorter = (
             [Timed.of(frames, codebook, lag) for frames in sample] for lag in (LAG + 1, LAG - 1)
         )
         response = measure_response(longer, shorter, (LAG + 1) / (LAG - 1))
+    word_onsets = fit_word_onsets(sample)
     del sample
 
     groups: dict[tuple[str, str], list[Utterance]] = defaultdict(list)
@@ -70,7 +73,7 @@ def fit_profile(
         known = {kind: load(store, kind, utterance) for kind in ("f0", "level", "cepstrum")}
         clip = Clip(utterance.audio()[0] if has_audio else np.zeros(0, np.float32), **known)
         recording = Segmentable(clip, frames.codes, codebook, config.segmentation)
-        timed = Timed.of(frames, codebook, segments=segment(segmenter, recording))
+        timed = replace(timed_of(segmenter, recording), frames=None)  # The codes would fill memory.
         signature = signature_of(clip.cepstrum, frames.f0_hz, timed.segments)
         voices[utterance.speaker].append(
             Heard(timed, frames.f0_hz, loudness_db(frames.level_db), signature, utterance.style)
@@ -81,6 +84,7 @@ def fit_profile(
         len(codebook.centroids),
         response,
     )
+    norms = replace(norms, word_onsets=word_onsets)
     rhythm_model = registry.find("rhythm model", config.rhythm.model)(config.rhythm, norms)
     profiles = {name: VoiceProfile.fit(own, rhythm_model) for name, own in voices.items()}
     spread = np.std(
@@ -94,18 +98,13 @@ def fit_profile(
     return CorpusProfile(codebook, norms, np.maximum(spread, LEAST_SPREAD), profiles)
 
 
-def _calibrate(
-    store: FeatureStore, utterances: Sequence[Utterance], teacher: Teacher, codebook: Codebook
-) -> float:
+def _calibrate(utterances: Sequence[Utterance], teacher: Teacher, codebook: Codebook) -> float:
     """Impose two known tempi on training speech, and see how far the teacher's codes respond."""
 
     def timed(job: tuple[Utterance, float]) -> Timed:
         utterance, stretch = job
-        frames = world.WorldFrames(
-            *(load(store, kind, utterance) for kind in ("f0", "envelope", "aperiodicity"))
-        )
-        length = min(utterance.frames, seconds_to_frames(CALIBRATION_S))
-        clip = Clip(world.synthesise(frames.at(np.arange(length * stretch) / stretch)))
+        wave = utterance.audio()[0][: round(CALIBRATION_S * SAMPLE_RATE)]
+        clip = Clip(Retimer().convert((wave, SAMPLE_RATE), speed=1 / stretch).wave)
         return Timed.of(Frames(teacher.encode(clip), clip.level, clip.f0), codebook)
 
     both = list(

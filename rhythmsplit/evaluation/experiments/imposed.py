@@ -7,17 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from rhythmsplit.audio import world
 from rhythmsplit.audio.frames import SAMPLE_RATE, seconds_to_frames
 from rhythmsplit.audio.level import level_db
 from rhythmsplit.audio.writer import write_wav
 from rhythmsplit.conversion.converter import Converter
+from rhythmsplit.conversion.prosody import Plan
+from rhythmsplit.conversion.retimer import Retimer
 from rhythmsplit.corpus.source import Source
 from rhythmsplit.errors import AudioError, RhythmSplitError
 from rhythmsplit.evaluation.cases import Readings, read_source
 from rhythmsplit.evaluation.experiments.outcome import Outcome
 from rhythmsplit.evaluation.experiments.study import Fold, Study
-from rhythmsplit.evaluation.experiments.tempo import Swap, compare, swap_all
+from rhythmsplit.evaluation.experiments.tempo import (
+    Swap,
+    by_system,
+    compare,
+    swap_all,
+    with_baselines,
+)
 from rhythmsplit.features.store import safe_name
 from rhythmsplit.rhythm.units import find_pauses
 from rhythmsplit.utils.parallel import thread_map
@@ -35,55 +42,63 @@ def double_a_stretch(wave: np.ndarray, rng: np.random.Generator) -> np.ndarray |
     if not len(starts):
         return None
     start = rng.choice(starts)
-    positions = np.r_[
-        np.arange(start), start + np.arange(2 * length) / 2, np.arange(start + length, len(speech))
-    ]
-    return world.synthesise(world.analyse(wave).at(positions))
+    analysis = Retimer().analyse((wave, SAMPLE_RATE))
+    factors = np.ones(len(speech))
+    factors[start : start + length] = 2
+    plan = Plan.following(Plan.unchanged(analysis).timing.stretched(factors), analysis.clip.f0)
+    job = Retimer().prepare()
+    return job.renderer.render(analysis, plan, job.request).wave
 
 
 def abnormal_rhythm(study: Study) -> Outcome:
-    def lengths_s(converter: Converter, numbered: tuple[int, Source]) -> list[float]:
+    def lengths_s(converter: Converter, numbered: tuple[int, Source]) -> dict[str, list[float]]:
         number, source = numbered
         wave = read_source(source)
         stretched = double_a_stretch(wave, np.random.default_rng([study.config.seed, number]))
         if stretched is None:
-            return []
-        results = [
-            converter.convert((audio, SAMPLE_RATE), source.speaker, from_voice=source.speaker)
-            for audio in (wave, stretched)
-        ]
-        return [speech.length_s for result in results for speech in (result.source, result)]
+            return {}
+        analyses = [converter.analyse((audio, SAMPLE_RATE)) for audio in (wave, stretched)]
+        return {
+            title: [
+                speech.length_s
+                for analysis in analyses
+                for result in [
+                    system.convert(analysis, source.speaker, from_voice=source.speaker, **options)
+                ]
+                for speech in (result.source, result)
+            ]
+            for title, (system, options) in with_baselines(converter, study.model_name).items()
+        }
 
-    measured: list[list[float]] = []
+    measured: list[dict[str, list[float]]] = []
     for converter, test in study.systems():
-        measured += filter(
-            None,
-            progress(
-                thread_map(partial(lengths_s, converter), enumerate(test)),
-                "Converting",
-                total=len(test),
-            ),
-        )
+        results = thread_map(partial(lengths_s, converter), enumerate(test))
+        measured += filter(None, progress(results, "Converting", total=len(test)))
     if not measured:
         raise RhythmSplitError(
             f"{study.data}: no clip has {DOUBLED_S[0]} s of unbroken speech. "
             f"Give longer recordings."
         )
-    normal, normal_converted, stretched, repaired = np.array(measured).T
-    added = stretched - normal
-    rows: list[dict[str, Any]] = [
-        {
-            "system": study.model_name,
-            "error before, s": float(added.mean()),
-            "error after, s": float(np.abs(repaired - normal).mean()),
-            "added time removed, %": float(
-                100 * (1 - (repaired - normal_converted).sum() / added.sum())
-            ),
-            "error of untouched clips, s": float(np.abs(normal_converted - normal).mean()),
-        },
+    rows: list[dict[str, Any]] = []
+    for title in measured[0]:
+        normal, normal_converted, stretched, repaired = np.array([one[title] for one in measured]).T
+        added = stretched - normal
+        rows.append(
+            {
+                "system": title,
+                "error before, s": float(added.mean()),
+                "error after, s": float(np.abs(repaired - normal).mean()),
+                "added time removed, %": float(
+                    100 * (1 - (repaired - normal_converted).sum() / added.sum())
+                ),
+                "error of untouched clips, s": float(np.abs(normal_converted - normal).mean()),
+            }
+        )
+    rows += [
         {"system": "published: AutoPST", "error before, s": 0.45, "error after, s": 0.11},
         {"system": "published: random resampling", "error before, s": 0.45, "error after, s": 0.36},
     ]
+    normal, normal_converted, _, repaired = np.array([one[study.model_name] for one in measured]).T
     series = {
         "stretched": added,
         "stretched, converted": repaired - normal,
@@ -97,8 +112,8 @@ def abnormal_rhythm(study: Study) -> Outcome:
             "series": {name: values.tolist() for name, values in series.items()},
         },
         [
-            f"In each of {len(measured)} clips, a random 0.3-0.8 s of speech was doubled with "
-            f"WORLD, and the clip converted to its own voice. The time removed is counted against "
+            f"In each of {len(measured)} clips, a random 0.3-0.8 s of speech was doubled, "
+            f"and the clip converted to its own voice. The time removed is counted against "
             f"the conversion of the untouched clip, so shortening everything earns nothing.",
             "The published rows are from the four clips on the authors' demo page, where a word or "
             "phrase was doubled.",
@@ -127,7 +142,8 @@ def styles(study: Study) -> Outcome:
     def for_model(source: Source) -> Source:
         return replace(source, speaker=f"{source.speaker}-{source.style}") if as_voices else source
 
-    swaps: list[Swap] = []
+    swaps: list[dict[str, Swap]] = []
+    name = study.model_name + (", imposed styles" if is_imposed else "")
     for fold in study.folds():
         if is_imposed:
             fold = _with_imposed_styles(fold, study)
@@ -143,19 +159,23 @@ def styles(study: Study) -> Outcome:
                 f"Give such readings."
             )
         converter = study.system(replace(fold, train=list(map(for_model, fold.train))))
-        swaps += swap_all(converter, pairs, with_styles=not as_voices)
-    if not named and sum(swap.fast - swap.slow for swap in swaps) > 0:
+        swaps += swap_all(converter, pairs, not as_voices, name)
+    systems = by_system(swaps)
+    if not named and sum(swap.fast - swap.slow for swap in systems[name]) > 0:
         first, second = second, first
-        swaps = [
-            Swap(s.slow, s.fast, s.slow_to_fast, s.fast_to_slow, s.missed_stops) for s in swaps
-        ]
+        systems = {
+            title: [
+                Swap(s.slow, s.fast, s.slow_to_fast, s.fast_to_slow, s.missed_stops) for s in own
+            ]
+            for title, own in systems.items()
+        }
     note = f"Fast: {first}. Slow: {second}."
     if is_imposed:
         note += (
-            " These styles are imposed: the recordings were retimed evenly with WORLD, to 0.8 and "
+            " These styles are imposed: the recordings were retimed evenly, to 0.8 and "
             "1.25 of their length. They are not acted emotions, as the paper's styles are."
         )
-    return compare({study.model_name + ", imposed styles" * is_imposed: swaps}, [note])
+    return compare(systems, [note])
 
 
 def _with_imposed_styles(fold: Fold, study: Study) -> Fold:
@@ -169,14 +189,12 @@ def _with_imposed_styles(fold: Fold, study: Study) -> Fold:
         ).absolute()
         if not path.exists():
             try:
-                frames, stretch = world.analyse(read_source(source)), IMPOSED_STYLES[style]
+                audio = read_source(source), SAMPLE_RATE
             except AudioError as error:
                 study.problems.append(str(error))
                 return None
-            wave = world.synthesise(frames.at(np.arange(len(frames.f0_hz) * stretch) / stretch))
-            write_wav(
-                path, [wave / max(1.0, np.abs(wave).max())], f"Retimed by RhythmSplit: {style}"
-            )
+            wave = Retimer().convert(audio, speed=1 / IMPOSED_STYLES[style]).wave
+            write_wav(path, [wave], f"Retimed by RhythmSplit: {style}")
         return Source(str(path), source.speaker, f"{style}-{source.name}", style, source.text)
 
     train, test = (

@@ -22,6 +22,7 @@ from rhythmsplit.utils.parallel import thread_map
 from rhythmsplit.utils.progress import progress
 
 EDGE_FRAMES = 10
+BASELINES = {"none": "no rhythm model", "uniform": "one uniform stretch"}
 PUBLISHED = {
     "AutoVC": (0.620, -0.252, "0/40"),
     "random resampling in place of segment_np": (0.383, -0.034, "12/40"),
@@ -61,35 +62,47 @@ def _read_trimmed(source: Source) -> np.ndarray:
     return wave[max(0, spoken[0] - EDGE_FRAMES) * HOP : (spoken[-1] + 1 + EDGE_FRAMES) * HOP]
 
 
-def swap(converter: Converter, fast: Source, slow: Source, with_styles: bool = False) -> Swap:
-    results = []
-    for source, target in ((fast, slow), (slow, fast)):
-        styles: dict[str, Any] = (
-            {"style": target.style, "from_style": source.style} if with_styles else {}
-        )
-        results.append(
-            converter.convert(
-                (_read_trimmed(source), SAMPLE_RATE),
-                target.speaker,
-                from_voice=source.speaker,
-                **styles,
+def with_baselines(converter: Converter, name: str) -> dict[str, tuple[Converter, dict[str, Any]]]:
+    """The system, and the plain rhythm models in its place. Each has its options for `convert`."""
+    names = BASELINES if converter.abilities.follows_plan and converter.rhythm_model else {}
+    plain = {
+        title: (converter.with_rhythm_model(key), {"aspects": "rhythm"})
+        for key, title in names.items()
+    }
+    return {name: (converter, {})} | plain
+
+
+def swap(
+    converter: Converter, fast: Source, slow: Source, with_styles: bool = False, name: str = ""
+) -> dict[str, Swap]:
+    analyses = [converter.analyse((_read_trimmed(source), SAMPLE_RATE)) for source in (fast, slow)]
+    swaps = {}
+    for title, (system, options) in with_baselines(converter, name).items():
+        results = []
+        for analysis, source, target in zip(analyses, (fast, slow), (slow, fast), strict=True):
+            if with_styles:
+                options = options | {"style": target.style, "from_style": source.style}
+            results.append(
+                system.convert(analysis, target.speaker, from_voice=source.speaker, **options)
             )
-        )
-    there, back = results
-    return Swap(
-        there.source.length_s,
-        back.source.length_s,
-        there.length_s,
-        back.length_s,
-        bool(there.warnings) + bool(back.warnings),
-    )
+        there, back = results
+        lengths_s = there.source.length_s, back.source.length_s, there.length_s, back.length_s
+        swaps[title] = Swap(*lengths_s, bool(there.warnings) + bool(back.warnings))
+    return swaps
 
 
 def swap_all(
-    converter: Converter, pairs: Sequence[tuple[Source, Source]], with_styles: bool = False
-) -> list[Swap]:
-    swaps = thread_map(lambda pair: swap(converter, *pair, with_styles), pairs)
+    converter: Converter,
+    pairs: Sequence[tuple[Source, Source]],
+    with_styles: bool = False,
+    name: str = "",
+) -> list[dict[str, Swap]]:
+    swaps = thread_map(lambda pair: swap(converter, *pair, with_styles, name), pairs)
     return list(progress(swaps, "Converting", total=len(pairs), unit="pair"))
+
+
+def by_system(swaps: Sequence[dict[str, Swap]]) -> dict[str, list[Swap]]:
+    return {title: [one[title] for one in swaps] for title in swaps[0]}
 
 
 def compare(
@@ -154,9 +167,9 @@ def choose_speakers(study: Study) -> tuple[list[str], list[str]]:
 def _swaps(
     study: Study,
     speakers: tuple[list[str], list[str]],
-    variant: str = "",
+    name: str,
     changes: dict[str, Any] | None = None,
-) -> list[Swap]:
+) -> dict[str, list[Swap]]:
     def pairs_in(test: list[Source]) -> list[tuple[Source, Source]]:
         return [
             (a, b)
@@ -169,11 +182,13 @@ def _swaps(
             f"{study.data}: no fast and slow speaker read the same sentence. "
             f"Give a corpus with parallel sentences."
         )
-    return [
-        done
-        for converter, test in study.systems(variant, changes)
-        for done in swap_all(converter, pairs_in(test))
-    ]
+    return by_system(
+        [
+            done
+            for converter, test in study.systems(name if changes else "", changes)
+            for done in swap_all(converter, pairs_in(test), name=name)
+        ]
+    )
 
 
 def _who(speakers: tuple[list[str], list[str]]) -> str:
@@ -183,7 +198,7 @@ def _who(speakers: tuple[list[str], list[str]]) -> str:
 def fast_slow(study: Study) -> Outcome:
     speakers = choose_speakers(study)
     return compare(
-        {study.model_name: _swaps(study, speakers)}, [_who(speakers), PUBLISHED_NOTE], PUBLISHED
+        _swaps(study, speakers, study.model_name), [_who(speakers), PUBLISHED_NOTE], PUBLISHED
     )
 
 
@@ -195,8 +210,10 @@ def ablations(study: Study) -> Outcome:
             "Give --config with a model that declares ABLATIONS, as AutoPST does, not --model."
         )
     speakers = choose_speakers(study)
-    systems = {"segment_np": _swaps(study, speakers)}
-    systems |= {name: _swaps(study, speakers, name, changes) for name, changes in variants.items()}
+    systems = _swaps(study, speakers, "segment_np")
+    systems |= {
+        name: _swaps(study, speakers, name, changes)[name] for name, changes in variants.items()
+    }
     notes = [_who(speakers), PUBLISHED_NOTE]
     if study.abilities.follows_plan:
         notes.append(

@@ -14,6 +14,7 @@ from rhythmsplit.models.default.network import EnvelopeDecoder, mix_rows
 from rhythmsplit.rhythm.pitch_model import PitchProfile
 
 SHARPENING = 0.4  # Regression smears onsets. More than this costs likeness.
+WIDENING_COEFFICIENTS, WIDENING_SHARES = (1, 7, 24), (0.0, 0.6, 2.6)
 RIDGE = 60.0
 NEIGHBOURS = 6
 MATCHED_WEIGHT = 0.7
@@ -47,11 +48,13 @@ class Timbre:
             model.tensor(self.pitch.decoder_input(f0_hz)),
             mix_rows(voice, model.voices),
         )[0]
-        frames = model.to_world(self._output(hidden, codes_in[0]), f0_hz, model.settings.widening)
+        output, widening = self._output(hidden, codes_in[0]), model.settings.widening
         if not (synthesiser := model.synthesiser):
+            frames = model.to_world(output, f0_hz, widening)
             return replace(frames, envelope=sharpen(frames.envelope, SHARPENING))
+        envelope = model.tensor(_widened(model.envelope_of(output).cpu().numpy(), f0_hz, widening))
         voice, excitation = mix_rows(voice, synthesiser.voices), synthesiser.excitation_for(f0_hz)
-        wave = synthesiser(hidden[None], model.tensor(frames.envelope), voice, excitation)
+        wave = synthesiser(hidden[None], envelope, voice, excitation)
         return wave[0].cpu().numpy()
 
     def _output(self, hidden: Tensor, codes: Tensor) -> Tensor:
@@ -106,6 +109,13 @@ class MatchedTimbre(Timbre):
         nearest = (codes @ self.keys.T).topk(min(NEIGHBOURS, len(self.keys)), dim=1).indices
         corrected = self.model.output(hidden) + _with_constant(hidden) @ self.correction
         return corrected + MATCHED_WEIGHT * self.residuals[nearest].mean(dim=1)
+
+
+def _widened(envelope: np.ndarray, f0_hz: np.ndarray, widening: float) -> np.ndarray:
+    """Regression blurs an envelope's fine detail most, and its broad shape carries the likeness."""
+    shares = np.interp(np.arange(envelope.shape[1]), WIDENING_COEFFICIENTS, WIDENING_SHARES)
+    centre = (envelope[f0_hz > 0] if f0_hz.any() else envelope).mean(axis=0)
+    return envelope + (widening - 1) * shares * (envelope - centre)
 
 
 def _with_constant(hidden: Tensor) -> Tensor:

@@ -1,0 +1,109 @@
+"""How much, how often and how long a voice pauses, and giving speech another voice's pauses."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rhythmsplit.audio.frames import FRAME_S
+from rhythmsplit.rhythm.segments import Segments
+
+UNBROKEN_S = (
+    0.8  # Nobody pauses in so little speech, so only what a recording has beyond it counts.
+)
+MIN_PAUSE_FRAMES, CLOSED_GAP_FRAMES = 10, 2
+MIN_PHRASE_FRAMES = 20  # between an inserted pause and any other
+MAX_LENGTHENING = 2.5  # A pause grows to at most so many of the target's usual ones.
+PRIOR_PAUSES = 1.0
+
+
+def _room_s(speech_s: float) -> float:
+    return max(speech_s - UNBROKEN_S, speech_s / 4)
+
+
+def measure_pausing(recordings: Sequence[Segments]) -> dict[str, float]:
+    """Seconds of pause, and pauses, for each second of speech that has room for one."""
+    pauses_s = np.concatenate([one.durations_s[one.is_inner_pause] for one in recordings])
+    room_s = sum(_room_s(float(one.durations_s[one.is_speech].sum())) for one in recordings) + 1e-9
+    return {"pause_time": float(pauses_s.sum() / room_s), "pause_rate": len(pauses_s) / room_s}
+
+
+@dataclass(frozen=True)
+class Pausing:
+    time: float
+    rate: float
+    speech_s: float  # behind those
+
+    @classmethod
+    def of(cls, measures: Mapping[str, float], num_frames: int) -> "Pausing":
+        return cls(measures["pause_time"], measures["pause_rate"], max(1, num_frames) * FRAME_S)
+
+    @property
+    def usual_frames(self) -> float:
+        return self.time / self.rate / FRAME_S if self.rate else MIN_PAUSE_FRAMES
+
+    @property
+    def variance(self) -> float:
+        """Of `time`, if pauses come at random and their lengths vary as much as their mean."""
+        count = self.rate * self.speech_s + PRIOR_PAUSES
+        return 2 * count * (self.usual_frames * FRAME_S / self.speech_s) ** 2
+
+
+def plan_pauses(
+    frames: np.ndarray,
+    speech_s: float,
+    stretch: float,
+    source: Pausing,
+    target: Pausing,
+    places: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """New lengths for pauses of `frames`, and the lengths of any to insert, up to `places` of them.
+
+    The speech lasts `speech_s`, and is being made `stretch` times as long.
+    """
+    difference = target.time - source.time
+    trust = difference**2 / (difference**2 + source.variance + target.variance)
+    time, rate = source.time + trust * difference, source.rate + trust * (target.rate - source.rate)
+    frames = frames * stretch
+    if difference <= 0:
+        return _fewer(frames, time / (source.time + 1e-9), rate / (source.rate + 1e-9)), np.zeros(0)
+    room_s = _room_s(speech_s * stretch)
+    added = (time - source.time) * room_s / FRAME_S
+    count = round((rate - source.rate) * room_s)
+    if not len(frames):
+        count = max(1, count)
+    count = max(0, min(count, places, int(added / MIN_PAUSE_FRAMES)))
+    longest = MAX_LENGTHENING * target.usual_frames
+    # A new pause is a usual one at most. The rest goes to all alike.
+    lengths = np.r_[frames, np.full(count, min(target.usual_frames, added / max(1, count)))]
+    left = added - lengths[len(frames) :].sum()
+    lengths = np.maximum(lengths, np.minimum(longest, lengths + left / max(1, len(lengths))))
+    return lengths[: len(frames)], lengths[len(frames) :]
+
+
+def _fewer(frames: np.ndarray, time_share: float, count_share: float) -> np.ndarray:
+    """The shortest pauses go, and the others share the time that is left."""
+    total = time_share * frames.sum()
+    count = min(
+        len(frames), max(1, round(count_share * len(frames))), round(total / MIN_PAUSE_FRAMES)
+    )
+    kept = np.argsort(-frames)[:count]
+    lengths = np.minimum(frames, CLOSED_GAP_FRAMES)
+    lengths[kept] = frames[kept] * min(1.0, total / (frames[kept].sum() + 1e-9))
+    return lengths
+
+
+def spread_out(edges: np.ndarray, segments: Segments) -> list[float]:
+    """Those of `edges`, which come best first, that leave a phrase between any two pauses."""
+    silent = ~segments.is_speech
+    taken = [
+        segments.edges[0],
+        *segments.edges[:-1][silent],
+        *segments.edges[1:][silent],
+        segments.edges[-1],
+    ]
+    chosen: list[float] = []
+    for edge in edges.tolist():
+        if np.abs(np.array([*taken, *chosen]) - edge).min() >= MIN_PHRASE_FRAMES:
+            chosen.append(edge)
+    return chosen

@@ -1,0 +1,159 @@
+"""One recording's segmentation, which measures, scores, saves and shows itself."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rhythmsplit.audio.frames import SAMPLE_RATE
+from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.evaluation.metrics import BOUNDARY_TOLERANCE_S, boundary_scores, count_hits
+from rhythmsplit.rhythm.labels import inner_boundaries, unit_tiers, write_labels
+from rhythmsplit.rhythm.measures import Durations, rhythm_measures
+from rhythmsplit.rhythm.segments import Segments
+from rhythmsplit.rhythm.tiers import Interval, Tiers, choose_tier, read_tiers, textgrid
+from rhythmsplit.utils.files import write_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PICTURES = (".png", ".pdf", ".svg")
+SUFFIXES = (".textgrid", ".txt", ".json", *PICTURES)
+SHOWN_S = 10.0  # in a notebook
+
+
+def scores_of(counts: Sequence[int] | np.ndarray) -> dict[str, float]:
+    """In %, from the hits and the numbers of boundaries found and true."""
+    return {name: 100 * float(value) for name, value in boundary_scores(*counts).items()}
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    """Made by `rhythmsplit.segment`. Its labels are model-labelled."""
+
+    name: str
+    method: str
+    wave: np.ndarray = field(repr=False)  # at 16 kHz
+    f0_hz: np.ndarray = field(repr=False)  # (frames,)
+    phones: list[Interval] = field(repr=False)  # vowel, sonorant, obstruent or pause
+    syllables: list[Interval] = field(repr=False)
+    segments: Segments = field(repr=False)  # the method's cuts, with any model's units
+    has_units: bool = False
+
+    @property
+    def length_s(self) -> float:
+        return len(self.wave) / SAMPLE_RATE
+
+    @property
+    def tiers(self) -> Tiers:
+        own = unit_tiers(self.segments, self.length_s) if self.has_units else {}
+        return own | {"phones": self.phones, "syllables": self.syllables}
+
+    @property
+    def durations(self) -> Durations:
+        return Durations.of(self.phones, self.syllables)
+
+    def measures(self) -> dict[str, float | None]:
+        """Rates, pauses and the rhythm measures, as one row."""
+        return rhythm_measures([self.durations])
+
+    def count_matches(
+        self, labels: str | Path, tier: str | None = None, tolerance_s: float = BOUNDARY_TOLERANCE_S
+    ) -> tuple[int, int, int]:
+        """Hits, and the numbers of inner boundaries here and in `labels`."""
+        true_s = inner_boundaries(choose_tier(read_tiers(Path(labels)), tier, labels))
+        own = self.phones if self.method == "phones" else self.tiers["units"]
+        found_s = inner_boundaries(self.syllables if tier == "syllables" else own)
+        return count_hits(found_s, true_s, tolerance_s), len(found_s), len(true_s)
+
+    def score(
+        self, labels: str | Path, tier: str | None = None, tolerance_s: float = BOUNDARY_TOLERANCE_S
+    ) -> dict[str, float]:
+        """Precision, recall, F1 and R-value in %, with boundaries matched one to one.
+
+        Args:
+            labels: a TextGrid, Audacity labels or a TIMIT file.
+            tier: of a TextGrid; by default `phones`, or else its finest. Our syllables are scored
+                against one called `syllables`, and the method's cuts against any other.
+            tolerance_s: how far apart a matching pair may lie.
+        """
+        return scores_of(self.count_matches(labels, tier, tolerance_s))
+
+    def figure(
+        self,
+        start_s: float = 0.0,
+        end_s: float | None = None,
+        *,
+        reference: str | Path | None = None,
+        tier: str | None = None,
+        more: Mapping[str, Sequence[Interval]] | None = None,
+        width: float = 7.0,
+    ) -> "Figure":
+        """Waveform, spectrogram with boundaries and F0, and the tiers.
+
+        Args:
+            start_s: where the time axis begins.
+            end_s: and ends; by default, with the recording.
+            reference: a label file to show as the last tier.
+            tier: of that file.
+            more: further tiers, by title.
+            width: in inches. One column of a paper is about 3.3.
+        """
+        from rhythmsplit.segmentation.figure import segmentation_figure
+
+        end_s = self.length_s if end_s is None else min(end_s, self.length_s)
+        if not 0 <= start_s < end_s:
+            raise RhythmSplitError(
+                f"{self.name}: nothing lies from {start_s:g} to {end_s:g} s. "
+                f"Give a range within 0 to {self.length_s:.2f} s."
+            )
+        tiers = {name: own for name, own in self.tiers.items() if name != "classes"}
+        tiers |= {title: list(own) for title, own in (more or {}).items()}
+        if reference:
+            tiers["reference"] = choose_tier(read_tiers(Path(reference)), tier, reference)
+        return segmentation_figure(self.wave, self.f0_hz, tiers, (start_s, end_s), width)
+
+    def save(self, path: str | Path, **figure_options: Any) -> None:
+        """The suffix chooses: .TextGrid, .txt (Audacity), .json, .png, .pdf or .svg."""
+        path = Path(path)
+        suffix = check_suffix(path)
+        if suffix in PICTURES:
+            from rhythmsplit.evaluation.figures import save_figure
+
+            save_figure(self.figure(**figure_options), path, dpi=200)
+        elif suffix == ".textgrid":
+            write_text(path, textgrid(self.tiers))
+        elif suffix == ".txt" and not self.has_units:
+            write_text(path, "".join(f"{a:.6f}\t{b:.6f}\t{label}\n" for a, b, label in self.phones))
+        else:
+            about: dict[str, object] = {"audio": self.name, "method": self.method}
+            about["measures"] = self.measures()
+            about |= {
+                name: [one._asdict() for one in self.tiers[name]]
+                for name in ("phones", "syllables")
+            }
+            write_labels(path, self.segments, self.length_s, about)
+
+    def play(self, index: int | None = None, tier: str = "syllables") -> Any:
+        """A notebook's player of one interval of a tier, or with no `index` of the whole."""
+        from IPython.display import Audio
+
+        start_s, end_s = (0, self.length_s) if index is None else self.tiers[tier][index][:2]
+        return Audio(
+            self.wave[round(start_s * SAMPLE_RATE) : round(end_s * SAMPLE_RATE)], rate=SAMPLE_RATE
+        )
+
+    def _repr_png_(self) -> bytes:
+        from rhythmsplit.evaluation.figures import figure_bytes
+
+        return figure_bytes(self.figure(0, SHOWN_S, width=9))
+
+
+def check_suffix(path: Path) -> str:
+    if path.suffix.lower() not in SUFFIXES:
+        raise RhythmSplitError(
+            f"{path}: unknown format. End --out with .TextGrid, .txt, .json, .png, .pdf or .svg."
+        )
+    return path.suffix.lower()
