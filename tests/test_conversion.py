@@ -146,3 +146,16 @@ def test_the_export_alone_converts_and_damage_is_named(run, unseen, tmp_path):
     (model / "model.json").write_text(json.dumps(description | {"version": 99}))
     with pytest.raises(rhythmsplit.RhythmSplitError, match="newer"):
         rhythmsplit.load(model)
+
+
+def test_a_blend_mixes_timbre_pitch_and_rhythm(converter, unseen):
+    high, blend, typed, low = (
+        converter.convert(unseen / "mid/100.wav", to, from_voice="mid").wave
+        for to in ("high", {"high": 7, "low": 3}, "high=0.7, low=0.3", "low")
+    )
+    np.testing.assert_array_equal(blend, typed)
+    for measure in (colour, lambda wave: np.log(median_f0(wave)), lambda wave: np.log(len(wave))):
+        assert share_of_the_way(*map(measure, (high, blend, low))) == pytest.approx(0.3, abs=0.12)
+    for to, said in (("high=a", "share"), ({"high": -1}, "share"), ({"hihg": 1}, "'high'")):
+        with pytest.raises(rhythmsplit.RhythmSplitError, match=said):
+            converter.convert(unseen / "mid/100.wav", to)

@@ -47,7 +47,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="PATH",
         help="a .wav or .flac for one file, else a folder",
     )
-    add("--to", metavar="VOICE", help="the voice to convert to")
+    add("--to", metavar="VOICE", help="the voice to convert to, or a blend: anna=0.7,ben=0.3")
     add(
         "--reference",
         type=Path,

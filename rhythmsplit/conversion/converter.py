@@ -12,7 +12,7 @@ from rhythmsplit.config import Precision
 from rhythmsplit.conversion.analyser import Analyser
 from rhythmsplit.conversion.analysis import Analysis
 from rhythmsplit.conversion.job import Job
-from rhythmsplit.conversion.options import Options
+from rhythmsplit.conversion.options import Options, Target
 from rhythmsplit.conversion.renderers.base import Renderer, Setup
 from rhythmsplit.conversion.request import Request
 from rhythmsplit.conversion.result import Speech
@@ -75,7 +75,7 @@ class Converter(Retimer):
             other.rhythm_model = kind(self.rhythm_model.settings, self.rhythm_model.norms)
         return other
 
-    def prepare(self, to: str | None = None, **options: Any) -> Job:
+    def prepare(self, to: Target = None, **options: Any) -> Job:
         """Check the options and analyse any reference once, for converting many recordings."""
         request = Request.of(Options(to, **options), self.known_voices, self.analyser)
         keeps_timbre = self.abilities.follows_plan and not request.timbre

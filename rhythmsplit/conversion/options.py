@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
 from rhythmsplit.audio.reader import MAX_LENGTH_S, MIN_LENGTH_S, Audio
 from rhythmsplit.config import (
@@ -23,12 +23,14 @@ from rhythmsplit.errors import RhythmSplitError, suggestion
 if TYPE_CHECKING:
     from rhythmsplit.conversion.analysis import Analysis
 
+Target: TypeAlias = str | Mapping[str, float] | None
+
 
 @dataclass(frozen=True)
 class Options:
     """The keyword arguments of `Converter.convert`."""
 
-    to: str | None = None  # a trained or enrolled voice
+    to: Target = None  # a trained or enrolled voice, or a blend of several by their shares
     reference: "Audio | Analysis | None" = None  # a recording to sound like; with `to`, in prosody
     from_voice: str | None = None  # the source's voice; without it, its habits are estimated
     aspects: str | Iterable[str] | None = None  # by default, all that the model can convert
@@ -104,7 +106,7 @@ class Options:
         return not (has_target or is_retimed or self.pitch_shift or self.remove)
 
     @property
-    def target(self) -> str | None:
+    def target(self) -> Target:
         """A style alone converts to that style of the source's own voice."""
         return self.from_voice if self.to is None and self.style else self.to
 

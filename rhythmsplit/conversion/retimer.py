@@ -12,7 +12,7 @@ from rhythmsplit.config import Config
 from rhythmsplit.conversion.analyser import Analyser
 from rhythmsplit.conversion.analysis import Analysis
 from rhythmsplit.conversion.job import Job
-from rhythmsplit.conversion.options import Options
+from rhythmsplit.conversion.options import Options, Target
 from rhythmsplit.conversion.prosody import Plan
 from rhythmsplit.conversion.renderers.waveform import WaveformRenderer
 from rhythmsplit.conversion.request import Request
@@ -34,7 +34,7 @@ class Retimer:
     def convert(
         self,
         audio: Audio | Analysis,
-        to: str | None = None,
+        to: Target = None,
         *,
         sample_rate: int | None = None,
         codes: np.ndarray | None = None,
@@ -44,14 +44,14 @@ class Retimer:
 
         Args:
             audio: the source.
-            to: a trained or enrolled voice.
+            to: a trained or enrolled voice, or a blend such as {"anna": 0.7, "ben": 0.3}.
             sample_rate: of `audio`, if that is a bare array.
             codes: (frames, channels), for a model trained on the user's own.
             **options: the fields of `Options`.
         """
         return self.prepare(to, **options).convert(_with_rate(audio, sample_rate), codes)
 
-    def prepare(self, to: str | None = None, **options: Any) -> Job:
+    def prepare(self, to: Target = None, **options: Any) -> Job:
         """Check the options once, for converting many recordings."""
         request = Request.without_model(Options(to, **options))
         return Job(request, self.analyser, None, WaveformRenderer(None))
@@ -62,7 +62,7 @@ class Retimer:
         """Take a recording apart, whole and in memory, to look at it or to edit it."""
         return self.analyser.whole(_with_rate(audio, sample_rate), codes)
 
-    def synthesise(self, analysis: Analysis, to: str | None = None) -> Conversion:
+    def synthesise(self, analysis: Analysis, to: Target = None) -> Conversion:
         """Speak an analysis with its `durations_s` and `f0_hz`, in `to`'s timbre or its own."""
         started, analysis, job = time.perf_counter(), analysis.edit(), self.prepare(to)
         if not job.request.abilities.follows_plan:

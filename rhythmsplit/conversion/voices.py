@@ -1,7 +1,10 @@
 """The voices that a loaded model knows, and what it makes of a reference recording."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
+
+import numpy as np
 
 from rhythmsplit.audio.frames import FRAME_S
 from rhythmsplit.conversion.analysis import Analysis
@@ -9,6 +12,7 @@ from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.models.abilities import Abilities
 from rhythmsplit.models.bundle import Bundle
 from rhythmsplit.models.decoders import Decoder, Example, Timbre
+from rhythmsplit.models.records import blend_records
 from rhythmsplit.rhythm.durations import TRUSTED_FRAMES
 from rhythmsplit.rhythm.pitch_model import PitchProfile
 from rhythmsplit.rhythm.rhythm_models import RhythmModel
@@ -51,7 +55,13 @@ class Voices:
         self.names.id_of(name)
         return list(self.profile.voices[name].styles) if self.profile else []
 
-    def known(self, name: str, style: str | None = None) -> Voice:
+    def known(self, name: str | Mapping[str, float], style: str | None = None) -> Voice:
+        """One voice, or a blend: {"anna": 0.7, "ben": 0.3}, or the text "anna=0.7,ben=0.3"."""
+        if isinstance(name, Mapping):
+            return self._blend(name, style)
+        if "=" in str(name) and name not in self.names:
+            parts = [part.rpartition("=") for part in name.split(",")]
+            return self._blend({voice.strip(): share for voice, _, share in parts}, style)
         name = str(name)
         styles = Vocabulary(self.styles(name), noun="style")
         model, row = self._owners[name]
@@ -73,8 +83,31 @@ class Voices:
             timbre,
         )
 
+    def _blend(self, shares: Mapping[str, Any], style: str | None) -> Voice:
+        try:
+            weights = np.array(list(shares.values()), float)
+        except (TypeError, ValueError):
+            weights = np.zeros(0)
+        if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.sum() > 0):
+            raise RhythmSplitError(
+                "A blend gives each voice a share of 0 or more. Write it as anna=0.7,ben=0.3."
+            )
+        if not (self.abilities.follows_plan and self.profile):
+            raise RhythmSplitError(f"The {self.bundle.name} model cannot blend voices. Name one.")
+        voices, shared = (
+            [self.known(name, style) for name in shares],
+            (weights / weights.sum()).tolist(),
+        )
+        return Voice(
+            " + ".join(shares),
+            None,
+            blend_records([voice.prosody for voice in voices], shared),
+            blend_records([voice.loudness_db for voice in voices], shared),
+            cast(Decoder, self.bundle.model).blend([voice.timbre for voice in voices], shared),
+        )
+
     def of_reference(
-        self, reference: Analysis, named: str | None, aspects: frozenset[str]
+        self, reference: Analysis, named: str | Mapping[str, float] | None, aspects: frozenset[str]
     ) -> Voice:
         """The recording's own prosody, with a known voice's timbre if it is one, else matched."""
         prosody = Prosody.fit([reference.heard()], self.rhythm_model) if self.rhythm_model else None

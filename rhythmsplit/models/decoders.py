@@ -17,6 +17,7 @@ from rhythmsplit.features.makers import Maker
 from rhythmsplit.features.waves import FULL_SCALE, wave_maker
 from rhythmsplit.models.base import Model, Validation, mel_sound, weighted_mean
 from rhythmsplit.models.masks import get_mask_from_lengths, masked_mean
+from rhythmsplit.models.records import blend_records
 from rhythmsplit.models.world_target import WORLD_KINDS, WorldPredictor
 from rhythmsplit.rhythm.pitch_model import PitchProfile
 
@@ -104,7 +105,14 @@ class Decoder(Model):
 
     def timbre(self, row: int, pitch: PitchProfile) -> Timbre:
         """The trained voice `row`, whose usual pitch is `pitch`."""
-        return TrainedTimbre(self, row, pitch)
+        return TrainedTimbre(self, np.eye(self.sizes.num_voices)[row], pitch)
+
+    def blend(self, timbres: Sequence[Any], weights: Sequence[float]) -> Timbre:
+        """A mixture of what `timbre` returned. The weights add up to 1."""
+        voice = np.average([timbre.voice for timbre in timbres], axis=0, weights=weights)
+        return TrainedTimbre(
+            self, voice, blend_records([timbre.pitch for timbre in timbres], weights)
+        )
 
     def match(self, reference: Example, pitch: PitchProfile) -> Timbre:
         """Optional, with LEARNS_VOICES: a new voice's timbre, from one recording and at once."""
@@ -118,13 +126,13 @@ class Decoder(Model):
 @dataclass(frozen=True)
 class TrainedTimbre:
     model: Decoder
-    row: int
+    voice: np.ndarray  # (voices,): how much of each trained voice it is
     pitch: PitchProfile
 
     @torch.inference_mode()
     def decode(self, codes: np.ndarray, f0_hz: np.ndarray, remove: str = "") -> Any:
         count = self.model.sizes.num_voices
-        voice = np.full(count, 1 / count) if remove == "timbre" else np.eye(count)[self.row]
+        voice = np.full(count, 1 / count) if remove == "timbre" else self.voice
         if remove == "content":
             codes = np.zeros_like(codes)
         arrays = codes, f0_hz, self.pitch.decoder_input(f0_hz), voice

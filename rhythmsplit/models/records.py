@@ -1,6 +1,7 @@
 """Dataclasses of numbers and arrays as JSON values, with big arrays kept aside for safetensors."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -34,3 +35,15 @@ def from_record(kind: Any, record: Any, arrays: dict[str, np.ndarray]) -> Any:
     if kind is np.ndarray:
         return arrays[record] if isinstance(record, str) else np.array(record, np.float64)
     return kind(record)
+
+
+def blend_records(values: Sequence[Any], weights: Sequence[float]) -> Any:
+    """The weighted mean of like dataclasses, field by field."""
+    first: Any = values[0]
+    if dataclasses.is_dataclass(first):
+        return type(values[0])(**blend_records([vars(value) for value in values], weights))
+    if isinstance(first, dict):
+        shared = [key for key in first if all(key in value for value in values)]
+        return {key: blend_records([value[key] for value in values], weights) for key in shared}
+    mean = np.average(values, axis=0, weights=weights)
+    return round(float(mean)) if isinstance(first, int) else mean

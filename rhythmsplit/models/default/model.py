@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from torch import Tensor, nn
@@ -20,7 +20,7 @@ from rhythmsplit.models.default.network import (
     EnvelopeDecoder,
     mix_rows,
 )
-from rhythmsplit.models.default.timbre import MatchedTimbre, Timbre
+from rhythmsplit.models.default.timbre import Blend, MatchedTimbre, Timbre
 from rhythmsplit.models.masks import get_mask_from_lengths, masked_mean
 from rhythmsplit.models.synthesis.losses import WaveLosses
 from rhythmsplit.models.synthesis.synthesiser import Excitation, draw_excitation
@@ -119,7 +119,8 @@ class DefaultModel(EnvelopeDecoder):
         return 1.0 if stage == ENVELOPE_STAGE else WAVE_BATCH_SHARE
 
     def voice_axes(self) -> dict[str, VoiceAxis]:
-        return {name: VoiceAxis() for name, _ in self.named_parameters() if name.endswith("voices")}
+        names = (name for name in self.state_dict() if name.endswith(("voices", "bandwidths_hz")))
+        return dict.fromkeys(names, VoiceAxis())
 
     def _losses(self, batch: Batch, stage: str) -> tuple[Tensor, dict[str, Tensor]]:
         """The stage's output, which is WORLD frames or a wave, and its (batch,) losses."""
@@ -140,6 +141,7 @@ class DefaultModel(EnvelopeDecoder):
         if stage == ENVELOPE_STAGE or not self.synthesiser:
             return output, {"loss": envelope}
 
+        self.synthesiser.note_bandwidths(batch.speaker, extras["bandwidth"])
         excitation = Excitation(*(extras[name][span] for name in Excitation._fields))
         voice = mix_rows(batch.spk_emb, self.synthesiser.voices)
         real = extras["wave"][span] / FULL_SCALE
@@ -172,6 +174,9 @@ class DefaultModel(EnvelopeDecoder):
 
     def timbre(self, row: int, pitch: PitchProfile) -> Timbre:
         return Timbre.trained(self, row, pitch)
+
+    def blend(self, timbres: Sequence[Any], weights: Sequence[float]) -> Blend:
+        return Blend(timbres, weights)
 
     def match(self, reference: Example, pitch: PitchProfile) -> Timbre:
         return MatchedTimbre.of(self, reference, pitch)

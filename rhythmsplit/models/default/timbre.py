@@ -1,5 +1,6 @@
 """The default model speaking as one voice: a trained one, or one known from a reference alone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from rhythmsplit.audio.frames import sharpen
 from rhythmsplit.audio.world import WorldFrames
 from rhythmsplit.models.decoders import Example
 from rhythmsplit.models.default.network import EnvelopeDecoder, mix_rows
+from rhythmsplit.models.synthesis.synthesiser import Excitation
 from rhythmsplit.rhythm.pitch_model import PitchProfile
 
 SHARPENING = 0.4  # Regression smears onsets. More than this costs likeness.
@@ -30,32 +32,29 @@ class Timbre:
     def trained(cls, model: EnvelopeDecoder, row: int, pitch: PitchProfile) -> "Timbre":
         return cls(model, model.tensor(np.eye(len(model.voices))[row]), pitch)
 
-    @torch.inference_mode()
     def decode(
         self, codes: np.ndarray, f0_hz: np.ndarray, remove: str = ""
     ) -> WorldFrames | np.ndarray:
-        """(frames, channels) codes and a contour, as this voice would say them.
+        return Blend((self,), (1.0,)).decode(codes, f0_hz, remove)
 
-        That is a wave from a learned synthesiser, and otherwise frames for WORLD.
-        """
+    def predict(
+        self, codes: np.ndarray, f0_hz: np.ndarray, remove: str, excitation: Excitation | None
+    ) -> tuple[Tensor, ...]:
+        """The decoder's output; and with a synthesiser, its controls and the voice's bandwidth."""
         model = self.model
         codes_in = model.tensor(codes) * (remove != "content")
         voice = (
             torch.ones_like(self.voice) / len(model.voices) if remove == "timbre" else self.voice
         )
-        hidden = model.hidden(
-            model.content(codes_in),
-            model.tensor(self.pitch.decoder_input(f0_hz)),
-            mix_rows(voice, model.voices),
-        )[0]
-        output, widening = self._output(hidden, codes_in[0]), model.settings.widening
-        if not (synthesiser := model.synthesiser):
-            frames = model.to_world(output, f0_hz, widening)
-            return replace(frames, envelope=sharpen(frames.envelope, SHARPENING))
-        envelope = model.tensor(_widened(model.envelope_of(output).cpu().numpy(), f0_hz, widening))
-        voice, excitation = mix_rows(voice, synthesiser.voices), synthesiser.excitation_for(f0_hz)
-        wave = synthesiser(hidden[None], envelope, voice, excitation)
-        return wave[0].cpu().numpy()
+        pitch = model.tensor(self.pitch.decoder_input(f0_hz))
+        hidden = model.hidden(model.content(codes_in), pitch, mix_rows(voice, model.voices))
+        output = self._output(hidden[0], codes_in[0])
+        if not (model.synthesiser and excitation):
+            return (output,)
+        controls = model.synthesiser.controls(
+            hidden, mix_rows(voice, model.synthesiser.voices), excitation
+        )
+        return output, controls, voice[0] @ model.synthesiser.bandwidths_hz
 
     def _output(self, hidden: Tensor, codes: Tensor) -> Tensor:
         return self.model.output(hidden)
@@ -109,6 +108,37 @@ class MatchedTimbre(Timbre):
         nearest = (codes @ self.keys.T).topk(min(NEIGHBOURS, len(self.keys)), dim=1).indices
         corrected = self.model.output(hidden) + _with_constant(hidden) @ self.correction
         return corrected + MATCHED_WEIGHT * self.residuals[nearest].mean(dim=1)
+
+
+@dataclass(frozen=True)
+class Blend:
+    """One voice, or the weighted mean of what several predict."""
+
+    timbres: Sequence[Timbre]
+    weights: Sequence[float]
+
+    @torch.inference_mode()
+    def decode(
+        self, codes: np.ndarray, f0_hz: np.ndarray, remove: str = ""
+    ) -> WorldFrames | np.ndarray:
+        """(frames, channels) codes and a contour as a wave, or with no synthesiser for WORLD."""
+        model = self.timbres[0].model
+        synthesiser, widening = model.synthesiser, model.settings.widening
+        excitation = synthesiser.excitation_for(f0_hz) if synthesiser else None
+        predicted = [timbre.predict(codes, f0_hz, remove, excitation) for timbre in self.timbres]
+        weights = model.tensor(np.array(self.weights))
+        output, *rest = (
+            mix_rows(weights, torch.stack(parts)[:, None])[0, 0]
+            for parts in zip(*predicted, strict=True)
+        )
+        if not (synthesiser and excitation):
+            frames = model.to_world(output, f0_hz, widening)
+            return replace(frames, envelope=sharpen(frames.envelope, SHARPENING))
+        controls, bandwidth_hz = rest
+        envelope = model.tensor(_widened(model.envelope_of(output).cpu().numpy(), f0_hz, widening))
+        return (
+            synthesiser.sound(envelope, controls, excitation, float(bandwidth_hz))[0].cpu().numpy()
+        )
 
 
 def _widened(envelope: np.ndarray, f0_hz: np.ndarray, widening: float) -> np.ndarray:

@@ -15,6 +15,7 @@ HARMONIC_KNOTS, NOISE_KNOTS = 80, 32  # up to 8 kHz; a wider band has more, at t
 # slope past the top of the envelope, which was measured at 16 kHz.
 VOICED_NOISE_HZ, VOICED_NOISE_DB = (0, 3000, 8000), (-30, -10, -2)
 ENVELOPE_TOP_HZ, TOP_SLOPE_DB_PER_KHZ = 7200, -1.5
+ROLL_OFF_HZ = 150.0  # for each 8.7 dB
 DB = np.log(10) / 20  # in natural logs of amplitude
 
 
@@ -43,6 +44,7 @@ class SourceFilter(nn.Module):
     top_slope: Tensor
     window: Tensor
     taper: Tensor
+    hz: Tensor
 
     def __init__(self, rate: int) -> None:
         super().__init__()
@@ -55,6 +57,7 @@ class SourceFilter(nn.Module):
         # Untapered, each piece would end in a step, and the steps would buzz at 125 Hz.
         rise, fall = np.hanning(3 * hop // 4)[: 3 * hop // 8], np.hanning(2 * hop)[hop:]
         constants = {
+            "hz": hz,
             "amplitude": amplitude,
             "phase": _minimum_phase(amplitude),
             "noise_amplitude": triangles(hz, NOISE_KNOTS),
@@ -69,13 +72,22 @@ class SourceFilter(nn.Module):
         self.noise_gain = (rate / SAMPLE_RATE) ** 0.5  # for one spectral density at any rate
 
     def forward(
-        self, shape: Tensor, noise_knots: Tensor, voicing: Tensor, pulses: Tensor, noise: Tensor
+        self,
+        shape: Tensor,
+        noise_knots: Tensor,
+        voicing: Tensor,
+        pulses: Tensor,
+        noise: Tensor,
+        top_hz: float | None = None,
     ) -> Tensor:
         """(batch, samples) from (batch, steps, ...) filters and (batch, samples) sources.
 
         `shape` is WORLD's coded envelope followed by the harmonic knots; `voicing` is from 0 to 1.
+        Nothing sounds above any `top_hz`.
         """
         log_amplitude = shape @ self.amplitude + self.top_slope
+        if top_hz:
+            log_amplitude = log_amplitude - ((self.hz - top_hz) / ROLL_OFF_HZ).clamp(0, 20)
         log_noise = log_amplitude + noise_knots @ self.noise_amplitude + voicing * self.voiced_noise
         phase = shape.detach() @ self.phase
         rotation = torch.complex(phase.cos(), phase.sin())

@@ -47,12 +47,15 @@ def _per_step(frames: Tensor) -> Tensor:
 
 
 class Synthesiser(nn.Module):
+    bandwidths_hz: Tensor  # (voices,) the widest that each was trained on
+
     def __init__(self, inputs: int, width: int, blocks: int, num_voices: int, rate: int) -> None:
         super().__init__()
         self.rate, self.filter = rate, SourceFilter(rate)
         self.input = nn.Linear(inputs, STEPS * width)
         self.source_input = nn.Linear(3 + LATENT_CHANNELS, width)
         self.voices = nn.Parameter(torch.zeros(num_voices, blocks, 2 * width))
+        self.register_buffer("bandwidths_hz", torch.full((num_voices,), SAMPLE_RATE / 2))
         self.blocks = nn.ModuleList(ConvNextBlock(width, KERNEL) for _ in range(blocks))
         self.output = nn.Linear(width, sum(self.filter.num_knots) + 1)
         for parameter in self.output.parameters():
@@ -64,23 +67,40 @@ class Synthesiser(nn.Module):
         arrays = draw_excitation(f0_hz, pulses, np.random.default_rng(0)).values()
         return Excitation(*(torch.from_numpy(a)[None].to(self.voices.device) for a in arrays))
 
-    def forward(
-        self, hidden: Tensor, envelope: Tensor, voice: Tensor, excitation: Excitation
-    ) -> Tensor:
-        """(batch, samples). `voice` is (batch, blocks, 2 * width), rows of `voices`."""
+    def note_bandwidths(self, speakers: Tensor, bandwidths_hz: Tensor) -> None:
+        self.bandwidths_hz.scatter_reduce_(0, speakers, bandwidths_hz, "amax")
+
+    def controls(self, hidden: Tensor, voice: Tensor, excitation: Excitation) -> Tensor:
+        """(batch, steps, knots + 1). `voice` is (batch, blocks, 2 * width), rows of `voices`."""
         log_f0, voiced = _per_step(excitation.contour).split(1, dim=-1)
         latent = excitation.latent.reshape(len(hidden), -1, LATENT_CHANNELS)
         source = self.source_input(torch.cat([log_f0, log_f0.square(), voiced, latent], dim=-1))
         hidden = self.input(hidden).view_as(source) + source
         for index, block in enumerate(self.blocks):
             hidden = block(hidden, None, voice[:, index])
-        output = self.output(functional.layer_norm(hidden, hidden.shape[-1:])).float()
-        knots, noise_knots, voicing = output.split([*self.filter.num_knots, 1], dim=-1)
-        with torch.autocast(hidden.device.type, enabled=False):
+        return self.output(functional.layer_norm(hidden, hidden.shape[-1:])).float()
+
+    def sound(
+        self,
+        envelope: Tensor,
+        controls: Tensor,
+        excitation: Excitation,
+        top_hz: float | None = None,
+    ) -> Tensor:
+        """(batch, samples), from a (batch, frames, 60) envelope that `controls` correct."""
+        knots, noise_knots, voicing = controls.split([*self.filter.num_knots, 1], dim=-1)
+        voiced = _per_step(excitation.contour[..., 1:])
+        with torch.autocast(controls.device.type, enabled=False):
             return self.filter(
                 torch.cat([_per_step(envelope.float()), knots], dim=-1),
                 noise_knots,
                 torch.sigmoid(8 * (voiced - 0.4) + 3 * voicing),
                 excitation.pulses.flatten(1).float(),
                 excitation.noise.flatten(1),
+                top_hz,
             )
+
+    def forward(
+        self, hidden: Tensor, envelope: Tensor, voice: Tensor, excitation: Excitation
+    ) -> Tensor:
+        return self.sound(envelope, self.controls(hidden, voice, excitation), excitation)
