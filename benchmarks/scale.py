@@ -31,7 +31,16 @@ VOICES, STEPS = 110, 150
 
 def config_in(folder: Path, *overrides: str) -> Config:
     places = [f"data.corpora={folder / 'data'}", f"out={folder / 'run'}"]
-    return load_config(None, [*places, "features.teacher=npy", "train.log_every=1000", *overrides])
+    return load_config(
+        None,
+        [
+            *places,
+            "features.teacher=npy",
+            "train.log_every=1000",
+            "model.synthesiser=world",
+            *overrides,
+        ],
+    )
 
 
 def prepare(folder: Path) -> FeatureStore:

@@ -1,7 +1,7 @@
 """Speakers that the model never heard, under the judge: python -m benchmarks.voices RUN TASK
 
 sources: each clip of librispeech and vctk goes to one trained voice, the voices taking turns.
-enroll, reference: a speaker's first clips make the voice, and the rest are the judge's.
+enroll, reference, short: a speaker's first clips make the voice, and the rest are the judge's.
 """
 
 import argparse
@@ -72,8 +72,8 @@ def score_new_voices(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run")
-    parser.add_argument("task", choices=("sources", "unconverted", "enroll", "reference"))
-    parser.add_argument("--skip", nargs="*", default=[], help="wer or speaker")
+    parser.add_argument("task", choices=("sources", "unconverted", "enroll", "reference", "short"))
+    parser.add_argument("--skip", nargs="*", default=[], help="wer, speaker or naturalness")
     parser.add_argument("--every", type=int, default=1, help="take one source in this many")
     args = parser.parse_args()
     converter = rhythmsplit.load(args.run)
@@ -92,6 +92,8 @@ def main() -> None:
             score_new_voices(enrolled, 35, 60, Path(scratch), args.skip)
         elif args.task == "reference":
             score_new_voices(matched, 12, 30, Path(scratch), args.skip)
+        elif args.task == "short":
+            score_new_voices(matched, 5, 5, Path(scratch), args.skip)
         else:
             score_sources(
                 converter, Path(scratch), args.task == "unconverted", args.skip, args.every

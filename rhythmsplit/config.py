@@ -167,17 +167,17 @@ class SegmentationSettings:
 class RhythmSettings:
     model: str = "phrases"
     segmenter: str = "phones"
-    vowel_weight: Share = 0.15
+    vowel_weight: Share = 0.13
     break_threshold: Annotated[float, Between(-10, 100)] = 1.5
     tempo_gain: Annotated[float, Between(0, 4)] = 1.15
     tempo_noise: Annotated[float, Between(1e-6, 1)] = 0.04
     sonorant_elasticity: Annotated[float, Between(0, 4)] = 1.15
     obstruent_elasticity: Annotated[float, Between(0, 4)] = 0.7
     habit_weight: Annotated[float, Between(0, 2)] = 0.3
-    speech_regression: Share = 0.4
+    speech_regression: Share = 0.5
     pause_regression: Share = 0.35
     repair_gain: Annotated[float, Between(0, 4)] = 1.15
-    repair_evidence: Annotated[float, Between(0.1, 1000)] = 6.5
+    repair_evidence: Annotated[float, Between(0.1, 1000)] = 5.5
     same_sentence_limit: Annotated[float, Between(0, 2)] = 0.83
 
 
@@ -185,7 +185,8 @@ class RhythmSettings:
 class ConversionSettings:
     renderer: str = ""
     retimer: str = "waveform"
-    enrolment_steps: Count = 300
+    reference_steps: Whole = 40
+    enrolment_steps: Count = 120
 
 
 @dataclass(frozen=True)

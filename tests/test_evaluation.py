@@ -44,8 +44,9 @@ def test_evaluate_puts_the_model_between_source_and_target(run, unseen, tmp_path
         )
         assert ours["low"] <= ours["value"] <= ours["high"]
     assert figures["rdd"]["source"]["value"] < 0 < figures["rdd"]["converted"]["value"]
-    rates = [figures["speaking_rate"][system]["value"] for system in ("converted", "target")]
-    assert rates[0] == pytest.approx(rates[1], rel=0.3)
+    for name in ("syllable_rate", "speaking_rate"):
+        rates = [figures[name][system]["value"] for system in ("converted", "target")]
+        assert rates[0] == pytest.approx(rates[1], rel=0.3)
     assert figures["boundary_recall"]["source"]["value"] > 0.5
     assert figures["real_time_factor"]["converted"]["value"] > 0
     assert figures["wer"]["converted"] == {"missing": "the recogniser was skipped"}

@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import NARROW, RATE, small_config
+from helpers import LEARNED, NARROW, RATE, small_config
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -21,6 +21,7 @@ from solver import Solver, train
 from utils import get_mask_from_lengths, to_device
 
 SMALL_AUTOPST = {"encoder_width": 32, "encoder_depth": 1, "width": 32, "heads": 2, "layers": 2}
+EVERY_KIND = [*((name, []) for name in NARROW), ("default", LEARNED)]
 SMALL_SEA = ["sea.encoder_width=16", "sea.decoder_width=16"]
 
 
@@ -73,10 +74,10 @@ class OneDevice(TorchDispatchMode):
         return function(*args, **(kwargs or {}))
 
 
-@pytest.mark.parametrize("name", NARROW)
-def test_a_step_stays_on_its_device_and_reads_nothing_back(config_of, name):
+@pytest.mark.parametrize(("name", "more"), EVERY_KIND)
+def test_a_step_stays_on_its_device_and_reads_nothing_back(config_of, name, more):
     short = ["model.crop_min=8", "model.crop_max=8", "model.pad_length=16"]
-    model, batch = model_and_batch(config_of(name, *short * name.startswith("speechsplit")))
+    model, batch = model_and_batch(config_of(name, *more, *short * name.startswith("speechsplit")))
     # Meta tensors have no values to read.
     model, batch = model.to("meta"), to_device(batch, "meta")
     for stage in model.stages():
@@ -86,9 +87,9 @@ def test_a_step_stays_on_its_device_and_reads_nothing_back(config_of, name):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
-@pytest.mark.parametrize("name", NARROW)
-def test_cuda_trains_and_converts_as_the_cpu_does(config_of, unseen, name):
-    run = train(config_of(name, "device=cuda", "precision=auto", "vocoder.steps=4")).root
+@pytest.mark.parametrize(("name", "more"), EVERY_KIND)
+def test_cuda_trains_and_converts_as_the_cpu_does(config_of, unseen, name, more):
+    run = train(config_of(name, *more, "device=cuda", "precision=auto", "vocoder.steps=4")).root
     on_cpu, on_cuda = (
         rhythmsplit.load(run, device=device).convert(unseen / "mid/100.wav", "low").mel
         for device in ("cpu", "cuda")

@@ -115,8 +115,13 @@ def test_a_bad_plugin_gets_one_line(tmp_path, command):
 
 def test_settings_that_act_when_converting_are_overridden_at_load(run, converter, unseen):
     source = unseen / "high/100.wav"
-    dearer = rhythmsplit.load(run, settings={"segmentation.boundary_price": 30})
-    assert len(dearer.analyse(source).segments) < len(converter.analyse(source).segments)
+    cheap, dear = (
+        rhythmsplit.load(
+            run, settings={"rhythm.segmenter": "units", "segmentation.boundary_price": price}
+        )
+        for price in (1, 30)
+    )
+    assert len(dear.analyse(source).segments) < len(cheap.analyse(source).segments)
     narrow = rhythmsplit.load(run, settings={"features.f0_max_hz": 150, "model.widening": "1"})
     assert narrow.analyse(source).f0_hz.max() < 200 < converter.analyse(source).f0_hz.max()
     assert narrow.bundle.model.settings.widening == 1

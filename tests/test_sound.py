@@ -114,6 +114,8 @@ def test_a_full_band_model_writes_its_own_rate(unseen, tmp_path, command, caplog
     assert (written.samplerate, written.frames) == (48_000, 3 * source.frames)
     result = rhythmsplit.load(run.root).convert(unseen / "mid/100.wav", "low", aspects="timbre")
     assert result.sample_rate == 48_000 and result.length_s == source.duration
+    hz, power = signal.welch(result.wave, 48_000)  # These recordings end at 8 kHz, and so must it.
+    assert power[hz > 10_000].sum() < 1e-6 * power.sum()
 
 
 @pytest.mark.parametrize("hz", [50, 392, 660, 1000])
@@ -157,3 +159,11 @@ def test_a_moment_of_reference_leaves_the_tempo_alone(converter):
     assert result.length_s == pytest.approx(result.source.length_s, rel=0.1)
     assert "leans on the source's" in result.notes[0]
     assert median_f0(result.wave) == pytest.approx(median_f0(source[0]), rel=0.03)
+
+
+def test_the_synthesiser_trains_under_autocast_and_from_a_world_run(configure, unseen):
+    world_run = train(configure(name="world")).root
+    run = train(configure(*LEARNED, "precision=bfloat16", f"train.warm_start={world_run}"))
+    state = load_checkpoint(list(list_checkpoints(run.checkpoints).values())[-1])
+    assert state["skipped"] == 0 and state["model"]["synthesiser.output.weight"].any()
+    assert rhythmsplit.load(run.root).convert(unseen / "mid/100.wav", "low").wave.any()

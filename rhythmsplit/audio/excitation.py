@@ -40,12 +40,14 @@ def locked_pulse_train(wave: np.ndarray, f0_hz: np.ndarray, rate: int) -> np.nda
     return _pulses(_locked_cycles(wave, f0_hz, rate), _f0_per_sample(f0_hz, rate), rate)
 
 
-def glottal_closures(wave: np.ndarray, f0_hz: np.ndarray) -> np.ndarray:
-    """The fractional samples of a 16 kHz wave at which `locked_pulse_train` has its pulses."""
+def glottal_closures(wave: np.ndarray, f0_hz: np.ndarray, delay: float = 0.0) -> np.ndarray:
+    """The fractional samples of a 16 kHz wave that lie `delay` periods after each closure."""
     padded = np.pad(wave, (0, len(f0_hz) * HOP - len(wave)))
-    cycles = np.maximum.accumulate(_locked_cycles(padded, f0_hz, SAMPLE_RATE))
+    # Half the rate is precise enough, at half the cost.
+    cycles = _locked_cycles(padded[::2] + padded[1::2], f0_hz, SAMPLE_RATE // 2)
+    cycles = np.maximum.accumulate(cycles) - delay
     whole = np.arange(np.floor(cycles[0]) + 1, cycles[-1])
-    return np.interp(whole, cycles, np.arange(len(cycles)))
+    return 2 * np.interp(whole, cycles, np.arange(len(cycles))) + 0.5
 
 
 def _locked_cycles(wave: np.ndarray, f0_hz: np.ndarray, rate: int) -> np.ndarray:

@@ -14,6 +14,7 @@ from rhythmsplit.audio.excitation import glottal_closures
 from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE, nearest, runs
 
 UNVOICED_SPACING_S = (0.003, 0.007)  # at random, so that repeats share no period
+MARK_DELAY = 0.2  # periods after the closure, so that a grain is centred on its ringing
 DRIFT_S, REACH_S = 0.012, 0.024  # A drift of the first costs as much as the worst splice.
 PITCH_DRIFT_S = 0.004
 MATCH_S, FINE_LAG_S = 0.008, 0.0005
@@ -31,8 +32,8 @@ class Marks:
     def of(cls, wave: np.ndarray, f0_hz: np.ndarray) -> "Marks":
         """From a 16 kHz wave and its (frames,) F0."""
         length_s, rng = len(wave) / SAMPLE_RATE, np.random.default_rng(0)
-        voiced = np.convolve(f0_hz > 0, np.ones(3))[1:-1] > 0
-        pulses_s = glottal_closures(wave, f0_hz) / SAMPLE_RATE
+        voiced = f0_hz > 0
+        pulses_s = glottal_closures(wave, f0_hz, MARK_DELAY) / SAMPLE_RATE
         pulses_s = pulses_s[nearest(voiced, pulses_s / FRAME_S) & (pulses_s < length_s - 0.001)]
         low, high = UNVOICED_SPACING_S
         others_s = rng.uniform(low, high, round(length_s / low)).cumsum()

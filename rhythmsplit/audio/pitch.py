@@ -49,6 +49,8 @@ def track_f0(wave: np.ndarray, range_hz: tuple[float, float] = F0_RANGE_HZ) -> n
     chosen[rival > RIVAL_STRENGTH] = 0
     low, high = _expected_octaves(first, chosen * (level > SURE_LEVEL * loud), level)
     far = np.maximum(0, np.maximum(low[:, None] - octaves, octaves - high[:, None]) - FAR_OCTAVES)
+    if not far[f0_hz == first[:, None]].any():
+        return first  # Only paths that had already lost would pay.
     return _best_path(f0_hz, strength - FAR_COST * far, unvoiced)
 
 
@@ -93,21 +95,23 @@ def _candidates(
     power = (spectrum.real**2 + spectrum.imag**2) * band.astype(np.float32)
     products = fft.irfft(power)[:, : longest + 2]
     of_taper = np.fft.irfft(np.abs(np.fft.rfft(taper, FFT_SIZE)) ** 2)[: longest + 2]
-    correlation = products / (products[:, :1] + 1e-20) / (of_taper / of_taper[0])
+    correlation = products / (products[:, :1] + 1e-20) * (of_taper[0] / of_taper).astype(np.float32)
 
     before, at, after = (correlation[:, shortest + k : longest + 1 + k] for k in (-1, 0, 1))
-    is_peak = (at > before) & (at >= after)
+    peaks = np.nonzero((at > before) & (at >= after))
+    before, at, after = before[peaks], at[peaks], after[peaks]
     shift = np.clip(0.5 * (before - after) / np.minimum(before - 2 * at + after, -1e-9), -0.5, 0.5)
     height = at - 0.25 * (before - after) * shift
-    height = np.where(is_peak, np.where(height > 1, 1 / np.maximum(height, 1), height), -1.0)
-    lags = np.arange(shortest, longest + 1) + shift
-    ranked = height - OCTAVE_COST * np.log2(lags)
-    best = np.argpartition(-ranked, CANDIDATES, axis=1)[:, :CANDIDATES]
-    return (
-        SAMPLE_RATE / np.take_along_axis(lags, best, axis=1),
-        np.take_along_axis(height, best, axis=1),
-        np.sqrt(np.maximum(products[:, 0], 0)),
+    height = np.where(height > 1, 1 / np.maximum(height, 1), height)
+    frame, lags = peaks[0], shortest + peaks[1] + shift
+    order = np.lexsort((OCTAVE_COST * np.log2(lags) - height, frame))
+    rank = np.arange(len(frame)) - np.searchsorted(frame, frame)
+    best, places = order[rank < CANDIDATES], (frame[rank < CANDIDATES], rank[rank < CANDIDATES])
+    f0_hz, periodicity = (
+        np.full((len(frames), CANDIDATES), none) for none in (float(range_hz[0]), -1.0)
     )
+    f0_hz[places], periodicity[places] = SAMPLE_RATE / lags[best], height[best]
+    return f0_hz, periodicity, np.sqrt(np.maximum(products[:, 0], 0))
 
 
 def _best_path(f0_hz: np.ndarray, strength: np.ndarray, unvoiced: np.ndarray) -> np.ndarray:

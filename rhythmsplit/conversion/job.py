@@ -47,10 +47,8 @@ class Job:
         started = time.perf_counter()
         recording = Recording(audio.original if isinstance(audio, Analysis) else audio)
         planner = Planner(self.request, self.rhythm_model, recording)
-        seams, notes = (
-            Seams(planner.sample_rate, planner.length_s),
-            self.request.notes_on(recording),
-        )
+        seams = Seams(planner.sample_rate, planner.length_s)
+        notes = self.request.notes_on(recording)
         for window, analysis in self._analyses(audio, codes, planner):
             plan = planner.plan(window, analysis)
             rendered = self.renderer.render(analysis, plan, self.request)

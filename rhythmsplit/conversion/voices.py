@@ -109,7 +109,7 @@ class Voices:
     def of_reference(
         self, reference: Analysis, named: str | Mapping[str, float] | None, aspects: frozenset[str]
     ) -> Voice:
-        """The recording's own prosody, with a known voice's timbre if it is one, else matched."""
+        """The recording's own prosody, with a known voice's timbre if it is one, else a new one."""
         prosody = Prosody.fit([reference.heard()], self.rhythm_model) if self.rhythm_model else None
         speech_s = reference.timed.speech.sum() * FRAME_S
         notes, warnings = [], []
@@ -143,13 +143,15 @@ class Voices:
                     f"Give 10 s or more."
                 )
             if speech_s >= MIN_REFERENCE_S:
-                timbre = cast(Decoder, self.bundle.model).match(
-                    Example(reference.clip, reference.codes), PitchProfile.fit([reference.clip.f0])
+                pitch, example = (
+                    PitchProfile.fit([reference.clip.f0]),
+                    Example(reference.clip, reference.codes),
                 )
-                notes.append(
-                    "The reference is not a trained voice, so its timbre comes from matching its "
-                    "own frames."
+                steps = self.bundle.settings.conversion.reference_steps
+                timbre = (
+                    cast(Decoder, self.bundle.model).adapt([example], pitch, steps).timbre(0, pitch)
                 )
+                notes.append("The reference is not a trained voice, so a new one is fitted to it.")
         if named is None and timbre is voice.timbre:
             notes.append(f"Timbre comes from the nearest trained voice, {voice.name}.")
         return Voice(

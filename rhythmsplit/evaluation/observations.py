@@ -21,6 +21,8 @@ from rhythmsplit.evaluation.listeners import (
 )
 from rhythmsplit.features.clip import Clip
 from rhythmsplit.features.teachers import CepstrumTeacher
+from rhythmsplit.rhythm.measures import Durations, rhythm_measures
+from rhythmsplit.rhythm.phones import find_phones
 from rhythmsplit.rhythm.segments import CLASSES, Segments
 from rhythmsplit.rhythm.units import Codebook, Frames
 from rhythmsplit.utils.parallel import thread_map
@@ -38,6 +40,7 @@ class Observation:
     segments: Segments
     f0_hz: np.ndarray
     envelope: np.ndarray
+    syllable_rate: float | None = None  # a second, without the pauses
 
     @property
     def speech_length_s(self) -> float:
@@ -67,7 +70,11 @@ def observe(real: Sequence[Source], others: Sequence[Source]) -> dict[Source, Ob
         segments = codebook.segment(_frames(clip))
         spoken = np.flatnonzero(segments.per_frame(segments.is_speech))
         span = slice(spoken[0], spoken[-1] + 1) if len(spoken) else slice(None)
-        return Observation(segments, clip.f0[span], clip.envelope[span])
+        tiers = find_phones(clip.wave, clip.f0).tiers()
+        rate = rhythm_measures([Durations.of(tiers["phones"], tiers["syllables"])])[
+            "articulation_rate"
+        ]
+        return Observation(segments, clip.f0[span], clip.envelope[span], rate)
 
     return _for_each(one, [*real, *others], "Analysing")
 

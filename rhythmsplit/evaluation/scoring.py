@@ -55,6 +55,7 @@ def score_cases(cases: Sequence[Case], voices: dict[str, list[Source]], panel: P
                 "utterance": case.source.name,
                 "case": case,
                 "speech_length_s": seen[source].speech_length_s,
+                "syllable_rate": seen[source].syllable_rate or 0.0,
                 "speaking_rate": seen[source].segments.statistics()["segments_per_s"],
             }
             if case.real:

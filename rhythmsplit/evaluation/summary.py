@@ -85,6 +85,7 @@ MEASURES = {
     "rdd": Measure(
         "Relative duration difference", "it needs parallel sentences converted both ways"
     ),
+    "syllable_rate": Measure("Articulation rate, syllables/s", NO_READING),
     "speaking_rate": Measure("Speaking rate, segments/s", NO_READING),
     **{
         f"{kind}_distance_ms": Measure(

@@ -36,6 +36,7 @@ RELEASED_SETTINGS = {
     "rhythm.model": "segments",
     "rhythm.segmenter": "units",
     "rhythm.repair_evidence": 5,
+    "rhythm.speech_regression": 0.4,
 }
 CURE = "Copy it again, or run its training command again to export it afresh."
 

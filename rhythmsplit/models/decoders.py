@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rhythmsplit.audio.level import loudness_db
 from rhythmsplit.data.collator import Batch
 from rhythmsplit.data.needs import Drawn, Item, Needs
 from rhythmsplit.features.clip import Clip
@@ -34,11 +33,6 @@ class Example(NamedTuple):
 
     clip: Clip
     codes: np.ndarray
-
-    @property
-    def is_audible(self) -> np.ndarray:
-        """(frames,). A recording's digital silences are no part of the voice."""
-        return self.clip.level > loudness_db(self.clip.level) - 50
 
 
 class Timbre(Protocol):
@@ -113,10 +107,6 @@ class Decoder(Model):
         return TrainedTimbre(
             self, voice, blend_records([timbre.pitch for timbre in timbres], weights)
         )
-
-    def match(self, reference: Example, pitch: PitchProfile) -> Timbre:
-        """Optional, with LEARNS_VOICES: a new voice's timbre, from one recording and at once."""
-        raise NotImplementedError
 
     def adapt(self, examples: Sequence[Example], pitch: PitchProfile, steps: int) -> "Decoder":
         """Optional, with LEARNS_VOICES: a copy of the model whose one voice is a new one."""

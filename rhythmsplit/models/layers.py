@@ -1,6 +1,7 @@
 """Layers that several models share. All take and return (batch, frames, channels)."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import pairwise
 from typing import Any
 
@@ -11,6 +12,11 @@ from torch.nn import functional
 from rhythmsplit.errors import ConfigError
 
 GROUP_CHANNELS = 16
+
+
+def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
+    can_cast = torch.amp.is_autocast_available(device.type)
+    return torch.autocast(device.type, enabled=False) if can_cast else nullcontext()
 
 
 def _mix_frames(hidden: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

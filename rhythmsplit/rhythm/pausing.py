@@ -8,9 +8,8 @@ import numpy as np
 from rhythmsplit.audio.frames import FRAME_S
 from rhythmsplit.rhythm.segments import Segments
 
-UNBROKEN_S = (
-    0.8  # Nobody pauses in so little speech, so only what a recording has beyond it counts.
-)
+# Nobody pauses in so little speech, so only what a recording has beyond it counts.
+UNBROKEN_S = 0.8
 MIN_PAUSE_FRAMES, CLOSED_GAP_FRAMES = 10, 2
 MIN_PHRASE_FRAMES = 20  # between an inserted pause and any other
 MAX_LENGTHENING = 2.5  # A pause grows to at most so many of the target's usual ones.

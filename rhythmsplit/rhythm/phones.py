@@ -16,6 +16,7 @@ from rhythmsplit.audio.frames import (
     HOP,
     SAMPLE_RATE,
     edges_to_seconds,
+    interpolate,
     nearest,
     runs,
     seconds_to_edges,
@@ -31,7 +32,7 @@ STEP = 80  # samples: 5 ms
 STEP_S = STEP / SAMPLE_RATE
 # The second is long enough that single glottal pulses make no ripple in it.
 BOUNDARY_WINDOW, SONORITY_WINDOW = 200, 512
-FFT_SIZE, BANDS, CEPSTRA = 512, 40, 20
+BANDS, CEPSTRA = 40, 20
 # Boundaries
 FLOOR_DB, LOUDNESS_EXPONENT, WHITENING = 48.0, 0.1, 0.3
 CHANGE_STEPS, MIN_PROMINENCE = 4, 0.1
@@ -40,7 +41,7 @@ MAX_SKIPPED_CANDIDATES = 40
 LAG_S = 0.003  # Labellers mark a boundary a little after the quickest change.
 # Syllables
 SONORITY_HZ, HISS_HZ, LOW_HZ = (150, 2800), (3500, 8000), (60, 1000)
-SONORITY_SMOOTHING = 2.0  # steps
+SONORITY_SMOOTHING = 1.8  # steps
 NUCLEUS_PROMINENCE_DB, NUCLEUS_STEPS, NUCLEUS_BELOW_NEAR_DB = 0.5, 10, 14.0
 VOWEL_BELOW_NUCLEUS_DB, SONORANT_BELOW_NUCLEUS_DB = 5.0, 22.0
 # Pauses
@@ -116,9 +117,7 @@ def find_phones(wave: np.ndarray, f0_hz: np.ndarray) -> Phones:
     """Segment a 16 kHz wave, given its (frames,) F0."""
     power = _power(wave, BOUNDARY_WINDOW)
     voiced = nearest(f0_hz > 0, np.arange(len(power)) * STEP / HOP)
-    smoothed = _power(wave, SONORITY_WINDOW)
-    sonority, hiss = _sonority(smoothed)
-    level = _band_db(smoothed, SPEECH_HZ)
+    sonority, hiss, level = _loudness(wave, len(power))
     sounding = _sounding(level)
     voiced &= sounding
     nuclei = _nuclei(sonority, hiss, voiced, sounding)
@@ -138,29 +137,31 @@ def find_phones(wave: np.ndarray, f0_hz: np.ndarray) -> Phones:
     return Phones(edges_s, kinds, syllables_s)
 
 
-def _power(wave: np.ndarray, window: int) -> np.ndarray:
+def _power(wave: np.ndarray, window: int, step: int = STEP) -> np.ndarray:
     """(steps, bins), where a full-scale noise has 1."""
     taper = np.hanning(window).astype(np.float32)
     padded = np.pad((wave - wave.mean()).astype(np.float32), window // 2)
-    spectra = fft.rfft(sliding_window_view(padded, window)[: len(wave) : STEP] * taper, FFT_SIZE)
-    return (spectra.real**2 + spectra.imag**2) / np.square(taper).sum()
+    pieces = sliding_window_view(padded, window)[: len(wave) : step] * (
+        taper / np.linalg.norm(taper)
+    )
+    return np.square(np.abs(fft.rfft(pieces, 1 << (window - 1).bit_length())))
 
 
 def _band_db(power: np.ndarray, band_hz: tuple[int, int], root: float = 1.0) -> np.ndarray:
-    low, high = (round(hz * FFT_SIZE / SAMPLE_RATE) for hz in band_hz)
+    low, high = (round(2 * hz * (power.shape[1] - 1) / SAMPLE_RATE) for hz in band_hz)
     return 10 / root * np.log10((power[:, low:high] ** root).mean(axis=1) + 1e-14**root)
 
 
 @cache
-def _bands() -> np.ndarray:
-    mels = np.log1p(fft.rfftfreq(FFT_SIZE, 1 / SAMPLE_RATE) / 700) - np.log1p(60 / 700)
+def _bands(bins: int) -> np.ndarray:
+    mels = np.log1p(np.linspace(0, SAMPLE_RATE / 2, bins) / 700) - np.log1p(60 / 700)
     place = mels / mels[-1] * (BANDS + 1)
     return np.maximum(0, 1 - np.abs(place[:, None] - np.arange(1, BANDS + 1))).astype(np.float32)
 
 
 def _boundaries(power: np.ndarray) -> np.ndarray:
     """The peaks of spectral change that pay their price, by prominence and by what they divide."""
-    bands = power @ _bands()
+    bands = power @ _bands(power.shape[1])
     loudness = (
         bands / (np.quantile(bands, 0.99) + 1e-14) + 10 ** (-FLOOR_DB / 10)
     ) ** LOUDNESS_EXPONENT
@@ -202,11 +203,14 @@ def _cheapest_cuts(features: np.ndarray, places: np.ndarray, prices: np.ndarray)
     return places[chosen[::-1]]
 
 
-def _sonority(power: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Loudness where formants lie, less any hiss; and the hiss against the low band. In dB."""
+def _loudness(wave: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """(steps,) in dB: the formants' loudness less any hiss; hiss against the low band; level."""
+    power = _power(wave, SONORITY_WINDOW, 2 * STEP)
     hiss = _band_db(power, HISS_HZ) - _band_db(power, LOW_HZ)
     sonority = _band_db(power, SONORITY_HZ, 0.5) - 0.3 * (hiss + 15).clip(0)
-    return ndimage.gaussian_filter1d(sonority, SONORITY_SMOOTHING), hiss
+    curves = np.column_stack([sonority, hiss, _band_db(power, SPEECH_HZ)])
+    sonority, hiss, level = interpolate(curves, np.arange(steps) / 2).T
+    return ndimage.gaussian_filter1d(sonority, SONORITY_SMOOTHING), hiss, level
 
 
 def _sounding(level_db: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from rhythmsplit.utils.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
-DEMO_STEP_SHARE = 2 / 3  # of the usual steps. A few minutes of speech gain nothing from more.
+DEMO_STEP_SHARE = 0.5  # of the usual steps. A few minutes of speech gain nothing from more.
 NOTICES = {
     "piper": "These voices are synthetic: three Piper text-to-speech voices at three tempi.",
     "generated": "These voices are synthetic: generated vowels, fricatives and pauses, no words.",

@@ -12,6 +12,8 @@ from rhythmsplit.audio import world
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.models.bundle import Bundle, load_part
 
+VOICED_APERIODICITY_DB = -6.0
+
 
 class Vocoder(Protocol):
     def __call__(self, mel: np.ndarray, f0_hz: np.ndarray | None = None) -> np.ndarray:
@@ -47,6 +49,9 @@ def _following_f0(vocode: Callable[[np.ndarray], np.ndarray]) -> Vocoder:
         wave = vocode(mel)
         if f0_hz is None:
             return wave
-        return world.synthesise(replace(world.analyse(wave[:-1]), f0_hz=f0_hz))
+        frames = world.analyse(wave[:-1])
+        # A frame that the vocoder left rough would stay noise, whatever F0 it were given.
+        aperiodicity = np.minimum(frames.aperiodicity, VOICED_APERIODICITY_DB)
+        return world.synthesise(replace(frames, f0_hz=f0_hz, aperiodicity=aperiodicity))
 
     return with_f0

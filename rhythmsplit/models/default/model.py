@@ -1,10 +1,12 @@
 """The default model: how it trains, and the voices that it speaks in."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from rhythmsplit.data.collator import Batch
@@ -13,14 +15,14 @@ from rhythmsplit.features.makers import Maker
 from rhythmsplit.features.waves import FULL_SCALE, kind_at, synthesis_makers
 from rhythmsplit.models.base import ParameterGroup, Sizes, Validation, weighted_mean
 from rhythmsplit.models.decoders import Example, add_pitch
-from rhythmsplit.models.default.adaptation import fine_tune
+from rhythmsplit.models.default.adaptation import Sample, fit_voice
 from rhythmsplit.models.default.network import (
     DECODER_LAYERS,
     DefaultSettings,
     EnvelopeDecoder,
     mix_rows,
 )
-from rhythmsplit.models.default.timbre import Blend, MatchedTimbre, Timbre
+from rhythmsplit.models.default.timbre import Blend, Timbre
 from rhythmsplit.models.masks import get_mask_from_lengths, masked_mean
 from rhythmsplit.models.synthesis.losses import WaveLosses
 from rhythmsplit.models.synthesis.synthesiser import Excitation, draw_excitation
@@ -34,6 +36,7 @@ WORLD_STEPS, LEARNED_STEPS = 1200, 3000
 WAVE_BATCH_SHARE = 0.5
 # Shares of `train.learning_rate`: the decoder's, the synthesiser's and the discriminators'.
 RATE_SHARES = {SPECTRAL_STAGE: (0.125, 0.5, 0.0), ADVERSARIAL_STAGE: (0.05, 0.1, 0.2)}
+NEW_VOICE_WIDENING = 0.3  # A voice fitted to little speech is blurred more than a trained one.
 WAVE_KINDS = ("wave", "pulses", "bandwidth")
 
 
@@ -178,13 +181,15 @@ class DefaultModel(EnvelopeDecoder):
     def blend(self, timbres: Sequence[Any], weights: Sequence[float]) -> Blend:
         return Blend(timbres, weights)
 
-    def match(self, reference: Example, pitch: PitchProfile) -> Timbre:
-        return MatchedTimbre.of(self, reference, pitch)
-
     def adapt(self, examples: Sequence[Example], pitch: PitchProfile, steps: int) -> "DefaultModel":
-        model = type(self)(self.settings, Sizes(1, self.sizes.code_size)).to(self.device)
-        weights = self.state_dict()
-        means = {name: weights[name].mean(dim=0, keepdim=True) for name in self.voice_axes()}
-        model.load_state_dict(weights | means)
-        fine_tune(model, examples, pitch, steps)
+        sample, settings, weights = Sample(self, examples, pitch), self.settings, self.state_dict()
+        row = sample.nearest_voice()
+        if self.synthesiser:
+            settings = replace(settings, widening=min(2.0, settings.widening + NEW_VOICE_WIDENING))
+        with torch.random.fork_rng(devices=[]):
+            model = type(self)(settings, Sizes(1, self.sizes.code_size)).to(self.device)
+        model.load_state_dict(
+            weights | {name: weights[name][row][None] for name in self.voice_axes()}
+        )
+        fit_voice(model, sample, row, steps)
         return model.eval()

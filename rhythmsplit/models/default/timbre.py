@@ -1,4 +1,4 @@
-"""The default model speaking as one voice: a trained one, or one known from a reference alone."""
+"""The default model speaking as one voice, or as a blend of several."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,20 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from rhythmsplit.audio.frames import sharpen
 from rhythmsplit.audio.world import WorldFrames
-from rhythmsplit.models.decoders import Example
 from rhythmsplit.models.default.network import EnvelopeDecoder, mix_rows
 from rhythmsplit.models.synthesis.synthesiser import Excitation
 from rhythmsplit.rhythm.pitch_model import PitchProfile
 
 SHARPENING = 0.4  # Regression smears onsets. More than this costs likeness.
 WIDENING_COEFFICIENTS, WIDENING_SHARES = (1, 7, 24), (0.0, 0.6, 2.6)
-RIDGE = 60.0
-NEIGHBOURS = 6
-MATCHED_WEIGHT = 0.7
 
 
 @dataclass(frozen=True)
@@ -48,66 +43,13 @@ class Timbre:
         )
         pitch = model.tensor(self.pitch.decoder_input(f0_hz))
         hidden = model.hidden(model.content(codes_in), pitch, mix_rows(voice, model.voices))
-        output = self._output(hidden[0], codes_in[0])
+        output = model.output(hidden[0])
         if not (model.synthesiser and excitation):
             return (output,)
         controls = model.synthesiser.controls(
             hidden, mix_rows(voice, model.synthesiser.voices), excitation
         )
         return output, controls, voice[0] @ model.synthesiser.bandwidths_hz
-
-    def _output(self, hidden: Tensor, codes: Tensor) -> Tensor:
-        return self.model.output(hidden)
-
-
-@dataclass(frozen=True)
-class MatchedTimbre(Timbre):
-    """The nearest trained voice, corrected by how the reference's frames differ from it.
-
-    The reference goes through the decoder as that voice. What the decoder misses is the new voice:
-    a least-squares map takes the part that follows from the decoder's state, and the rest comes
-    from the reference frames whose codes match best. Nothing is trained.
-    """
-
-    correction: Tensor  # (width + 1, 61)
-    keys: Tensor  # (reference frames, channels) codes of unit length
-    residuals: Tensor  # (reference frames, 61)
-
-    @classmethod
-    @torch.inference_mode()
-    def of(cls, model: EnvelopeDecoder, reference: Example, pitch: PitchProfile) -> "MatchedTimbre":
-        clip = reference.clip
-        codes, contour = model.tensor(reference.codes), model.tensor(pitch.decoder_input(clip.f0))
-        target = model.target_from(clip)
-        audible = model.tensor(reference.is_audible)[0].bool()
-        content = model.content(codes)
-
-        def attempt(voice: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-            hidden = model.hidden(content, contour, mix_rows(voice[None], model.voices))[0, audible]
-            missed = target[audible] - model.output(hidden)
-            missed[:, 0] -= missed[:, 0].mean()
-            return voice[None], hidden, missed
-
-        voice, hidden, missed = min(
-            map(attempt, torch.eye(len(model.voices), device=model.device)),
-            key=lambda tried: float(model.frame_error(tried[2], tried[2].mean(dim=0)).mean()),
-        )
-        states = _with_constant(hidden)
-        penalty = RIDGE * torch.eye(states.shape[1], device=model.device)
-        correction = torch.linalg.solve(states.T @ states + penalty, states.T @ missed)
-        return cls(
-            model,
-            voice,
-            pitch,
-            correction,
-            functional.normalize(codes[0, audible], dim=1),
-            missed - states @ correction,
-        )
-
-    def _output(self, hidden: Tensor, codes: Tensor) -> Tensor:
-        nearest = (codes @ self.keys.T).topk(min(NEIGHBOURS, len(self.keys)), dim=1).indices
-        corrected = self.model.output(hidden) + _with_constant(hidden) @ self.correction
-        return corrected + MATCHED_WEIGHT * self.residuals[nearest].mean(dim=1)
 
 
 @dataclass(frozen=True)
@@ -123,7 +65,10 @@ class Blend:
     ) -> WorldFrames | np.ndarray:
         """(frames, channels) codes and a contour as a wave, or with no synthesiser for WORLD."""
         model = self.timbres[0].model
-        synthesiser, widening = model.synthesiser, model.settings.widening
+        synthesiser = model.synthesiser
+        widening = float(
+            np.dot([one.model.settings.widening for one in self.timbres], self.weights)
+        )
         excitation = synthesiser.excitation_for(f0_hz) if synthesiser else None
         predicted = [timbre.predict(codes, f0_hz, remove, excitation) for timbre in self.timbres]
         weights = model.tensor(np.array(self.weights))
@@ -146,8 +91,3 @@ def _widened(envelope: np.ndarray, f0_hz: np.ndarray, widening: float) -> np.nda
     shares = np.interp(np.arange(envelope.shape[1]), WIDENING_COEFFICIENTS, WIDENING_SHARES)
     centre = (envelope[f0_hz > 0] if f0_hz.any() else envelope).mean(axis=0)
     return envelope + (widening - 1) * shares * (envelope - centre)
-
-
-def _with_constant(hidden: Tensor) -> Tensor:
-    """The constant is large, so that the ridge leaves the mean unshrunk."""
-    return functional.pad(hidden, (0, 1), value=10.0)

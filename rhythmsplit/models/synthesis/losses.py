@@ -7,6 +7,7 @@ from torch.func import functional_call
 from torch.nn import functional
 
 from rhythmsplit.audio.frames import SAMPLE_RATE
+from rhythmsplit.models.layers import without_autocast
 from rhythmsplit.models.synthesis.filters import triangles
 
 # Window and hop in samples at 16 kHz, and mel bands up to 8 kHz.
@@ -97,7 +98,7 @@ class WaveLosses(nn.Module):
         terms: dict[str, list[Tensor]] = {}
         for index, resolution in enumerate(self.resolutions):
             assert isinstance(resolution, Resolution)
-            with torch.autocast(made.device.type, enabled=False):
+            with without_autocast(made.device):
                 powers = resolution.power(made), resolution.power(real)
                 found = {"spectral": resolution.distance(*powers, bandwidth_hz)}
             if voice is not None and index < len(self.discriminators):

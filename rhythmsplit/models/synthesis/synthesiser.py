@@ -10,7 +10,7 @@ from torch.nn import functional
 from rhythmsplit.audio.excitation import pulse_train
 from rhythmsplit.audio.frames import HOP, SAMPLE_RATE
 from rhythmsplit.audio.pitch import fill_unvoiced
-from rhythmsplit.models.layers import ConvNextBlock
+from rhythmsplit.models.layers import ConvNextBlock, without_autocast
 from rhythmsplit.models.synthesis.filters import STEPS, SourceFilter
 
 KERNEL = 5
@@ -90,7 +90,7 @@ class Synthesiser(nn.Module):
         """(batch, samples), from a (batch, frames, 60) envelope that `controls` correct."""
         knots, noise_knots, voicing = controls.split([*self.filter.num_knots, 1], dim=-1)
         voiced = _per_step(excitation.contour[..., 1:])
-        with torch.autocast(controls.device.type, enabled=False):
+        with without_autocast(controls.device):
             return self.filter(
                 torch.cat([_per_step(envelope.float()), knots], dim=-1),
                 noise_knots,
