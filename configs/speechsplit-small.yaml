@@ -5,13 +5,13 @@ model:
   name: speechsplit
   version: 1                # 2 feeds the encoders monotone, warped speech (SpeechSplit 2.0)
   content_width: 96         # channels of the content encoder's blocks
-  content_size: 8           # its bottleneck: LSTM channels in each direction,
-  content_stride: 4         # kept once in this many frames
+  content_size: 16          # its bottleneck: LSTM channels in each direction,
+  content_stride: 2         # kept once in this many frames
   pitch_width: 32           # the same three for the pitch encoder
   pitch_size: 8
   pitch_stride: 8
   rhythm_width: 64          # and for the rhythm encoder
-  rhythm_size: 2
+  rhythm_size: 1
   rhythm_stride: 4
   decoder_width: 128        # of the generator's LSTM, in each direction
   decoder_layers: 2
@@ -20,7 +20,12 @@ model:
   crop_min: 40              # frames in a training crop
   crop_max: 56
   pad_length: 64            # frames that every input is padded to
-  pitch_converter_share: 0.2  # of train.steps, taken first; 0 trains none
+  pitch_converter_share: 0.15 # of train.steps, taken first; 0 trains none
+  centred_mel: true         # hear each band about its own mean, and predict about the corpus's
+  mel_loss: l1              # or l2
+  perturbation: 1.0         # how far the encoders' mels are warped and equalised in training
+  resampled_rate: 0.5       # share of the items whose content and pitch are resampled
+  block_resampling: false   # resample again after each of the encoders' blocks
 
 loader:
   max_len_pad: 64

@@ -9,10 +9,10 @@ model:
   content_stride: 2         # kept once in this many frames
   pitch_width: 32           # the same three for the pitch encoder
   pitch_size: 8
-  pitch_stride: 4
+  pitch_stride: 8
   rhythm_width: 64          # and for the rhythm encoder
-  rhythm_size: 4
-  rhythm_stride: 2
+  rhythm_size: 1
+  rhythm_stride: 4
   decoder_width: 128        # of the generator's LSTM, in each direction
   decoder_layers: 2
   pitch_decoder_width: 64   # of the pitch converter's
@@ -20,13 +20,18 @@ model:
   crop_min: 40              # frames in a training crop
   crop_max: 56
   pad_length: 64            # frames that every input is padded to
-  pitch_converter_share: 0.2  # of train.steps, taken first; 0 trains none
+  pitch_converter_share: 0.15 # of train.steps, taken first; 0 trains none
+  centred_mel: true         # hear each band about its own mean, and predict about the corpus's
+  mel_loss: l1              # or l2
+  perturbation: 1.0         # how far the encoders' mels are warped and equalised in training
+  resampled_rate: 0.5       # share of the items whose content and pitch are resampled
+  block_resampling: false   # resample again after each of the encoders' blocks
 
 loader:
   max_len_pad: 64
 
 train:
-  steps: 1500
+  steps: 6000
   batch_size: 16
   learning_rate: 0.003
   reference_batch_size: 16

@@ -26,6 +26,11 @@ def mel_filters() -> np.ndarray:
     )
 
 
+@cache
+def band_centres_hz() -> np.ndarray:
+    return librosa.mel_frequencies(NUM_BANDS + 2, fmin=BAND_HZ[0], fmax=BAND_HZ[1])[1:-1]
+
+
 def magnitudes(wave: np.ndarray) -> np.ndarray:
     """The front end's linear spectrogram of a 16 kHz wave, (frames, FFT bins)."""
     filtered = GAIN * signal.filtfilt(*signal.butter(5, 30, "high", fs=SAMPLE_RATE), wave)

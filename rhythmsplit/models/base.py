@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from rhythmsplit.audio.frames import SAMPLE_RATE
+from rhythmsplit.config import SegmentationSettings
 from rhythmsplit.data.collator import Batch
 from rhythmsplit.data.needs import Needs
 from rhythmsplit.features.clip import Clip
@@ -168,6 +169,7 @@ class MelRequest:
     reference_frames: np.ndarray | None = None  # for each source frame, where the reference has it
     remove: str = ""  # an input to silence
     codes: np.ndarray | None = None  # (frames, channels), the teacher's
+    segmentation: SegmentationSettings = field(default_factory=SegmentationSettings)  # the run's
 
 
 @dataclass(frozen=True)
@@ -185,6 +187,10 @@ class MelModel(Model):
     REMOVABLE: ClassVar[tuple[str, ...]] = ()
     CONVERTS_FROM_CODES: ClassVar[bool] = False  # Then a user's own codes are asked for too.
     RENDERER = "self_timed"
+
+    @classmethod
+    def converts_from_codes(cls, settings: Any) -> bool:
+        return cls.CONVERTS_FROM_CODES
 
     @abstractmethod
     def convert(self, request: MelRequest) -> MelResult: ...

@@ -121,6 +121,12 @@ class MaskedEncoder(nn.Module):
         return hidden if mask is None else hidden * mask[..., None]
 
 
+def run_lstm(lstm: nn.LSTM, hidden: Tensor) -> Tensor:
+    """In float32: autocast gives cuDNN float16 even for bfloat16, and small gradients vanish."""
+    with without_autocast(hidden.device):
+        return lstm(hidden.float())[0]
+
+
 class LstmDecoder(nn.Module):
     def __init__(
         self, inputs: int, width: int, layers: int, outputs: int, bidirectional: bool
@@ -130,7 +136,7 @@ class LstmDecoder(nn.Module):
         self.output = nn.Linear(width * (1 + bidirectional), outputs)
 
     def forward(self, *parts: Tensor) -> Tensor:
-        return self.output(self.lstm(join(*parts))[0]).float()
+        return self.output(run_lstm(self.lstm, join(*parts))).float()
 
 
 def join(*parts: Tensor) -> Tensor:

@@ -37,7 +37,7 @@ class SelfTimedRenderer(Renderer):
             is_separable=len(declared.ASPECTS_TO_VOICE) == 1,
             follows_plan=False,
             removable=declared.REMOVABLE,
-            needs_codes=declared.CONVERTS_FROM_CODES,
+            needs_codes=declared.converts_from_codes(settings),
             needs_vocoder=True,
         )
 
@@ -80,6 +80,7 @@ class SelfTimedRenderer(Renderer):
             pitch.median_hz,
             remove=request.options.remove,
             codes=analysis.codes,
+            segmentation=self.analyser.settings.segmentation,
         )
         if request.reference and plan.alignment:
             theirs = request.reference.analysis.clip

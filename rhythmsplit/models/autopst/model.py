@@ -1,69 +1,34 @@
 """AutoPST's two training stages, and its conversion at any length."""
 
-import math
-from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal
+from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE
-from rhythmsplit.audio.pauses import split_at_pauses
-from rhythmsplit.config import ASPECTS, Amount, Between, Depth, Share, Whole, Width
+from rhythmsplit.audio.frames import FRAME_S, HOP, SAMPLE_RATE
+from rhythmsplit.audio.pauses import Window, split_at_pauses
+from rhythmsplit.config import ASPECTS
 from rhythmsplit.data.collator import Batch
 from rhythmsplit.data.needs import Drawn, Item, Needs
-from rhythmsplit.errors import ConfigError
 from rhythmsplit.features.clip import Clip
 from rhythmsplit.models.autopst.attention import calc_attention_coverage, calc_avgmax_attention
-from rhythmsplit.models.autopst.transformer import Decoder, Encoder, Shape
-from rhythmsplit.models.base import (
-    NUM_BANDS,
-    MelModel,
-    MelRequest,
-    MelResult,
-    Sizes,
-    Validation,
-    mel_sound,
-)
-from rhythmsplit.models.layers import MaskedEncoder, join
+from rhythmsplit.models.autopst.network import NUM_CEPSTRA, AutoPstNetwork, AutoPstSettings
+from rhythmsplit.models.autopst.pointer import true_pointer
+from rhythmsplit.models.base import MelRequest, MelResult, Validation, mel_sound
 from rhythmsplit.models.masks import get_mask_from_lengths
 from rhythmsplit.rhythm.pooling import pool_and_repeat, pool_batch
+from rhythmsplit.rhythm.random_segments import segment_with
 from rhythmsplit.rhythm.resampling import random_positions, resample
 from rhythmsplit.utils.warm_start import VoiceAxis
 
 ALIGNED_STAGE, FREE_STAGE = "stage1", "stage2"
-NUM_CEPSTRA = 14
 PADDING_IN_LOSS = 10
 GUIDE_WIDTH = 0.1
+ADVANCE_WEIGHT = 3.0
 MISSED_STOP = "AutoPST missed its stop"
-
-
-@dataclass(frozen=True)
-class AutoPstSettings:
-    encoder_width: Width = 512
-    encoder_depth: Depth = 5
-    code_size: Width = 4
-    width: Width = 256
-    heads: Depth = 8
-    feed_forward: Width = 1024
-    layers: Depth = 4
-    dropout: Share = 0.1
-    speaker_size: Whole = 0
-    first_stage_share: Share = 0.5
-    resampling: Literal["similarity", "random", "none"] = "similarity"
-    guided_attention: Amount = 0.0
-    reduction: Annotated[int, Between(1, 16)] = 1
-    frame_dropout: Share = 0.0
-    end_code: bool = False
-    piece_length_s: Annotated[float, Between(0.5, 30)] = 2.0
-    most_stretch: Annotated[float, Between(1, 10)] = 2.0
-    stop_threshold: Share = 0.48
-
-    def __post_init__(self) -> None:
-        if self.width % (2 * self.heads):
-            raise ConfigError("model.width must be a multiple of twice model.heads. Change one.")
 
 
 def _draw_positions(item: Item, drawn: Drawn) -> None:
@@ -71,37 +36,40 @@ def _draw_positions(item: Item, drawn: Drawn) -> None:
     item["extras"] |= {"positions": positions, "num_positions": len(positions)}
 
 
-class AutoPst(MelModel):
+def _teacher_codes(window: Window, request: MelRequest) -> np.ndarray:
+    assert request.codes is not None, "`converts_from_codes` asked for them"
+    return request.codes[window.start // HOP :][: len(window.wave) // HOP + 1]
+
+
+class AutoPst(AutoPstNetwork):
     Settings = AutoPstSettings
     ASPECTS_TO_VOICE = frozenset(ASPECTS)
-    CONVERSION_SETTINGS = ("end_code", "piece_length_s", "most_stretch", "stop_threshold")
+    CONVERSION_SETTINGS = (
+        "pooled_conversion",
+        "end_code",
+        "piece_length_s",
+        "most_stretch",
+        "stop_threshold",
+    )
+    ASSUMED_SETTINGS: ClassVar = {
+        "pointer": False,
+        "input": "cepstra",
+        "perturbed_rate": 0.0,
+        "code_noise": 0.0,
+        "centred_mel": False,
+        "mel_loss": "l2",
+    }
     ABLATIONS: ClassVar = {
         "random resampling": {"resampling": "random"},
         "no resampling": {"resampling": "none"},
         "one stage": {"first_stage_share": 0.0},
     }
 
-    def __init__(self, settings: AutoPstSettings, sizes: Sizes) -> None:
-        super().__init__(settings, sizes)
-        shape = Shape(
-            settings.width, settings.heads, settings.feed_forward, settings.layers, settings.dropout
-        )
-        self.code_encoder = MaskedEncoder(
-            NUM_CEPSTRA,
-            settings.encoder_width,
-            settings.encoder_depth,
-            settings.code_size,
-            kernel=5,
-            last_relu=False,
-        )
-        self.encoder = Encoder(settings.code_size + self.speaker_size, shape)
-        self.speaker = nn.Linear(self.speaker_size, settings.width)
-        self.decoder = Decoder(NUM_BANDS, (1 + NUM_BANDS) * settings.reduction, shape)
-
     @classmethod
     def needs(cls, settings: AutoPstSettings) -> Needs:
         return Needs(
-            codes=settings.resampling == "similarity",
+            codes=settings.resampling == "similarity" or settings.input == "codes",
+            perturbed_rate=settings.perturbed_rate,
             num_cepstra=NUM_CEPSTRA,
             speaker_size=settings.speaker_size,
             reduction=settings.reduction,
@@ -109,6 +77,11 @@ class AutoPst(MelModel):
             varied_crops=True,
             prepare=_draw_positions if settings.resampling == "random" else None,
         )
+
+    @classmethod
+    def converts_from_codes(cls, settings: AutoPstSettings) -> bool:
+        is_pooled = settings.pooled_conversion and settings.resampling == "similarity"
+        return is_pooled or settings.input == "codes"
 
     def stages(self) -> dict[str, float]:
         return {
@@ -121,7 +94,7 @@ class AutoPst(MelModel):
         return [
             value
             for name, value in self.named_parameters()
-            if not (frozen and name.startswith("code_encoder."))
+            if not (frozen and name.startswith(("code_encoder.", "code_input.")))
         ]
 
     def voice_axes(self) -> dict[str, VoiceAxis]:
@@ -130,99 +103,63 @@ class AutoPst(MelModel):
             "speaker.weight": VoiceAxis(1),
         }
 
-    def memory(self, codes: Tensor, lengths: Tensor, speaker: Tensor) -> tuple[Tensor, Tensor]:
-        """What the decoder attends to, the speaker first, and its mask."""
-        encoded = self.encoder(join(codes, speaker), get_mask_from_lengths(lengths, codes.shape[1]))
-        memory = torch.cat([self.speaker(speaker)[:, None].to(encoded.dtype), encoded], dim=1)
-        return memory, get_mask_from_lengths(lengths + 1, memory.shape[1])
-
-    def teacher_forced(
-        self, mel: Tensor, memory: Tensor, mask: Tensor, weights: list[Tensor] | None = None
-    ) -> Tensor:
-        """(batch, frames, 81): the stop logit and the mel, each step having seen the real past."""
-        step = self.settings.reduction
-        previous = functional.pad(mel[:, step - 1 : -1 : step], (0, 0, 1, 0))
-        if self.training and self.settings.frame_dropout:
-            previous = previous * (
-                torch.rand_like(previous[..., :1]) >= self.settings.frame_dropout
+    def _training_codes(self, batch: Batch, stage: str) -> tuple[Tensor, Tensor, Tensor]:
+        """The codes as the stage presents them, their number, and the frames that each lasts."""
+        settings, lengths = self.settings, batch.len_real
+        codes = self.encode(batch.cd_real if settings.input == "codes" else batch.cep_real, lengths)
+        durations = get_mask_from_lengths(lengths, codes.shape[1]).float()
+        if settings.resampling == "similarity" and stage == ALIGNED_STAGE:
+            codes = pool_and_repeat(codes, batch.num_rep_sync)
+        elif settings.resampling == "similarity":
+            codes = pool_batch(codes, batch.num_rep)
+            lengths, durations = batch.len_short, batch.num_rep
+        elif settings.resampling == "random" and stage == FREE_STAGE:
+            lengths, positions = batch.extras["num_positions"], batch.extras["positions"]
+            codes = functional.pad(resample(codes, positions), (0, 0, 0, 1))
+            is_real = get_mask_from_lengths(lengths, codes.shape[1])
+            starts = torch.where(
+                is_real, functional.pad(positions, (0, 1)), batch.len_real[:, None]
             )
-        elif self.settings.frame_dropout:
-            kept = [self._is_fed_back(step) for step in range(previous.shape[1])]
-            previous = previous * previous.new_tensor(kept)[:, None]
-        return self.decoder(previous, memory, mask, weights=weights).reshape(
-            len(mel), -1, 1 + NUM_BANDS
-        )
-
-    def _is_fed_back(self, step: int) -> bool:
-        """Outside training, frames are dropped evenly. With none dropped, it would not stop."""
-        rate = self.settings.frame_dropout
-        return math.ceil((step + 1) * rate) == math.ceil(step * rate)
-
-    def generate(
-        self,
-        memory: Tensor,
-        mask: Tensor,
-        limits: Tensor,
-        *,
-        obey_stop: bool = True,
-        cached: bool = True,
-    ) -> tuple[Tensor, Tensor]:
-        """Free-running (batch, frames, 81), and each item's length: its stop, else its limit."""
-        steps = math.ceil(int(limits.max()) / self.settings.reduction)
-        caches = self.decoder.start(memory, steps) if cached else None
-        previous, outputs, lengths = [memory.new_zeros(len(memory), 1, NUM_BANDS)], [], limits
-        for step in range(steps):
-            if cached:
-                output = self.decoder(previous[-1], memory, mask, caches, step)
-            else:
-                output = self.decoder(torch.cat(previous, dim=1), memory, mask)[:, -1:]
-            outputs.append(output.reshape(len(memory), -1, 1 + NUM_BANDS))
-            previous.append(outputs[-1][:, -1:, 1:] * self._is_fed_back(step + 1))
-            if obey_stop:
-                stops, first = (
-                    (outputs[-1][..., 0].sigmoid() > self.settings.stop_threshold).int().max(dim=1)
-                )
-                lengths = torch.where(
-                    stops > 0, lengths.minimum(step * self.settings.reduction + first), lengths
-                )
-                if (lengths <= (step + 1) * self.settings.reduction).all():
-                    break
-        return torch.cat(outputs, dim=1), lengths
-
-    def _training_codes(self, batch: Batch, stage: str) -> tuple[Tensor, Tensor]:
-        """The codes as the stage presents them, and their lengths, with the all-zero last one."""
-        codes = self.code_encoder(
-            batch.cep_real, get_mask_from_lengths(batch.len_real, batch.cep_real.shape[1])
-        )
-        if self.settings.resampling == "similarity":
-            if stage == ALIGNED_STAGE:
-                return pool_and_repeat(codes, batch.num_rep_sync), batch.len_real + 1
-            return pool_batch(codes, batch.num_rep), batch.len_short + 1
-        if self.settings.resampling == "random" and stage == FREE_STAGE:
-            lengths = batch.extras["num_positions"]
-            codes = functional.pad(resample(codes, batch.extras["positions"]), (0, 0, 0, 1))
-            return codes * get_mask_from_lengths(lengths, codes.shape[1])[..., None], lengths + 1
-        return codes, batch.len_real + 1
+            codes, durations = codes * is_real[..., None], starts.diff(dim=1)
+        if self.training and settings.code_noise:
+            is_real = get_mask_from_lengths(lengths, codes.shape[1])[..., None]
+            codes = codes + settings.code_noise * torch.randn_like(codes) * is_real
+        return codes, lengths, durations
 
     def _losses(
         self, batch: Batch, stage: str, weights: list[Tensor] | None
     ) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
-        codes, lengths = self._training_codes(batch, stage)
-        output = self.teacher_forced(
-            batch.sp_real, *self.memory(codes, lengths, batch.spk_emb), weights
+        settings, width = self.settings, batch.sp_real.shape[1]
+        codes, lengths, durations = self._training_codes(batch, stage)
+        lengths = lengths + 1  # with the all-zero code that follows
+        pointer = true_pointer(durations, width) if settings.pointer else None
+        memory, mask = self.memory(codes, lengths, batch.spk_emb)
+        output = self.teacher_forced(batch.sp_real, memory, mask, weights, pointer)
+        importance, is_real = (
+            batch.loss_weight[:, None],
+            get_mask_from_lengths(batch.len_real, width),
         )
-        width, importance = output.shape[1], batch.loss_weight[:, None]
-        counted = get_mask_from_lengths(batch.len_real + PADDING_IN_LOSS, width)
-        errors = (output[..., 1:] - batch.sp_real).square().sum(dim=-1)
-        is_padding = ~get_mask_from_lengths(batch.len_real, width)
-        parts = {
-            "mel": (errors * counted * importance).sum() / counted.sum(),
-            "stop": functional.binary_cross_entropy_with_logits(
-                output[..., 0], is_padding.float(), importance
-            ),
-        }
-        if weights and self.settings.guided_attention:
-            parts["guide"] = self.settings.guided_attention * self._off_diagonal(
+
+        def mean(errors: Tensor, counted: Tensor) -> Tensor:
+            return (errors * counted * importance).sum() / counted.sum()
+
+        gaps = output[..., 1:] - batch.sp_real
+        errors = (gaps.square() if settings.mel_loss == "l2" else gaps.abs()).sum(dim=-1)
+        if pointer is None:
+            padded = get_mask_from_lengths(batch.len_real + PADDING_IN_LOSS, width)
+            stop = functional.binary_cross_entropy_with_logits(
+                output[..., 0], (~is_real).float(), importance
+            )
+            parts = {"mel": mean(errors, padded), "stop": stop}
+        else:
+            # Squared, because only the mean advance adds up to the right length.
+            missed = (output[..., 0] - pointer.diff(dim=1)).square()
+            parts = {
+                "mel": mean(errors, is_real),
+                "advance": ADVANCE_WEIGHT * mean(missed, is_real),
+            }
+        if weights and settings.guided_attention:
+            parts["guide"] = settings.guided_attention * self._off_diagonal(
                 weights[-1], lengths, batch.len_real
             )
         return output, lengths, {"loss": torch.stack(list(parts.values())).sum(), **parts}
@@ -255,12 +192,14 @@ class AutoPst(MelModel):
     @torch.inference_mode()
     def convert(self, request: MelRequest) -> MelResult:
         windows = list(split_at_pauses([request.clip.wave], self.settings.piece_length_s))
-        pieces = [self.cepstra_of(Clip(window.wave), NUM_CEPSTRA)[0] for window in windows]
-        lengths = torch.tensor([len(piece) for piece in pieces], device=self.device)
-        cepstra = functional.pad(pad_sequence(pieces, batch_first=True), (0, 0, 0, 1))
-        codes = self.code_encoder(cepstra, get_mask_from_lengths(lengths, cepstra.shape[1]))
+        pieces = [self._input_of(window, request)[0] for window in windows]
+        lengths = counts = torch.tensor([len(piece) for piece in pieces], device=self.device)
+        inputs = functional.pad(pad_sequence(pieces, batch_first=True), (0, 0, 0, 1))
+        codes = self.encode(inputs, lengths)
+        if self.settings.pooled_conversion and self.settings.resampling == "similarity":
+            codes, counts = self._pooled(codes, windows, request)
         memory, mask = self.memory(
-            codes, lengths + self.settings.end_code, self.one_hot(request.voice, len(pieces))
+            codes, counts + self.settings.end_code, self.one_hot(request.voice, len(pieces))
         )
         limits = (lengths * self.settings.most_stretch).long() + PADDING_IN_LOSS
         output, ends = self.generate(memory, mask, limits)
@@ -274,3 +213,24 @@ class AutoPst(MelModel):
             [frames[: max(1, end), 1:] for frames, end in zip(output, ends.tolist(), strict=True)]
         )
         return MelResult(mel.cpu().numpy(), warnings)
+
+    def _input_of(self, window: Window, request: MelRequest) -> Tensor:
+        if self.settings.input == "codes":
+            return self.tensor(_teacher_codes(window, request))
+        return self.cepstra_of(Clip(window.wave), NUM_CEPSTRA)
+
+    def _pooled(
+        self, codes: Tensor, windows: list[Window], request: MelRequest
+    ) -> tuple[Tensor, Tensor]:
+        """The codes as the last stage saw them, at the middle of its rates, and their numbers."""
+        rates, rng = request.segmentation, np.random.default_rng(0)
+        q = (rates.rate_min + rates.rate_max - rates.spread) / 2
+        is_aligned = self.settings.first_stage_share == 1
+        cuts = [
+            self.tensor(segment_with(rates, _teacher_codes(window, request), rng, q)[is_aligned])[0]
+            for window in windows
+        ]
+        num_rep = functional.pad(pad_sequence(cuts, batch_first=True), (0, 1))
+        if is_aligned:
+            return pool_and_repeat(codes, num_rep), num_rep.sum(dim=1).long()
+        return pool_batch(codes, num_rep), (num_rep > 0).sum(dim=1)

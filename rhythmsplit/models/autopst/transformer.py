@@ -57,15 +57,20 @@ class Attention(nn.Module):
         causal: bool = False,
         weights: list[Tensor] | None = None,
     ) -> Tensor:
-        """`mask` is (batch, steps). The heads' mean weights are appended to `weights`."""
+        """`mask` is (batch, steps), or a (batch, heads, queries, steps) bias to the scores.
+
+        The heads' mean weights are appended to `weights`.
+        """
         query = self._split(self.query(hidden))
-        mask = None if mask is None else mask[:, None, None]
+        if mask is not None:
+            mask = mask[:, None, None] if mask.ndim == 2 else mask.to(query.dtype)
         if weights is None or mask is None:
             rate = self.dropout.p * self.training
             heard = functional.scaled_dot_product_attention(query, keys, values, mask, rate, causal)
         else:
             scores = query @ keys.transpose(2, 3) / math.sqrt(query.shape[-1])
-            odds = scores.masked_fill(~mask, -math.inf).softmax(dim=-1)
+            is_bias = mask.is_floating_point()
+            odds = (scores + mask if is_bias else scores.masked_fill(~mask, -math.inf)).softmax(-1)
             weights.append(odds.mean(dim=1).float())
             heard = odds @ values
         return self.dropout(self.output(heard.transpose(1, 2).flatten(2)))

@@ -68,8 +68,8 @@ def fit_voice(model: EnvelopeDecoder, sample: Sample, row: int, steps: int) -> N
     penalty = RIDGE * torch.eye(states.shape[1], device=model.device)
     correction = torch.linalg.solve(states.T @ states + penalty, states.T @ missed)
     model.requires_grad_(False)
-    model.output.weight += correction[:-1].T
-    model.output.bias += 10 * correction[-1]
+    model.output.weight.add_(correction[:-1].T)
+    model.output.bias.add_(10 * correction[-1])
     if model.synthesiser:
         _fit_synthesiser(
             model.synthesiser, sample, hidden, model.envelope_of(model.output(hidden)), steps

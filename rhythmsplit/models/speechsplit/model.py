@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from rhythmsplit.data.needs import Drawn, Item, Needs
 from rhythmsplit.features.clip import Clip
 from rhythmsplit.features.makers import monotone
 from rhythmsplit.models.base import (
+    NUM_BANDS,
     MelModel,
     MelRequest,
     MelResult,
@@ -44,6 +46,12 @@ def _prepare(settings: SpeechSplitSettings, item: Item, drawn: Drawn) -> None:
     if settings.version == "2":
         warp = rng.uniform(*inputs.WARP_RANGE) if drawn.is_training else 1.0
         content, rhythm = inputs.monotone_inputs(stored["monotone"], warp)
+    if drawn.is_training and settings.perturbation:
+        content, rhythm = (
+            inputs.perturbed(mel, settings.perturbation, rng) for mel in (content, rhythm)
+        )
+    if settings.centred_mel:
+        content, rhythm = inputs.centred(content), inputs.centred(rhythm)
     scores = inputs.pitch_scores(drawn.read_whole("f0"))[drawn.span]
     extras = item["extras"] = {
         "target": target,
@@ -52,11 +60,17 @@ def _prepare(settings: SpeechSplitSettings, item: Item, drawn: Drawn) -> None:
     }
     if drawn.is_training:
         width = settings.pad_length
-        positions = random_positions(len(target), rng)[:width]
-        content, scores = interpolate(content, positions), interpolate(scores, positions)
-        extras["cuts"] = np.stack(
-            [random_positions(width, rng, width) for _ in range(NUM_BLOCKS)], axis=1
-        )
+        is_resampled = settings.resampled_rate == 1 or rng.random() < settings.resampled_rate
+        if is_resampled:
+            positions = random_positions(len(target), rng)[:width]
+            content, scores = interpolate(content, positions), interpolate(scores, positions)
+        if settings.block_resampling:
+            unmoved = np.arange(width, dtype=np.float32)
+            cuts = [
+                random_positions(width, rng, width) if is_resampled else unmoved
+                for _ in range(NUM_BLOCKS)
+            ]
+            extras["cuts"] = np.stack(cuts, axis=1)
     extras["content"], extras["bins"] = content, inputs.pitch_bins(scores)
 
 
@@ -74,11 +88,22 @@ class SpeechSplit(MelModel):
     ASPECTS_FROM_REFERENCE = frozenset({"rhythm", "pitch"})
     MEL_OFFSET = SPEECHSPLIT_OFFSET
     REMOVABLE = ("content", "rhythm", "pitch", "timbre")
+    ASSUMED_SETTINGS: ClassVar = {
+        "centred_mel": False,
+        "mel_loss": "l2",
+        "perturbation": 0.0,
+        "resampled_rate": 1.0,
+        "block_resampling": True,
+    }
+
+    mel_moments: Tensor
 
     def __init__(self, settings: SpeechSplitSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         self.generator = Generator(settings, self.speaker_size)
         self.pitch_converter = PitchConverter(settings) if settings.pitch_converter_share else None
+        if settings.centred_mel:
+            self.add_moments("mel", NUM_BANDS)
 
     @classmethod
     def needs(cls, settings: SpeechSplitSettings) -> Needs:
@@ -111,8 +136,17 @@ class SpeechSplit(MelModel):
                 logits.transpose(1, 2), extras["target_bins"], reduction="none"
             )
             return logits, weighted_mean(errors.mean(dim=1), batch)
-        mel = self.generator(extras["content"], pitch, extras["rhythm"], batch.spk_emb, cuts)
-        return mel, weighted_mean((mel - extras["target"]).square().mean(dim=(1, 2)), batch)
+        mel = self._generate(extras["content"], pitch, extras["rhythm"], batch.spk_emb, cuts)
+        gaps = mel - extras["target"]
+        errors = gaps.square() if self.settings.mel_loss == "l2" else gaps.abs()
+        return mel, weighted_mean(errors.mean(dim=(1, 2)), batch)
+
+    def _generate(self, *heard: Tensor | None) -> Tensor:
+        output = self.generator(*heard)
+        if not self.settings.centred_mel:
+            return output
+        mean, deviation = self.mel_moments
+        return mean + SPEECHSPLIT_OFFSET + deviation * output
 
     def forward(self, batch: Batch, stage: str) -> dict[str, Tensor]:
         return {"loss": self._predict(batch, stage)[1]}
@@ -153,7 +187,7 @@ class SpeechSplit(MelModel):
             "rhythm": rhythm,
             "timbre": self.one_hot(request.voice, len(spans)),
         }
-        mels = self.generator(*(part * (name != request.remove) for name, part in heard.items()))
+        mels = self._generate(*(part * (name != request.remove) for name, part in heard.items()))
         mel = torch.cat([mel[span] for mel, span in zip(mels, spans, strict=True)])
         return MelResult(mel.cpu().numpy() - SPEECHSPLIT_OFFSET, warnings)
 
@@ -191,10 +225,11 @@ class SpeechSplit(MelModel):
         starts = [max(0, cut - CONTEXT_FRAMES) for cut in cuts[:-1]]
 
         def stack(frames: np.ndarray) -> Tensor:
+            is_centred = self.settings.centred_mel and frames.ndim == 2
             padded = np.zeros((len(starts), width, *frames.shape[1:]), frames.dtype)
             for row, start, end in zip(padded, starts, cuts[1:], strict=True):
                 piece = frames[start : end + CONTEXT_FRAMES][:width]
-                row[: len(piece)] = piece
+                row[: len(piece)] = inputs.centred(piece) if is_centred and len(piece) else piece
             return torch.from_numpy(padded).to(self.device)
 
         spans = [

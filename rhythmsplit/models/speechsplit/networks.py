@@ -10,7 +10,7 @@ from torch.nn import functional
 from rhythmsplit.config import Count, Depth, Share, Whole, Width
 from rhythmsplit.errors import ConfigError
 from rhythmsplit.models.base import NUM_BANDS
-from rhythmsplit.models.layers import ConvBlock, LstmDecoder
+from rhythmsplit.models.layers import ConvBlock, LstmDecoder, run_lstm
 from rhythmsplit.models.speechsplit.inputs import NUM_PITCH_BINS
 from rhythmsplit.rhythm.resampling import resample
 
@@ -37,6 +37,11 @@ class SpeechSplitSettings:
     crop_max: Count = 128
     pad_length: Count = 192
     pitch_converter_share: Share = 0.5
+    centred_mel: bool = False
+    mel_loss: Literal["l2", "l1"] = "l2"
+    perturbation: Share = 0.0
+    resampled_rate: Share = 1.0
+    block_resampling: bool = True
 
     def __post_init__(self) -> None:
         if not 8 <= self.crop_min <= self.crop_max < self.pad_length:
@@ -67,7 +72,7 @@ class BottleneckEncoder(nn.Module):
             hidden = block(hidden)
             if cuts is not None:
                 hidden = resample(hidden, cuts[..., index])
-        forward, backward = self.lstm(hidden)[0].chunk(2, dim=-1)
+        forward, backward = run_lstm(self.lstm, hidden).chunk(2, dim=-1)
         codes = torch.cat(
             [forward[:, self.stride - 1 :: self.stride], backward[:, :: self.stride]], dim=-1
         )

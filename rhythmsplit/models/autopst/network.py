@@ -1,0 +1,171 @@
+"""AutoPST's network: a code encoder, and a Transformer that writes a mel frame after frame."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rhythmsplit.config import Amount, Between, Depth, Share, Whole, Width
+from rhythmsplit.errors import ConfigError
+from rhythmsplit.models.autopst.pointer import LEAST_ADVANCE, attention_bias
+from rhythmsplit.models.autopst.transformer import Decoder, Encoder, Shape
+from rhythmsplit.models.base import NUM_BANDS, MelModel, Sizes
+from rhythmsplit.models.layers import MaskedEncoder, join
+from rhythmsplit.models.masks import get_mask_from_lengths
+
+NUM_CEPSTRA = 14
+PROJECTED_CODES = 64  # channels of the teacher's codes that the code encoder takes
+
+
+@dataclass(frozen=True)
+class AutoPstSettings:
+    encoder_width: Width = 512
+    encoder_depth: Depth = 5
+    code_size: Width = 4
+    width: Width = 256
+    heads: Depth = 8
+    feed_forward: Width = 1024
+    layers: Depth = 4
+    dropout: Share = 0.1
+    speaker_size: Whole = 0
+    first_stage_share: Share = 0.5
+    resampling: Literal["similarity", "random", "none"] = "similarity"
+    guided_attention: Amount = 0.0
+    reduction: Annotated[int, Between(1, 16)] = 1
+    frame_dropout: Share = 0.0
+    pointer: bool = False
+    input: Literal["cepstra", "codes"] = "cepstra"
+    perturbed_rate: Share = 0.0
+    code_noise: Amount = 0.0
+    centred_mel: bool = False
+    mel_loss: Literal["l2", "l1"] = "l2"
+    pooled_conversion: bool = False
+    end_code: bool = False
+    piece_length_s: Annotated[float, Between(0.5, 30)] = 2.0
+    most_stretch: Annotated[float, Between(1, 10)] = 2.0
+    stop_threshold: Share = 0.48
+
+    def __post_init__(self) -> None:
+        if self.width % (2 * self.heads):
+            raise ConfigError("model.width must be a multiple of twice model.heads. Change one.")
+
+
+class AutoPstNetwork(MelModel):
+    """Its frames have 81 channels: the stop logit, or the pointer's advance, and then the mel."""
+
+    mel_moments: Tensor
+
+    def __init__(self, settings: AutoPstSettings, sizes: Sizes) -> None:
+        super().__init__(settings, sizes)
+        shape = Shape(
+            settings.width, settings.heads, settings.feed_forward, settings.layers, settings.dropout
+        )
+        self.code_encoder = MaskedEncoder(
+            PROJECTED_CODES if settings.input == "codes" else NUM_CEPSTRA,
+            settings.encoder_width,
+            settings.encoder_depth,
+            settings.code_size,
+            kernel=5,
+            last_relu=False,
+        )
+        self.encoder = Encoder(settings.code_size + self.speaker_size, shape)
+        self.speaker = nn.Linear(self.speaker_size, settings.width)
+        self.decoder = Decoder(NUM_BANDS, (1 + NUM_BANDS) * settings.reduction, shape)
+        self.code_input = (
+            nn.Linear(sizes.code_size, PROJECTED_CODES)
+            if settings.input == "codes"
+            else nn.Identity()
+        )
+        if settings.centred_mel:
+            self.add_moments("mel", NUM_BANDS)
+
+    def encode(self, inputs: Tensor, lengths: Tensor) -> Tensor:
+        """Narrow codes, from padded cepstra or teacher's codes."""
+        mask = get_mask_from_lengths(lengths, inputs.shape[1])
+        return self.code_encoder(self.code_input(inputs), mask)
+
+    def memory(self, codes: Tensor, lengths: Tensor, speaker: Tensor) -> tuple[Tensor, Tensor]:
+        """What the decoder attends to, the speaker first, and its mask."""
+        encoded = self.encoder(join(codes, speaker), get_mask_from_lengths(lengths, codes.shape[1]))
+        memory = torch.cat([self.speaker(speaker)[:, None].to(encoded.dtype), encoded], dim=1)
+        return memory, get_mask_from_lengths(lengths + 1, memory.shape[1])
+
+    def teacher_forced(
+        self,
+        mel: Tensor,
+        memory: Tensor,
+        mask: Tensor,
+        weights: list[Tensor] | None = None,
+        pointer: Tensor | None = None,
+    ) -> Tensor:
+        """(batch, frames, 81), each step having seen the real past and any true `pointer`."""
+        step = self.settings.reduction
+        previous = functional.pad(self._fed_back(mel[:, step - 1 : -1 : step]), (0, 0, 1, 0))
+        if self.training and self.settings.frame_dropout:
+            previous = previous * (
+                torch.rand_like(previous[..., :1]) >= self.settings.frame_dropout
+            )
+        elif self.settings.frame_dropout:
+            kept = [self._is_fed_back(step) for step in range(previous.shape[1])]
+            previous = previous * previous.new_tensor(kept)[:, None]
+        if pointer is not None:
+            mask = attention_bias(pointer[:, :-1:step], mask, self.settings.heads)
+        return self._frames(self.decoder(previous, memory, mask, weights=weights))
+
+    def generate(
+        self,
+        memory: Tensor,
+        mask: Tensor,
+        limits: Tensor,
+        *,
+        obey_stop: bool = True,
+        cached: bool = True,
+    ) -> tuple[Tensor, Tensor]:
+        """Free-running (batch, frames, 81), and each item's length: its stop, else its limit."""
+        settings = self.settings
+        steps = math.ceil(int(limits.max()) / settings.reduction)
+        caches = self.decoder.start(memory, steps) if cached else None
+        previous, outputs, lengths = [memory.new_zeros(len(memory), 1, NUM_BANDS)], [], limits
+        pointers = [memory.new_zeros(len(memory), 1)]
+        num_codes = mask.sum(dim=1, keepdim=True) - 1 - settings.end_code
+        for step in range(steps):
+            first = step if cached else 0
+            focus = mask
+            if settings.pointer:
+                focus = attention_bias(torch.cat(pointers[first:], dim=1), mask, settings.heads)
+            output = self.decoder(torch.cat(previous[first:], dim=1), memory, focus, caches, first)
+            outputs.append(frames := self._frames(output[:, -1:]))
+            previous.append(self._fed_back(frames[:, -1:, 1:]) * self._is_fed_back(step + 1))
+            if settings.pointer:
+                advances = frames[..., 0].clamp(min=LEAST_ADVANCE)
+                passed = pointers[-1] + advances.cumsum(dim=1)
+                pointers.append(passed[:, -1:])
+                has_ended = passed - advances / 2 > num_codes
+            else:
+                has_ended = frames[..., 0].sigmoid() > settings.stop_threshold
+            if obey_stop:
+                stops, place = has_ended.int().max(dim=1)
+                lengths = torch.where(
+                    stops > 0, lengths.minimum(step * settings.reduction + place), lengths
+                )
+                if (lengths <= (step + 1) * settings.reduction).all():
+                    break
+        return torch.cat(outputs, dim=1), lengths
+
+    def _frames(self, output: Tensor) -> Tensor:
+        frames = output.reshape(len(output), -1, 1 + NUM_BANDS)
+        if not self.settings.centred_mel:
+            return frames
+        mean, deviation = self.mel_moments
+        return torch.cat([frames[..., :1], mean + deviation * frames[..., 1:]], dim=-1)
+
+    def _fed_back(self, mel: Tensor) -> Tensor:
+        return mel - self.mel_moments[0] if self.settings.centred_mel else mel
+
+    def _is_fed_back(self, step: int) -> bool:
+        """Outside training, frames are dropped evenly. With none dropped, it would not stop."""
+        rate = self.settings.frame_dropout
+        return math.ceil((step + 1) * rate) == math.ceil(step * rate)
