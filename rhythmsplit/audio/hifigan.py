@@ -4,7 +4,9 @@ Its attributes carry the names that those checkpoints use.
 """
 
 import json
+import logging
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +16,19 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rhythmsplit.audio.frames import HOP, SAMPLE_RATE
-from rhythmsplit.audio.mel import NUM_BANDS
+from rhythmsplit.audio.mel import BAND_HZ, NUM_BANDS, mel_spectrogram
 from rhythmsplit.errors import RhythmSplitError, first_line
 from rhythmsplit.utils.checkpoints import unwrapped
 from rhythmsplit.utils.files import read_text
 from rhythmsplit.utils.pickles import load_tensors
 
+log = logging.getLogger(__name__)
+
 SLOPE = 0.1
+# The authors' 16 kHz generator goes round with HiFi-GAN's stock config_v1.json, which says this.
+# So these values tell nothing, and only a round trip shows which mel a generator takes.
+STOCK_RATE, STOCK_BAND_HZ = 22_050, (0, 8000)
+MOST_ROUND_TRIP_ERROR_DB = 12.0
 
 
 class ResidualBlock(nn.Module):
@@ -93,7 +101,7 @@ class HifiGan(nn.Module):
 
 def load_hifigan(checkpoint: Path, config_path: Path | None = None) -> HifiGan:
     state = load_tensors(checkpoint)
-    beside = [checkpoint.with_suffix(".json"), checkpoint.with_name("config.json")]
+    beside = [checkpoint.with_suffix(".json"), *sorted(checkpoint.parent.glob("config*.json"))]
     config_path = config_path or next(filter(Path.is_file, beside), None)
     if config_path is None:
         raise RhythmSplitError(
@@ -101,26 +109,43 @@ def load_hifigan(checkpoint: Path, config_path: Path | None = None) -> HifiGan:
         )
     try:
         config = json.loads(read_text(config_path))
-        made_for = (
-            config.get("sampling_rate", SAMPLE_RATE),
-            math.prod(config["upsample_rates"]),
-            config.get("num_mels", NUM_BANDS),
-        )
-        if made_for != (SAMPLE_RATE, HOP, NUM_BANDS):
-            raise RhythmSplitError(
-                "{}: this vocoder is for {} Hz, hop {} and {} bands. ".format(
-                    config_path, *made_for
-                )
-                + f"Use one for the model's mel: {SAMPLE_RATE} Hz, hop {HOP}, {NUM_BANDS} bands."
-            )
-        generator = HifiGan(config)
+        _check_mel(config, config_path)
+        generator = HifiGan(config).eval()
         generator.load_state_dict(_without_weight_norm(unwrapped(state.get("generator", state))))
     except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
         raise RhythmSplitError(
             f"{checkpoint}: not a HiFi-GAN generator that fits {config_path} "
             f"({first_line(error)}). Give the matching pair."
         ) from None
-    return generator.eval()
+    if (error_db := round_trip_error_db(generator.vocode)) > MOST_ROUND_TRIP_ERROR_DB:
+        log.warning(
+            "%s: it speaks a test mel %.0f dB wrong, so it was trained on another mel scale and "
+            "its output will not be the model's. Use one trained on AutoVC's mel.",
+            checkpoint,
+            error_db,
+        )
+    return generator
+
+
+def _check_mel(config: dict[str, Any], path: Path) -> None:
+    rate, hop = config.get("sampling_rate", SAMPLE_RATE), math.prod(config["upsample_rates"])
+    bands = config.get("num_mels", NUM_BANDS)
+    band_hz = config.get("fmin", BAND_HZ[0]), config.get("fmax", BAND_HZ[1])
+    fits = rate in (SAMPLE_RATE, STOCK_RATE) and band_hz in (BAND_HZ, STOCK_BAND_HZ)
+    if not fits or (hop, bands) != (HOP, NUM_BANDS):
+        raise RhythmSplitError(
+            f"{path}: this vocoder is for {rate} Hz, hop {hop} and {bands} bands from "
+            f"{band_hz[0]} to {band_hz[1]} Hz. Use one for the model's mel: {SAMPLE_RATE} Hz, "
+            f"hop {HOP}, {NUM_BANDS} bands from {BAND_HZ[0]:g} to {BAND_HZ[1]:g} Hz."
+        )
+
+
+def round_trip_error_db(vocode: Callable[[np.ndarray], np.ndarray]) -> float:
+    """How far the mel of a vocoded buzz lies from the mel that was given."""
+    time, harmonics = np.arange(SAMPLE_RATE // 2) / SAMPLE_RATE, np.arange(1, 50)[:, None]
+    mel = mel_spectrogram((0.05 * np.sin(2 * np.pi * 140 * harmonics * time) / harmonics).sum(0))
+    mel = mel.clip(0, 1)
+    return 100 * float(np.abs(mel_spectrogram(vocode(mel))[: len(mel)].clip(0, 1) - mel).mean())
 
 
 def _without_weight_norm(weights: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -20,13 +20,10 @@ def is_speechsplit(path: Path) -> bool:
 
 def read_autopst(path: Path, settings: DataSettings) -> Corpus:
     root = path if path.is_dir() else path.parent
-    metas = (
-        [Path(settings.meta_file)]
-        if settings.meta_file
-        else [path]
-        if path.is_file()
-        else sorted(root.glob("[!.]*.meta"))
-    )
+    named = Path(settings.meta_file) if settings.meta_file else path
+    metas = [named] if named != root else sorted(root.glob("[!.]*.meta"))
+    if len(metas) > 1:  # The authors keep their demo's test_vctk.meta beside the training list.
+        metas = [meta for meta in metas if not meta.name.startswith("test")] or metas
     if len(metas) != 1:
         raise RhythmSplitError(f"{root}: {len(metas)} .meta lists. Name one with data.meta_file.")
     entries = _entries(metas[0])

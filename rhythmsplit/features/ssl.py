@@ -1,5 +1,8 @@
 """The `ssl` teacher: one hidden layer of a wav2vec2, HuBERT or WavLM model."""
 
+from pickle import UnpicklingError
+from safetensors import SafetensorError
+from rhythmsplit.utils.parallel import Batcher
 import hashlib
 import json
 import math
@@ -12,7 +15,7 @@ import numpy as np
 import torch
 
 from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, interpolate
-from rhythmsplit.errors import ConfigError, DownloadError, first_line
+from rhythmsplit.errors import ConfigError, DamagedError, DownloadError, first_line
 from rhythmsplit.features import wav2vec2
 from rhythmsplit.features.clip import Clip
 from rhythmsplit.features.teachers import TeacherSetup, standardise
@@ -71,7 +74,10 @@ class SslTeacher:
         with self._loading:
             if self._network is None:
                 weights = self._safetensors() if wav2vec2.is_supported(self.config) else None
-                self._network = self._own(weights) if weights else self._through_transformers()
+                try:
+                    self._network = self._own(weights) if weights else self._through_transformers()
+                except (SafetensorError, UnpicklingError, EOFError) as error:
+                    raise self._damaged(first_line(error)) from None
             return self._network
 
     def encode(self, clip: Clip) -> np.ndarray:
@@ -98,12 +104,24 @@ class SslTeacher:
             standardise(np.concatenate(pieces)), np.arange(clip.num_frames) * HOP / stride
         )
 
-    def _own(self, weights: Path) -> wav2vec2.Wav2Vec2Layers:
-        if self.dtype == torch.int8:
+    def _damaged(self, detail: str) -> DamagedError:
+        return DamagedError(
+            f"{self.model}: the teacher's weights are cut short, a git-LFS pointer or another "
+            f"model's ({detail}). Download them again."
+        )
+
+    def _own(self, weights: Path) -> Callable[[torch.Tensor], torch.Tensor]:
+        kind, dtype = wav2vec2.Wav2Vec2Layers, self.dtype
+        if dtype == torch.int8:
             from rhythmsplit.features.wav2vec2_int8 import Int8Layers  # It imports numba.
 
-            return Int8Layers(weights, self.config, self.layer, self.device, torch.float32)
-        return wav2vec2.Wav2Vec2Layers(weights, self.config, self.layer, self.device, self.dtype)
+            kind, dtype = Int8Layers, torch.float32
+        try:
+            layers = kind(weights, self.config, self.layer, self.device, dtype)
+            layers(torch.linspace(-1, 1, SAMPLE_RATE // 20, device=self.device))
+        except (KeyError, RuntimeError) as error:
+            raise self._damaged(first_line(error)) from None
+        return Batcher(layers.batch) if self.device.type == "cuda" else layers
 
     def _safetensors(self) -> Path | None:
         if self.is_folder:
@@ -124,19 +142,24 @@ class SslTeacher:
             for file in ("model.safetensors", "pytorch_model.bin")
         )
         try:
-            network = transformers.AutoModel.from_pretrained(
+            network, loaded = transformers.AutoModel.from_pretrained(
                 self.model,
                 revision="main" if self.is_folder else self.revision,
                 # One layer more than needed: some models normalise their last hidden state.
                 num_hidden_layers=min(self.layer + 1, self.config["num_hidden_layers"]),
                 local_files_only=here,
                 trust_remote_code=False,
+                output_loading_info=True,
             )
+        except RuntimeError as error:
+            raise self._damaged(first_line(error)) from None
         except (OSError, ValueError) as error:
             raise DownloadError(
                 f"{self.model}: cannot load the teacher ({first_line(error)}). "
                 "Check the connection, give a local folder, or set features.teacher=sea."
             ) from None
+        if missing := set(loaded["missing_keys"]) - {"masked_spec_embed"}:  # only for training
+            raise self._damaged(f"no {min(missing)}")
         dtype = self.dtype if self.dtype.is_floating_point else torch.float32
         network.to(self.device, dtype).eval()
         # Hidden states are collected by hooks on the shared modules, so calls take turns.

@@ -21,7 +21,7 @@ def fit_batch_size(model: Model, longest: Batch) -> int:
         storage = tensor.untyped_storage()
         if storage.data_ptr() not in weights:
             kept[storage.data_ptr()] = storage.nbytes()
-        return tensor
+        return tensor.detach()  # The tensor itself would hold the graph that holds it.
 
     item_bytes = 0
     for stage in (name for name, share in model.stages().items() if share):

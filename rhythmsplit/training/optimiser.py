@@ -53,6 +53,8 @@ class Optimiser:
         self.adam.found_inf = skipped  # type: ignore[attr-defined]  # The fused kernel honours it.
         self.adam.step()
         self.adam.zero_grad()
+        # float16 overflows as a matter of course, until its scale has come down.
+        skipped = skipped * (self.scaler.scale(torch.ones_like(skipped)) <= 1)
         self.scaler.update()
         in_a_row = (self.skips[0] + 1) * skipped
         self.skips = torch.stack(

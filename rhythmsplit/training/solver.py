@@ -139,7 +139,7 @@ class Solver:
         network = (
             self.model
             if self.ranks.size == 1
-            else DistributedDataParallel(self.model, broadcast_buffers=False)
+            else DistributedDataParallel(self.model, forward_sync_buffers=False)
         )
         loader = get_loader(
             self.config,

@@ -1,5 +1,8 @@
 """Choosing a device and a precision, and fitting the batch to the device."""
 
+import logging
+import re
+from rhythmsplit.utils import parallel
 import math
 import os
 from pathlib import Path
@@ -10,6 +13,8 @@ import torch
 
 from rhythmsplit.config import Precision
 from rhythmsplit.errors import ConfigError
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -30,7 +35,7 @@ def choose_device(name: str = "auto") -> torch.device:
     }
     name = name.lower()
     if name == "auto":
-        name = next(kind for kind, present in available.items() if present)
+        name = _fastest_usable(available)
     if name == "cuda":
         name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
     kind, _, index = name.partition(":")
@@ -38,7 +43,33 @@ def choose_device(name: str = "auto") -> torch.device:
     if not (available.get(kind) and exists):
         present = ", ".join(kind for kind in available if available[kind])
         raise ConfigError(f"device {name!r} is not available here. Use auto, or one of: {present}.")
-    return torch.device(name)
+    if kind == "mps" and _is_distributed():
+        raise ConfigError("torchrun cannot train on MPS. Set device=cpu, or start one process.")
+    device = torch.device(name)
+    if kind == "cuda":
+        torch.cuda.set_device(device)
+    if kind == "mps":
+        parallel.ONE_THREAD.set()  # Two threads on MPS kill the process.
+    return device
+
+
+def _is_distributed() -> bool:
+    return int(os.environ.get("WORLD_SIZE", 1)) > 1
+
+
+def _fastest_usable(available: dict[str, bool]) -> str:
+    if available["cuda"]:
+        major, minor = torch.cuda.get_device_capability(int(os.environ.get("LOCAL_RANK", 0)))
+        built = [int(n) for n in re.findall(r"sm_(\d+)", " ".join(torch.cuda.get_arch_list()))]
+        if 10 * major + minor >= min(built, default=0):
+            return "cuda"
+        log.warning(
+            "This torch has no kernels for a GPU of compute capability %d.%d, so the CPU is used. "
+            "Install a build of torch for an older CUDA.",
+            major,
+            minor,
+        )
+    return "mps" if available["mps"] and not _is_distributed() else "cpu"
 
 
 def choose_dtype(device: torch.device, precision: Precision = "auto") -> torch.dtype:

@@ -2,11 +2,13 @@
 
 import os
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from typing import TypeVar
+from queue import SimpleQueue
+from typing import Generic, TypeVar
 
 from threadpoolctl import threadpool_limits
 
@@ -14,6 +16,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 MOST_AUTOMATIC_WORKERS = 16
+ONE_THREAD = threading.Event()  # set for a device that only one thread may call
 
 
 def count_workers(requested: int = 0) -> int:
@@ -28,6 +31,9 @@ def thread_map(work: Callable[[T], R], items: Iterable[T], workers: int = 0) -> 
 
     Each item is computed on a single core, so its result does not depend on `workers`.
     """
+    if ONE_THREAD.is_set():
+        yield from map(work, items)
+        return
     workers = count_workers(workers)
     torch = sys.modules.get("torch")  # Work that needs no model need not wait for its import.
     torch_threads = torch.get_num_threads() if torch else 0
@@ -47,3 +53,27 @@ def thread_map(work: Callable[[T], R], items: Iterable[T], workers: int = 0) -> 
         pool.shutdown(cancel_futures=True)
         if torch:
             torch.set_num_threads(torch_threads)
+
+
+class Batcher(Generic[T, R]):
+    """Calls that arrive while `work` is busy go through it together, as its next batch."""
+
+    def __init__(self, work: Callable[[list[T]], list[R]]) -> None:
+        self.work, self.turn = work, threading.Lock()
+        self.waiting: SimpleQueue[tuple[T, Future[R]]] = SimpleQueue()
+
+    def __call__(self, item: T) -> R:
+        own: Future[R] = Future()
+        self.waiting.put((item, own))
+        with self.turn:
+            if not own.done():
+                jobs = [self.waiting.get() for _ in range(self.waiting.qsize())]
+                try:
+                    results = self.work([item for item, _ in jobs])
+                except BaseException as error:  # Every caller in the batch must hear of it.
+                    for _, future in jobs:
+                        future.set_exception(error)
+                else:
+                    for (_, future), result in zip(jobs, results, strict=True):
+                        future.set_result(result)
+        return own.result()

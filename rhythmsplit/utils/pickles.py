@@ -2,6 +2,7 @@
 
 import codecs
 import pickle
+from collections import OrderedDict
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,8 @@ class _DataUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if module.split(".")[0] == "numpy" and name in (*_REBUILDERS, "dtype"):
             return _REBUILDERS.get(name, _plain_dtype)
+        if (module, name) == ("collections", "OrderedDict"):
+            return OrderedDict
         if (module, name) == ("_codecs", "encode"):  # how protocol 2 spells bytes
             return lambda text, _: codecs.encode(text, "latin1")
         raise _WouldRunCodeError(f"{module}.{name}")
