@@ -9,7 +9,7 @@ report_clips: 3             # held-out clips converted in report.html
 
 data:
   corpora: []               # folders or lists (--data); an entry may be {path, weight, loss_weight, layout}
-  layout: auto              # or folders, vctk, librispeech, arctic, ljspeech, kaldi, lhotse, list, autopst, speechsplit
+  layout: auto              # or folders, vctk, librispeech, arctic, ljspeech, commonvoice, timit, kaldi, lhotse, list, autopst, speechsplit
   styles: auto              # whether <speaker>/<style>/ folders name styles; auto: if they are words
   validation_share: 0.04    # of the utterances, held out; at least one for each voice that has two
   min_length_s: 0.2         # shorter utterances are dropped

@@ -37,7 +37,7 @@ loader:
   max_len_pad: 125
 
 train:
-  steps: 7000
+  steps: 5000
   batch_size: 12
   learning_rate: 0.002
   reference_batch_size: 12

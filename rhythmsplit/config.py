@@ -39,6 +39,8 @@ Layout: TypeAlias = Literal[
     "librispeech",
     "arctic",
     "ljspeech",
+    "commonvoice",
+    "timit",
     "kaldi",
     "lhotse",
     "list",

@@ -12,6 +12,7 @@ from rhythmsplit.config import CONFIG_VERSION, Config
 from rhythmsplit.config_types import all_keys, build, unknown_key
 from rhythmsplit.errors import ConfigError, first_line, suggestion
 from rhythmsplit.utils.files import read_text, write_text
+from rhythmsplit.utils.run_folder import RunFolder
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 16
@@ -55,8 +56,13 @@ def load_config(path: str | Path | None = None, overrides: Iterable[str] = ()) -
             _typed(values)
         except ConfigError as error:
             raise ConfigError(f"{file}: {error}") from None
-    for override in overrides:
-        _apply_override(values, override)
+        _move_to_own_run(values, file)
+    parsed = list(map(parse_override, overrides))
+    own_model = (values.get("model") or {}).get("name", "default")
+    if dict(parsed).get("model.name", own_model) != own_model:
+        values["model"] = {}  # The file's model keys belong to another model.
+    for key, value in parsed:
+        _set(values, key, value)
     return _typed(values)
 
 
@@ -124,11 +130,23 @@ def _read_file(file: Path) -> dict[str, Any]:
     return values
 
 
-def _apply_override(values: dict[str, Any], override: str) -> None:
-    key, value = parse_override(override)
-    if key == "model.name" and value != (values.get("model") or {}).get("name", "default"):
-        values["model"] = {}  # The file's other model keys belong to another model.
-    _set(values, key, value)
+def _move_to_own_run(values: dict[str, Any], file: Path) -> None:
+    """A run is the folder that its config lies in, wherever it was first written."""
+    run, written = RunFolder(file.parent), Path(values.get("out") or file.parent)
+    if file != run.config or not (run.manifest.exists() or run.checkpoints.exists()):
+        return
+
+    def moved(path: str) -> str:
+        if path and Path(path).is_relative_to(written):
+            return str(run.root / Path(path).relative_to(written))
+        return path
+
+    values["out"] = str(run.root)
+    for corpus in (values.get("data") or {}).get("corpora") or ():
+        if isinstance(corpus, dict):
+            corpus["path"] = moved(corpus["path"])
+    if features := values.get("features"):
+        features["store"] = moved(features.get("store"))
 
 
 def _set(values: dict[str, Any], key: str, value: Any) -> None:
@@ -144,20 +162,20 @@ def _set(values: dict[str, Any], key: str, value: Any) -> None:
 
 def _parse(text: str) -> Any:
     """YAML with every scalar left as text, so that `0017` and `no` reach their setting intact."""
-    text = "\n".join(_plain_spaces(line) for line in text.split("\n"))
     try:
         depth = 0
-        for event in yaml.parse(text, Loader=yaml.BaseLoader):
+        for event in yaml.parse(text, Loader=yaml.CBaseLoader):
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH:
                 raise _too_deep()
         budget = iter(range(MAX_VALUES))
-        documents = [_plain(node, 0, budget) for node in yaml.compose_all(text, yaml.BaseLoader)]
+        documents = [_plain(node, 0, budget) for node in yaml.compose_all(text, yaml.CBaseLoader)]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
         raise ConfigError(
-            f"line {line} is not valid YAML ({error.problem}). Check its indentation and quotes."
+            f"line {line} is not valid YAML ({error.problem}). "
+            "Check its quotes, and indent with spaces, not tabs."
         ) from None
     except yaml.YAMLError as error:
         raise ConfigError(f"not valid YAML ({first_line(error)}). Remove that character.") from None
@@ -165,12 +183,6 @@ def _parse(text: str) -> Any:
     if len(documents) > 1:
         raise ConfigError("it holds several YAML documents. Remove the '---' between them.")
     return documents[0] if documents else None
-
-
-def _plain_spaces(line: str) -> str:
-    """Undo what editors and web pages do to white space, which YAML would refuse or misread."""
-    line = line.replace("\u00a0", " ").rstrip(" \t\x1a")
-    return line.replace("\t", "  ")
 
 
 def _too_deep() -> ConfigError:
@@ -186,9 +198,11 @@ def _plain(node: yaml.Node, depth: int, budget: Any) -> Any:
     if "python/" in node.tag or node.tag.startswith("!"):
         raise ConfigError(f"line {line} has the tag {node.tag}. Write a plain value instead.")
     if isinstance(node, yaml.ScalarNode):
-        if node.style is None and node.value[:1] in tuple("\u201c\u2018"):
+        if not node.style and "\u00a0" in node.value:
+            raise ConfigError(f"line {line} has a no-break space. Use a plain one.")
+        if not node.style and node.value[:1] in tuple("\u201c\u2018"):
             raise ConfigError(f"line {line} has curly quotes. Use straight quotes, or none.")
-        is_null = node.style is None and node.value in ("", "~", "null", "Null", "NULL")
+        is_null = not node.style and node.value in ("", "~", "null", "Null", "NULL")
         return None if is_null else node.value
     if isinstance(node, yaml.SequenceNode):
         return [_plain(item, depth + 1, budget) for item in node.value]

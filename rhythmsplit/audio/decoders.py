@@ -1,8 +1,9 @@
 """Opening audio files: soundfile for what it knows, PyAV for what phones and browsers record."""
 
+import os
 import re
-import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -14,6 +15,9 @@ from rhythmsplit.errors import AudioError, first_line
 BLOCK_SAMPLES = 1 << 18
 UNKNOWN_WAV_SIZE = 0x7FFF_0000  # Programs that write to a pipe claim at least this many bytes.
 UNKNOWN_LENGTH = 1 << 62  # What libsndfile reports when the header has no length.
+MOST_TAG_BYTES = 1024  # after the last of an MP3's or an Ogg's sound
+# Only these, and from a file object: a playlist in disguise cannot name other files or URLs.
+PYAV_FORMATS = "mov,matroska,aac,mp3,ogg"
 
 
 @dataclass(frozen=True)
@@ -26,50 +30,55 @@ class Decoded:
     blocks: Iterator[np.ndarray]
 
 
+class _Stream(soundfile.SoundFile):
+    """soundfile seeks after each read, which fails on a FLAC with no length and glitches MP3."""
+
+    def seekable(self) -> bool:
+        return False
+
+
 def decode(file: BinaryIO, name: str) -> Decoded:
     """Open `file` by its content, whatever its extension says."""
-    file.seek(0)
-    head = file.read(4096)
-    file.seek(0)
-    if not head:
+    size = file.seek(0, os.SEEK_END)
+    if not size:
         raise AudioError(f"{name}: the file is empty. Record or copy it again.")
-    if head[4:8] == b"ftyp":
-        return _with_pyav(file, name, "mov")
-    if head.startswith(b"\x1a\x45\xdf\xa3"):
-        return _with_pyav(file, name, "matroska")
-    if head[:2] in (b"\xff\xf1", b"\xff\xf9"):
-        return _with_pyav(file, name, "aac")
     try:
-        sound = soundfile.SoundFile(file)
+        if _goes_past_its_header(file, size):
+            return _with_pyav(file, name, "it is joined or streamed, and longer than it says")
+        file.seek(0)
+        sound = _Stream(file)
     except soundfile.LibsndfileError as error:
-        raise AudioError(f"{name}: {_why_unreadable(head, error)}") from None
+        cause = error.error_string.rstrip(". ")
+        return _with_pyav(file, name, f"not audio, damaged, or of an unsupported depth ({cause})")
     if _is_cut_short(sound.extra_info):
         raise _truncated(name)
     length_s = sound.frames / sound.samplerate if sound.frames < UNKNOWN_LENGTH else None
     return Decoded(sound.samplerate, sound.channels, length_s, _soundfile_blocks(sound, name))
 
 
+def _goes_past_its_header(file: BinaryIO, size: int) -> bool:
+    """libsndfile stops where an MP3's header or an Ogg's first stream says that it ends."""
+    file.seek(0)
+    with _Stream(file) as sound:
+        if sound.format not in ("MP3", "OGG"):
+            return False
+        # Seeking in an Ogg jumps about the file, so only reading shows where a stream ends.
+        while len(sound.read(BLOCK_SAMPLES, dtype="float32")):
+            pass
+        return size - file.tell() > MOST_TAG_BYTES
+
+
 def _truncated(name: str) -> AudioError:
-    return AudioError(f"{name}: the file is truncated or damaged. Copy or export it again.")
+    return AudioError(
+        f"{name}: the file is truncated or damaged: it holds less than its header says. "
+        "Copy or export it again."
+    )
 
 
 def _is_cut_short(log: str) -> bool:
-    """libsndfile reads a truncated file without complaint, and says so only in its log."""
+    """libsndfile 1.2 reads half a WAV or AIFF as if it were whole, and says so only in its log."""
     sizes = re.search(r"(?:data|SSND) *: (\d+) \(should be (\d+)\)", log)
     return sizes is not None and int(sizes[2]) + 16 < int(sizes[1]) < UNKNOWN_WAV_SIZE
-
-
-def _why_unreadable(head: bytes, error: soundfile.LibsndfileError) -> str:
-    start = head.find(b"fmt ")
-    if head[8:12] == b"WAVE" and 0 <= start <= len(head) - 24:
-        order = ">" if head.startswith(b"RIFX") else "<"
-        (bits,) = struct.unpack_from(f"{order}H", head, start + 22)
-        if bits > 32:
-            return f"{bits}-bit integer samples are an unsupported depth. Export 8 to 32 bits."
-        if head.startswith(b"RIFX") and head[start + 8 : start + 10] == b"\xff\xfe":
-            return "big-endian extensible WAV is unsupported. Export a plain WAV or FLAC."
-    cause = error.error_string.rstrip(". ")
-    return f"not audio, or damaged ({cause}). Export it as WAV, FLAC, MP3, Ogg or M4A."
 
 
 def _soundfile_blocks(sound: soundfile.SoundFile, name: str) -> Iterator[np.ndarray]:
@@ -87,33 +96,48 @@ def _soundfile_blocks(sound: soundfile.SoundFile, name: str) -> Iterator[np.ndar
             raise _truncated(name)
 
 
-def _with_pyav(file: BinaryIO, name: str, container_format: str) -> Decoded:
+def _with_pyav(file: BinaryIO, name: str, why: str) -> Decoded:
+    """`why` is what kept libsndfile from it."""
     try:
         import av
     except ImportError:
         raise AudioError(
-            f"{name}: M4A and WebM need PyAV. Install the 'codecs' extra, or export a WAV."
+            f"{name}: {why}. Export a WAV, or install the 'codecs' extra, which reads M4A, WebM "
+            "and joined files."
         ) from None
+    file.seek(0)
     try:
-        # A fixed format and a file object: a playlist in disguise cannot name other files or URLs.
-        container = av.open(file, mode="r", format=container_format)
+        options = {"format_whitelist": PYAV_FORMATS, "protocol_whitelist": "none"}
+        container = av.open(file, "r", container_options=options, metadata_errors="ignore")
     except av.FFmpegError:
-        raise _truncated(name) from None
+        raise AudioError(
+            f"{name}: {why}. Export it as 16-bit WAV, FLAC, MP3, Ogg or M4A."
+        ) from None
     if not container.streams.audio:
         raise AudioError(f"{name}: the file has no sound track. Choose a recording with audio.")
     stream = container.streams.audio[0]
+    rate, layout, may_be_joined = (
+        stream.rate,
+        stream.layout,
+        container.format.name in ("mp3", "ogg"),
+    )
 
     def blocks() -> Iterator[np.ndarray]:
-        to_float = av.AudioResampler(format="fltp", layout=stream.layout, rate=stream.rate)
+        to_float = av.AudioResampler(format="fltp", layout=layout, rate=rate)
+        # Where two files were joined, the second one's tags come as a packet that is no sound.
+        passed_over = (av.InvalidDataError,) if may_be_joined else ()
         with container:
             try:
-                for frame in container.decode(stream):
-                    for converted in to_float.resample(frame):
-                        yield converted.to_ndarray().T
-            except av.FFmpegError as error:
+                for packet in container.demux(stream):
+                    with suppress(*passed_over):
+                        for frame in packet.decode():
+                            yield from (part.to_ndarray().T for part in to_float.resample(frame))
+            except (av.FFmpegError, ValueError) as error:
                 raise AudioError(
-                    f"{name}: the file is damaged ({first_line(error)}). Export it again."
+                    f"{name}: the file is damaged, or joins unlike parts ({first_line(error)}). "
+                    "Export it again."
                 ) from None
 
-    length_s = container.duration / av.time_base if container.duration else None
-    return Decoded(stream.rate, stream.channels, length_s, blocks())
+    is_timed = container.duration and container.format.name not in ("mp3", "ogg", "aac")
+    length_s = (container.duration or 0) / av.time_base if is_timed else None
+    return Decoded(rate, stream.channels, length_s, blocks())

@@ -7,11 +7,11 @@ to the mark that best continues the wave. Spacing the marks differently changes 
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
 from rhythmsplit.audio.excitation import glottal_closures
 from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE, nearest, runs
+from rhythmsplit.utils.compiling import compiled
 
 UNVOICED_SPACING_S = (0.003, 0.007)  # at random, so that repeats share no period
 MARK_DELAY = 0.2  # periods after the closure, so that a grain is centred on its ringing
@@ -90,13 +90,13 @@ def _sinc_table() -> np.ndarray:
     )
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _at(values: np.ndarray, place: float) -> float:
     left = min(int(place), len(values) - 2)
     return values[left] + (place - left) * (values[left + 1] - values[left])
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _mismatch(wave: np.ndarray, first: int, second: int, half: int, floor: float) -> float:
     """0 for equal stretches, about 1 for unrelated ones, and less for any that are very quiet."""
     a, b = wave[first - half : first + half], wave[second - half : second + half]
@@ -107,7 +107,7 @@ def _mismatch(wave: np.ndarray, first: int, second: int, half: int, floor: float
     return float(difference / (total + floor * len(a)))
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _walk(
     wave: np.ndarray,
     margin: int,
@@ -163,7 +163,7 @@ def _walk(
     return np.array(times), np.array(sources), np.array(spacings)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _add(
     wave: np.ndarray,
     margin: int,

@@ -45,7 +45,7 @@ MIN_LENGTH_S = 0.05
 MAX_LENGTH_S = 12 * 3600
 MAX_CHANNELS = 64
 MIN_RATE, MAX_RATE = 4_000, 768_000
-SILENT_CHANNEL_POWER = 1e-2  # relative to the strongest channel
+QUIET_CHANNEL_POWER = 1e-2  # relative to the strongest channel
 
 
 class Recording:
@@ -80,6 +80,10 @@ class Recording:
             yield stream.resample_chunk(np.ascontiguousarray(mono)) if stream else mono
         if stream:
             yield stream.resample_chunk(np.zeros(0, np.float32), last=True)
+
+    def measured_length_s(self) -> float:
+        """The header's length, or where it has none, that of the samples."""
+        return self.length_s or sum(map(len, self._checked_blocks())) / self.rate
 
     def read(self, rate: int = SAMPLE_RATE) -> np.ndarray:
         """The whole recording, (samples,) float32, scaled down only if it exceeds [-1, 1]."""
@@ -116,7 +120,7 @@ class Recording:
         self._check_length(total / self.rate)
 
     def _channel_weights(self) -> np.ndarray:
-        """Average the channels that carry sound, turning over those that are inverted."""
+        """Average the channels, turning over inverted ones. Quiet ones do not dilute the rest."""
         if self.channels == 1:
             return np.ones(1, np.float32)
         products = np.zeros((self.channels, self.channels))
@@ -124,10 +128,10 @@ class Recording:
             centred = block - block.mean(axis=0, dtype=np.float64)
             products += centred.T @ centred
         power = np.diag(products)
-        used = power >= SILENT_CHANNEL_POWER * power.max()
+        num_loud = np.sum(power >= QUIET_CHANNEL_POWER * power.max())
         strongest = np.argmax(power >= 0.99 * power.max())
         signs = np.where(products[strongest] < 0, -1.0, 1.0)
-        return (signs * used / used.sum()).astype(np.float32)
+        return (signs / num_loud).astype(np.float32)
 
     @contextmanager
     def _open(self) -> Iterator[Decoded]:

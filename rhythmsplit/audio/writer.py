@@ -1,5 +1,6 @@
 """Writing 16-bit audio that neither clips nor wraps round."""
 
+import errno
 import io
 from collections.abc import Iterable
 from pathlib import Path
@@ -20,23 +21,21 @@ def write_wav(
     path: Path, blocks: Iterable[np.ndarray], comment: str = "", rate: int = SAMPLE_RATE
 ) -> None:
     """Write the blocks as one WAV or, by its suffix, FLAC, with `comment` in its metadata."""
-    with (
-        atomic_path(path) as scratch,
-        scratch.open("w+b") as file,
-        soundfile.SoundFile(
-            file.fileno(),
-            "w",
-            rate,
-            1,
-            "PCM_16",
-            format="FLAC" if path.suffix.lower() == ".flac" else "WAV",
-            closefd=False,
-        ) as sound,
-    ):
-        if comment:
-            sound.software, sound.comment = "RhythmSplit", comment
-        for block in blocks:
-            sound.write(to_int16(block))
+    kind = "FLAC" if path.suffix.lower() == ".flac" else "WAV"
+    try:
+        with (
+            atomic_path(path) as scratch,
+            scratch.open("w+b") as file,
+            soundfile.SoundFile(file.fileno(), "w", rate, 1, "PCM_16", None, kind, False) as sound,
+        ):
+            if comment:
+                sound.software, sound.comment = "RhythmSplit", comment
+            for block in blocks:
+                sound.write(to_int16(block))
+    except (soundfile.LibsndfileError, AssertionError) as error:  # A short write is an assertion.
+        if isinstance(error, AssertionError) and error.args:
+            raise
+        raise OSError(errno.EIO, "cannot be written whole", str(path)) from None
 
 
 def flac_bytes(wave: np.ndarray, rate: int = SAMPLE_RATE) -> bytes:

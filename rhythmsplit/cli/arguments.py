@@ -62,8 +62,11 @@ def take_overrides(args: Namespace, *lists: str) -> list[str]:
 def read_config(args: Namespace) -> Config:
     """The config with its overrides, `--data`, `--out` and `--layout`."""
     from rhythmsplit.config_file import load_config
+    from rhythmsplit.utils.run_folder import RunFolder
 
-    config = load_config(args.config, take_overrides(args, "data"))
+    overrides, own = take_overrides(args, "data"), RunFolder(args.out or ".").config
+    is_resumed = args.out and not (args.config or args.data) and own.is_file()
+    config = load_config(own if is_resumed else args.config, overrides)
     configured = {os.path.abspath(corpus.path): corpus for corpus in config.data.corpora}
     corpora = [configured.get(os.path.abspath(path), CorpusSettings(path)) for path in args.data]
     data = replace(

@@ -32,7 +32,7 @@ MAX_EDITED_STRETCH, MAX_EDITED_EXTRA_S = 20, 60
 
 @dataclass
 class Analysis:
-    """A recording taken apart. Change `durations_s` or `f0_hz`, then `Converter.synthesise` it."""
+    """A recording taken apart. Change `durations_s` or `f0_hz`, then synthesise or convert it."""
 
     clip: Clip = field(repr=False)
     codes: np.ndarray = field(repr=False)  # (frames, channels)
@@ -79,6 +79,11 @@ class Analysis:
         timed = Timed(phones_of(clip).on_frames(clip.num_frames), np.zeros(clip.num_frames))
         codes, f0_hz = np.zeros((clip.num_frames, 0)), clip.f0.astype(np.float64)
         return cls(clip, codes, Codebook.empty(), timed, timed.segments.durations_s, f0_hz)
+
+    @property
+    def is_edited(self) -> bool:
+        as_recorded = np.array_equal(self.durations_s, self.segments.durations_s)
+        return not (as_recorded and np.array_equal(self.f0_hz, self.clip.f0))
 
     @property
     def phones(self) -> Phones:

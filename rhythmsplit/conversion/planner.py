@@ -16,7 +16,7 @@ from rhythmsplit.conversion.duration import count_kinds, kinds_of, stretch_facto
 from rhythmsplit.conversion.prosody import Plan, estimate_prosody, plan_after, plan_toward
 from rhythmsplit.conversion.request import Request
 from rhythmsplit.conversion.windows import own_output_frames
-from rhythmsplit.errors import AudioError
+from rhythmsplit.errors import AudioError, RhythmSplitError
 from rhythmsplit.rhythm.alignment import Alignment
 from rhythmsplit.rhythm.rhythm_models import RhythmModel
 from rhythmsplit.rhythm.timing import Timing
@@ -55,8 +55,7 @@ class Planner:
 
     @cached_property
     def source_s(self) -> float:
-        recording = self.recording
-        return recording.length_s or sum(map(len, recording.blocks())) / SAMPLE_RATE
+        return self.recording.measured_length_s()
 
     def survey(self, analyses: Iterable[tuple[Window, Analysis]]) -> None:
         """Look through the whole recording first, as sharing out a duration needs."""
@@ -78,6 +77,10 @@ class Planner:
         if request.reference:
             alignment, note = request.reference.align(analysis, self.may_align)
         if not request.abilities.follows_plan:
+            if analysis.is_edited:
+                raise RhythmSplitError(
+                    "This model decides its own timing and pitch. Edit with the default model."
+                )
             if request.reference and not alignment:
                 raise AudioError(
                     f"{self.recording.name}: the reference seems to read another sentence, and "
@@ -86,6 +89,11 @@ class Planner:
                 )
             return replace(Plan.unchanged(analysis), alignment=alignment, note=note)
         plan = self._prosody(analysis, alignment)
+        if options.remove == "rhythm":
+            even = np.full(len(analysis.segments), analysis.segments.frames.mean())
+            plan = plan.retimed(Timing.of_durations(analysis.segments, even), analysis)
+        if analysis.is_edited:
+            plan = plan.with_edits(analysis)
         if time_map := request.time_map:
             start_s = (window.start - window.lead) / SAMPLE_RATE
             end_s = None if window.is_last else start_s + len(window.wave) / SAMPLE_RATE
@@ -102,13 +110,10 @@ class Planner:
         return replace(plan, alignment=alignment, note=note)
 
     def _prosody(self, analysis: Analysis, alignment: Alignment | None) -> Plan:
-        request, segments = self.request, analysis.segments
+        request = self.request
         source, target, aspects = request.source, request.target, request.aspects
-        if request.time_map:
+        if request.time_map or request.options.remove == "rhythm":
             aspects -= {"rhythm"}
-        if request.options.remove == "rhythm":
-            even = np.full(len(segments), segments.frames.mean())
-            return Plan.following(Timing.of_durations(segments, even), analysis.clip.f0)
         if alignment and request.reference:
             reference = request.reference
             return plan_after(

@@ -52,6 +52,16 @@ class Plan:
             self, timing=timing, f0_hz=ratio * Plan.following(timing, analysis.clip.f0).f0_hz
         )
 
+    def with_edits(self, analysis: Analysis) -> "Plan":
+        """The same changes, made to the analysis as it was edited."""
+        segments, edited = analysis.segments, analysis.edit()
+        stretch = segments.per_frame(edited.durations_s / segments.durations_s)
+        timing = self.timing.stretched(nearest(stretch, self.timing.positions))
+        ratio = np.interp(timing.positions, self.timing.positions, self.pitch_ratio(analysis))
+        return replace(
+            self, timing=timing, f0_hz=ratio * Plan.following(timing, edited.f0_hz).f0_hz
+        )
+
     def at_strength(self, analysis: Analysis, rhythm: float, pitch: float) -> "Plan":
         plan = self
         if pitch != 1:

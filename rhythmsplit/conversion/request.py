@@ -49,10 +49,15 @@ class Request:
             target = voices.known(options.target, options.style)
         aspects = _choose_aspects(options, abilities, f"The {voices.bundle.name} model")
         if (given := options.reference) is not None:
+            is_cut = False
             if not isinstance(given, Analysis):
+                is_cut = Recording(given).measured_length_s() > MAX_REFERENCE_S
                 given = analyser.reference(given, MAX_REFERENCE_S)
             named, transposition = target, 1.0
             target = voices.of_reference(given, options.to or options.reference_voice, aspects)
+            if is_cut:
+                note = f"Only the first {MAX_REFERENCE_S:.0f} s of the reference are used."
+                target = replace(target, notes=(*target.notes, note))
             if named and named.prosody and target.prosody:
                 pitch = target.prosody.pitch.at_level_of(named.prosody.pitch)
                 transposition = pitch.median_hz / target.prosody.pitch.median_hz
@@ -61,6 +66,8 @@ class Request:
                 limit = analyser.settings.rhythm.same_sentence_limit
                 limit = limit if abilities.follows_plan else LENIENT_LIMIT
                 reference = Reference(given, options.reference_mode, limit, transposition)
+        if options.remove == "timbre" and target and target.timbre:
+            target = voices.without_timbre(target)
         time_map = _read_time_map(options)
         return cls(
             options, abilities, aspects, source, target, reference, time_map, abilities.sample_rate

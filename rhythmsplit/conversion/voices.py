@@ -1,7 +1,7 @@
 """The voices that a loaded model knows, and what it makes of a reference recording."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -52,7 +52,7 @@ class Voices:
         self.names = Vocabulary(self._owners, noun="voice")
 
     def styles(self, name: str) -> list[str]:
-        self.names.id_of(name)
+        name = self.names.spelling_of(name)
         return list(self.profile.voices[name].styles) if self.profile else []
 
     def known(self, name: str | Mapping[str, float], style: str | None = None) -> Voice:
@@ -62,11 +62,11 @@ class Voices:
         if "=" in str(name) and name not in self.names:
             parts = [part.rpartition("=") for part in name.split(",")]
             return self._blend({voice.strip(): share for voice, _, share in parts}, style)
-        name = str(name)
+        name = self.names.spelling_of(str(name))
         styles = Vocabulary(self.styles(name), noun="style")
         model, row = self._owners[name]
         if style:
-            styles.id_of(style)
+            style = styles.spelling_of(style)
         if not self.profile:
             return Voice(name, row)
         profile = self.profile.voices[name]
@@ -81,6 +81,13 @@ class Voices:
             profile.styles[style] if style else profile.prosody,
             profile.loudness_db,
             timbre,
+        )
+
+    def without_timbre(self, voice: Voice) -> Voice:
+        """A fitted voice has a decoder of its own, so only the trained one can leave it out."""
+        assert voice.prosody, "a model that follows a plan has profiles"
+        return replace(
+            voice, timbre=cast(Decoder, self.bundle.model).timbre(0, voice.prosody.pitch)
         )
 
     def _blend(self, shares: Mapping[str, Any], style: str | None) -> Voice:

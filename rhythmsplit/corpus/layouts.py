@@ -9,6 +9,7 @@ from rhythmsplit.audio.reader import AUDIO_SUFFIXES
 from rhythmsplit.config import DataSettings
 from rhythmsplit.corpus import folders, listed, prepared
 from rhythmsplit.corpus.source import Corpus, Source, find_audio
+from rhythmsplit.corpus.transcripts import add_transcripts
 from rhythmsplit.errors import RhythmSplitError
 
 log = logging.getLogger(__name__)
@@ -33,6 +34,7 @@ def find_corpus(
         "kaldi": listed.read_kaldi,
         "lhotse": listed.read_lhotse,
         "ljspeech": listed.read_ljspeech,
+        "commonvoice": listed.read_common_voice,
         "list": listed.read_list,
     }
     corpus = (
@@ -48,7 +50,7 @@ def find_corpus(
             else f"{path}: no audio found ({corpus.layout} layout). {cure}"
         )
     if with_text:
-        corpus.sources = folders.add_transcripts(root, corpus.sources)
+        corpus.sources = add_transcripts(root, corpus.sources)
     corpus.sources = _with_unique_names(corpus.sources)
     voices = {source.speaker for source in corpus.sources}
     log.info(
@@ -90,6 +92,8 @@ def _described_layout(root: Path) -> str:
         return "lhotse"
     if listed.is_ljspeech(root):
         return "ljspeech"
+    if listed.common_voice_table(root):
+        return "commonvoice"
     return "list" if root.is_file() or listed.list_in(root) else "auto"
 
 
@@ -101,6 +105,7 @@ def _read_tree(root: Path, layout: str, settings: DataSettings) -> Corpus:
         return Corpus(folders.read_voice_folders(root, files, settings.styles), layout)
     readers = {
         "vctk": folders.read_vctk,
+        "timit": folders.read_timit,
         "arctic": folders.read_arctic,
         "librispeech": folders.read_librispeech,
     }

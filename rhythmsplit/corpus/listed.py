@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from rhythmsplit.corpus.source import Corpus, Source, is_command_or_url, resolve_listed, stem
-from rhythmsplit.corpus.tables import json_rows, load_metadata
+from rhythmsplit.corpus.tables import json_rows, read_rows
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.utils.files import read_text
 
+CLIENT_DIGITS = 16  # of Common Voice's 128, so that a voice's name can be typed
 LIST_NAMES = [
     f"{name}.{suffix}"
     for name in ("manifest", "metadata")
@@ -29,7 +30,7 @@ def read_list(path: Path) -> Corpus:
     if file is None:
         raise RhythmSplitError(f"{path}: no list here. Give the list's own path.")
     corpus = Corpus([])
-    for row in load_metadata(file):
+    for row, others in read_rows(file):
         where = f"{file}, line {row['line']}"
         if "path" not in row:
             raise RhythmSplitError(f"{where}: no audio path. Give a 'path', or remove the line.")
@@ -40,9 +41,8 @@ def read_list(path: Path) -> Corpus:
         speaker = row.get("speaker", audio.parent.name)
         name = row.get("id", audio.stem).removeprefix(f"{speaker}/")
         given = ("style", "text", "start_s", "end_s", "split", "loss_weight")
-        corpus.sources.append(
-            Source(str(audio), speaker, name, **{key: row[key] for key in given if key in row})
-        )
+        labels = {key: row[key] for key in given if key in row}
+        corpus.sources.append(Source(str(audio), speaker, name, columns=others or None, **labels))
     return corpus
 
 
@@ -68,6 +68,35 @@ def read_ljspeech(path: Path) -> Corpus:
                 text=row[-1].strip(),
             )
             for row in rows
+        ]
+    )
+
+
+def common_voice_table(path: Path) -> Path | None:
+    """The given TSV of a Common Voice language, or a folder's validated clips."""
+    for table in (path, path / "validated.tsv", path / "train.tsv"):
+        if table.suffix == ".tsv" and table.is_file() and (table.parent / "clips").is_dir():
+            return table if read_text(table).startswith("client_id") else None
+    return None
+
+
+def read_common_voice(path: Path) -> Corpus:
+    table = common_voice_table(path)
+    if table is None:
+        raise RhythmSplitError(f"{path}: no validated.tsv beside clips/. Give a language's folder.")
+    rows = read_rows(table)
+    clients = {row["speaker"] for row, _ in rows}
+    is_distinct = len({client[:CLIENT_DIGITS] for client in clients}) == len(clients)
+    return Corpus(
+        [
+            Source(
+                resolve_listed(row["path"], table.parent / "clips"),
+                row["speaker"][: CLIENT_DIGITS if is_distinct else None],
+                stem(os.path.basename(row["path"])),
+                text=row.get("text", ""),
+                columns=others,
+            )
+            for row, others in rows
         ]
     )
 
@@ -140,17 +169,34 @@ def is_lhotse(path: Path) -> bool:
     )
 
 
+def _lhotse_source(recording: Any, channel: Any) -> Any:
+    """The file that holds the wanted channels and no others, if there is one."""
+    sources = recording["sources"]
+    if channel is None:
+        return sources[0] if len(sources) == 1 else None
+    wanted = channel if isinstance(channel, list) else [channel]
+    return next((source for source in sources if source.get("channels", [0]) == wanted), None)
+
+
 def read_lhotse(path: Path) -> Corpus:
     corpus = Corpus([])
 
-    def add(file: Path, line: int, recording: Any, supervision: Any, offset_s: Any = 0) -> None:
+    def add(file: Path, line: int, recording: Any, supervision: Any, cut: Any) -> None:
         where = f"{file}, line {line}"
         try:
-            origin = recording["sources"][0]
+            origin = _lhotse_source(recording, supervision.get("channel", cut.get("channel")))
+            if origin is None or recording.get("transforms"):
+                cause = (
+                    "its transforms are not applied" if origin else "a file's channels are mixed"
+                )
+                corpus.problems.append(
+                    f"{where}: refused, because {cause} here. Save its audio with lhotse first."
+                )
+                return
             if origin["type"] != "file" or is_command_or_url(origin["source"]):
                 corpus.problems.append(_refusal(where))
                 return
-            start_s = float(offset_s) + float(supervision.get("start", 0))
+            start_s = float(cut.get("start", 0)) + float(supervision.get("start", 0))
             span = _span(start_s, start_s + float(supervision["duration"]))
             audio = resolve_listed(origin["source"], file.parent)
             speaker = str(supervision.get("speaker") or Path(audio).parent.name)
@@ -169,10 +215,10 @@ def read_lhotse(path: Path) -> Corpus:
     if cuts := rows("cuts"):
         for file, line, cut in cuts:
             for supervision in cut.get("supervisions") or [{**cut, "start": 0}]:
-                add(file, line, cut.get("recording"), supervision, cut.get("start", 0))
+                add(file, line, cut.get("recording"), supervision, cut)
         return corpus
     recordings = rows("recordings")
     by_id = {str(recording.get("id")): recording for _, _, recording in recordings}
     for file, line, row in rows("supervisions") or recordings:
-        add(file, line, by_id.get(str(row.get("recording_id", row.get("id")))), row)
+        add(file, line, by_id.get(str(row.get("recording_id", row.get("id")))), row, {})
     return corpus

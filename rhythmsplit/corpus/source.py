@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from rhythmsplit.audio.reader import AUDIO_SUFFIXES
 
@@ -27,6 +28,8 @@ class Source:
     corpus: int = 0
     # For the authors' prepared folders, which hold no audio: (what, path) of each array.
     arrays: tuple[tuple[str, str], ...] = ()
+    # A list's other columns, which `convert` carries over.
+    columns: dict[str, Any] | None = field(default=None, compare=False)
 
     @property
     def id(self) -> str:
@@ -58,7 +61,7 @@ def find_audio(folder: Path) -> list[tuple[str, ...]]:
         real = os.path.realpath(folder.joinpath(*parts))
         if real in seen or not os.access(real, os.R_OK | os.X_OK):
             continue
-        if parts and (folder.resolve().is_relative_to(real) or os.path.exists(f"{real}/.lock")):
+        if parts and (folder.resolve().is_relative_to(real) or _is_run(real)):
             continue
         seen.add(real)
         with os.scandir(real) as entries:
@@ -70,6 +73,10 @@ def find_audio(folder: Path) -> list[tuple[str, ...]]:
                 elif _is_dir(entry):
                     (linked if entry.is_symlink() else pending).append((*parts, entry.name))
     return sorted(found)
+
+
+def _is_run(folder: str) -> bool:
+    return os.path.exists(f"{folder}/.lock") or os.path.exists(f"{folder}/features.json")
 
 
 def _is_dir(entry: os.DirEntry[str]) -> bool:

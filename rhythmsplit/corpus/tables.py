@@ -1,13 +1,11 @@
 """Reading lists of utterances: JSON Lines, CSV, TSV and pipe-separated, as people save them."""
 
 import csv
-import gzip
 import hashlib
 import io
 import json
 import re
 import unicodedata
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -31,7 +29,6 @@ SPLITS = {"train": "train", "training": "train"} | dict.fromkeys(
 )
 DELIMITERS = "|\t;,"
 HEADER_SEARCH_LINES = 12
-JSON_GAP = re.compile(r"(?:[\s,\x1a]|^(?:#|//).*)*+", re.MULTILINE)  # between two objects
 
 
 def held_out_rank(key: str, seed: int) -> float:
@@ -47,13 +44,7 @@ def load_metadata(
 
     With a `validation_share`, rows that have no `split` get a seeded one.
     """
-    path = Path(path)
-    text = _text_of(path)
-    is_json = text[JSON_GAP.match(text).end() :][:1] in ("{", "[")  # type: ignore[union-attr]
-    rows = json_rows(path, text) if is_json else _delimited_rows(path, text)
-    checked = [_checked(path, line, row) for line, row in rows]
-    if not checked:
-        raise RhythmSplitError(f"{path}: the list is empty. Give one recording a line.")
+    checked = [row for row, _ in read_rows(Path(path))]
     for row in checked:
         if validation_share and "split" not in row:
             held_out = held_out_rank(row.get("path") or row["id"], seed) < validation_share
@@ -61,23 +52,41 @@ def load_metadata(
     return checked
 
 
+def read_rows(path: Path) -> list[tuple[dict[str, Any], dict[str, Any]]]:
+    """Each checked row, with the columns that mean nothing to us as they were written."""
+    text = read_text(path)
+    is_json = next(_lines(text), (0, ""))[1].lstrip().startswith(("{", "["))
+    rows = [
+        (_checked(path, line, raw), {key: raw[key] for key in raw if _column(key) not in COLUMNS})
+        for line, raw in (json_rows(path, text) if is_json else _delimited_rows(path, text))
+    ]
+    if not rows:
+        raise RhythmSplitError(f"{path}: the list is empty. Give one recording a line.")
+    return rows
+
+
+def _lines(text: str) -> Iterator[tuple[int, str]]:
+    """The numbered lines that are neither blank nor comments."""
+    for number, line in enumerate(text.split("\n"), start=1):
+        if line.strip() and not line.startswith(("#", "//")):
+            yield number, line
+
+
 def json_rows(path: Path, text: str | None = None) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each JSON object of a file with its line, be they one a line, indented, or in one array."""
-    text = _text_of(path) if text is None else text
-    decoder = json.JSONDecoder(object_pairs_hook=_no_repeats)
-    position, line = 0, 1
-    while (start := JSON_GAP.match(text, position).end()) < len(text):  # type: ignore[union-attr]
-        line += text.count("\n", position, start)
+    """Each object of a JSON array or of JSON Lines, with its line."""
+    text = read_text(path) if text is None else text
+    decode = json.JSONDecoder(object_pairs_hook=_no_repeats).decode
+    for line, document in [(1, text)] if text.lstrip().startswith("[") else _lines(text):
         try:
-            value, position = decoder.raw_decode(text, start)
+            value = decode(document)
         except (ValueError, RecursionError) as error:
-            where, cause = getattr(error, "lineno", line), getattr(error, "msg", str(error)[:60])
-            raise _bad(path, where, f"not valid JSON ({cause})", "Correct or remove it.") from None
+            where, cause = line - 1 + getattr(error, "lineno", 1), getattr(error, "msg", error)
+            cure = "Write one whole object a line, or one array."
+            raise _bad(path, where, f"not valid JSON ({cause})", cure) from None
         for row in value if isinstance(value, list) else [value]:
             if not isinstance(row, dict):
                 raise _bad(path, line, "not a JSON object", 'Write {"path": ..., "speaker": ...}.')
             yield line, row
-        line += text.count("\n", start, position)
 
 
 def _no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -85,15 +94,6 @@ def _no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if any(values[key] != value for key, value in pairs if value == value):
         raise ValueError("a key is repeated")
     return values
-
-
-def _text_of(path: Path) -> str:
-    if path.suffix != ".gz":
-        return read_text(path)
-    try:
-        return gzip.decompress(path.read_bytes()).decode("utf-8-sig")
-    except (OSError, EOFError, ValueError, zlib.error):
-        raise RhythmSplitError(f"{path}: not readable as gzipped text. Copy it again.") from None
 
 
 def _bad(path: Path, line: int, cause: str, cure: str) -> RhythmSplitError:
@@ -109,31 +109,21 @@ def _is_audio(cell: str) -> bool:
     return Path(cell.strip().strip('"')).suffix.lower() in AUDIO_SUFFIXES
 
 
-def _uses_quotes(text: str, delimiter: str) -> bool:
-    """Whether quotes wrap a path, or a cell that could not be written without them."""
-    mark = re.escape(delimiter)
-    path = r'^"[^"\n]*\.\w{2,4}"'
-    awkward_cell = rf'{mark}"[^"]*[{mark}\n][^"]*"(?:{mark}|$)'
-
-    def spans_rows(quoted: str) -> bool:
-        return "\n" in quoted and any(map(_is_audio, re.split(rf"[{mark}\n]", quoted)))
-
-    return not all(map(spans_rows, re.findall(f"{path}|{awkward_cell}", text, re.MULTILINE)))
-
-
 def _cells(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Quotes group cells in a CSV. In a pipe or tab list they are usually text."""
-    if delimiter in "|\t" and not _uses_quotes(text, delimiter):
-        rows = ((n, line.split(delimiter)) for n, line in enumerate(text.split("\n"), start=1))
-    else:
-        reader = csv.reader(
-            io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=False
-        )
-        rows = ((reader.line_num, cells) for cells in reader)
-    for line, cells in rows:
-        cells = [cell.strip().strip("\x1a") for cell in cells]
+    """In a pipe or tab list, a line is a row, and quotes are text unless they wrap a whole cell."""
+    is_csv = delimiter in ",;"
+    quoting: Any = csv.QUOTE_MINIMAL if is_csv else csv.QUOTE_NONE
+    reader = csv.reader(
+        io.StringIO(text), delimiter=delimiter, quoting=quoting, skipinitialspace=True
+    )
+    for cells in reader:
+        cells = [cell.strip() if is_csv else _unquoted(cell.strip()) for cell in cells]
         if any(cells):
-            yield line, cells
+            yield reader.line_num, cells
+
+
+def _unquoted(cell: str) -> str:
+    return cell[1:-1].replace('""', '"') if re.fullmatch(r'"([^"]|"")*"', cell) else cell
 
 
 def _delimited_rows(path: Path, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -143,12 +133,12 @@ def _delimited_rows(path: Path, text: str) -> Iterator[tuple[int, dict[str, Any]
     except csv.Error as error:
         raise RhythmSplitError(f"{path}: not valid CSV ({error}). Check its quotes.") from None
     rows = [(n, cells) for n, cells in rows if _is_audio(cells[0]) or not cells[0].startswith("#")]
-    names = names or _guess_columns([cells for _, cells in rows])
+    names = names or _headerless_columns(path, [cells for _, cells in rows])
     for line, cells in rows:
-        if list(map(_column, cells)) == names:
+        if list(map(_column, cells)) == list(map(_column, names)):
             continue  # the header again, as in two lists joined end to end
         if any(cells[len(names) :]):
-            cure = f"Put quotes round a cell that holds {delimiter!r}, or add a header line."
+            cure = f"Add a header line, or save a CSV with quotes round any {delimiter!r}."
             raise _bad(path, line, f"{len(cells)} cells for {len(names)} columns", cure)
         if any("\n" in cell and any(map(_is_audio, re.split(r"[\n,;]", cell))) for cell in cells):
             raise _bad(path, line, "a quote left open swallows other rows", "Close it.")
@@ -168,7 +158,7 @@ def _find_header(path: Path, text: str) -> tuple[str, int, list[str]]:
                 }:
                     raise _bad(path, number, f"two columns mean {min(repeated)}", "Remove one.")
                 _check_near_misses(path, number, names)
-                return delimiter, number, names
+                return delimiter, number, [_unquoted(cell.strip()) for cell in cells]
         for delimiter in sorted(DELIMITERS, key=lambda mark: (line + mark).index(mark)):
             first, *others = line.split(delimiter)
             if _is_audio(first) and (others or "|" not in line):
@@ -188,17 +178,32 @@ def _check_near_misses(path: Path, line: int, names: list[str]) -> None:
                 raise _bad(path, line, f"unknown column {name!r}", hint.strip())
 
 
-def _guess_columns(rows: list[list[str]]) -> list[str]:
-    """path|speaker|text, or path|text|speaker as Tacotron's lists have it: sentences are longer."""
-    width = min(3, max((len(cells) for cells in rows), default=1))
-    words = [
-        sum(len(cells[column].split()) for cells in rows if column < len(cells)) / len(rows)
-        for column in range(1, width)
-    ]
-    others = ["speaker"]
-    if words and (max(words) > 2 or len(words) > 1):
-        others.insert(len(words) - 1 - words[::-1].index(max(words)), "text")
-    return ["path", *others][:width]
+def _headerless_columns(path: Path, rows: list[list[str]]) -> list[str]:
+    """A path, then a speaker, a text or both, where their cells leave no doubt which is which."""
+    columns = [[cells[n] for cells in rows if any(cells[n : n + 1])] for n in (1, 2)]
+    if columns[1] and not columns[0]:
+        raise RhythmSplitError(f"{path}: its second column is empty. Add a header line.")
+    kinds = [_holds(column) for column in columns if column]
+    if kinds in ([], ["speaker"], ["text"]):
+        return ["path", *kinds]
+    if len(set(kinds)) == 2:
+        is_speaker_first = kinds[0] == "speaker" or kinds[1] == "text"
+        return ["path", "speaker", "text"] if is_speaker_first else ["path", "text", "speaker"]
+    raise RhythmSplitError(
+        f"{path}: {columns[0][0]!r} may be a speaker or a text. "
+        "Add a header line such as path|speaker|text."
+    )
+
+
+def _holds(column: list[str]) -> str:
+    """Sentences are text. Single words are speakers, as are labels that keep coming back."""
+    if sum(len(cell.split()) for cell in column) > 2 * len(column):
+        return "text"
+    if all(cell.endswith(tuple("!?\u3002\uff01\uff1f")) for cell in column):
+        return "text"
+    # In a script without capitals, such as Chinese or Thai, a sentence may have no space.
+    is_one_word = not any(c == " " or unicodedata.category(c) == "Lo" for c in "".join(column))
+    return "speaker" if is_one_word or 2 * len(set(column)) <= len(column) else "either"
 
 
 def _checked(path: Path, line: int, raw: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Putting dataset, sampler and collator together, for training and for validation."""
 
+import os
 import random
 import signal
 from collections.abc import Sequence
@@ -22,7 +23,7 @@ VALIDATION_BATCH_SIZE = 8  # fixed, so that validation figures do not change wit
 
 
 def worker_init_fn(worker_id: int) -> None:
-    """Give each loader worker its own random streams, and leave Ctrl-C to the trainer."""
+    """Give each loader worker its own random streams, and leave signals to the trainer."""
     seed = (torch.initial_seed() + worker_id) % 2**32
     random.seed(seed)
     np.random.seed(seed)
@@ -30,6 +31,8 @@ def worker_init_fn(worker_id: int) -> None:
         if isinstance(info.dataset, Utterances):
             info.dataset.rng = np.random.default_rng(seed)
         signal.signal(signal.SIGINT, signal.SIG_IGN)
+        if os.name == "posix":
+            os.setpgrp()  # torchrun and Slurm signal the whole group, and the trainer must save.
 
 
 def _collator(utterances: Utterances) -> MyCollator:

@@ -14,7 +14,7 @@ from rhythmsplit.corpus.manifest import Utterance, read_manifest
 from rhythmsplit.data.arrays import DiskArrays, Key, SharedArrays, fits_in_memory, size_of
 from rhythmsplit.data.needs import Drawn, Item, Needs
 from rhythmsplit.data.statistics import mean_and_deviation, pitch_profiles
-from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.errors import ConfigError, RhythmSplitError
 from rhythmsplit.features.store import FeatureStore, safe_name
 from rhythmsplit.rhythm.pitch_model import PitchProfile
 from rhythmsplit.rhythm.random_segments import segment_with
@@ -53,7 +53,7 @@ class Utterances(Dataset[Item]):
                 "No corpus is named. Set the config's out to a run, or its data.corpora."
             )
         run = RunFolder.of(config)
-        self.store = FeatureStore(run.store)
+        self.store = FeatureStore.of(run)
         if utterances is None:
             utterances = [u for u in read_manifest(run.manifest) if u.split == "train"]
         if not utterances:
@@ -67,6 +67,11 @@ class Utterances(Dataset[Item]):
             if like
             else Vocabulary(sorted({u.speaker for u in utterances}), noun="voice")
         )
+        if len(self.voices) > (self.needs.speaker_size or len(self.voices)):
+            raise ConfigError(
+                f"model.speaker_size={self.needs.speaker_size} has no room for "
+                f"{len(self.voices)} voices. Set it to 0, or leave some out with data.exclude."
+            )
         self.cepstrum_moments: np.ndarray = (
             like.cepstrum_moments
             if like

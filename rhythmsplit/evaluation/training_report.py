@@ -57,7 +57,7 @@ def write_training_report(
             tag("h2", "Held-out clips" if held_out else "Training clips (none is held out)")
         )
         for utterance in clips[: config.report_clips]:
-            content += _conversions(converter, utterance, FeatureStore(run.store))
+            content += _conversions(converter, utterance, FeatureStore.of(run))
         content += [tag("h2", "Voices"), _voices(converter)]
         path = "YOUR.wav" if clips[0].path.endswith(".npy") else clips[0].path
         example = Example(path, _targets(converter, clips[0].speaker)[0])

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 from rhythmsplit.config import F0_RANGE_HZ
 from rhythmsplit.corpus.source import Source
 from rhythmsplit.errors import AudioError
-from rhythmsplit.features.makers import Maker, stamp
+from rhythmsplit.features.makers import Maker, short_hash, stamp
 from rhythmsplit.features.pieces import read_pieces
 from rhythmsplit.features.store import FeatureStore, Record, safe_name
 from rhythmsplit.utils.distributed import Ranks
@@ -37,19 +38,30 @@ class Extractor:
         workers: int = 0,
         ranks: Ranks | None = None,
         f0_range_hz: tuple[float, float] = F0_RANGE_HZ,
+        is_shared: bool = False,
     ) -> None:
+        """In a shared store nothing is replaced. Other sound or recipes are kept beside it."""
+        self.is_shared = is_shared
         self.store, self.split_length_s, self.workers = store, split_length_s, workers
         self.ranks, self.f0_range_hz = ranks or Ranks(), f0_range_hz
 
     def run(self, sources: Sequence[Source], makers: Sequence[Maker]) -> Extraction:
         """Make what is missing or out of date. Every rank takes its share, and gets the whole."""
-        makers = [self._with_f0_range(maker) for maker in makers]
+        with self.store.locked() if self.ranks.is_main else nullcontext():
+            return self._run(sources, [self._with_f0_range(maker) for maker in makers])
+
+    def _run(self, given: Sequence[Source], makers: list[Maker]) -> Extraction:
         if self.ranks.is_main:
             self.store.compact()
             for maker in makers:
                 self.store.note_recipe(maker.recipe, maker.settings)
         self.ranks.barrier()
         records = self.store.records()
+        sources = given
+        if self.is_shared:
+            sources = [self._apart(source, records.get(source.id)) for source in given]
+            makers = [self._beside_others(maker, sources, records) for maker in makers]
+        self._made: list[str] = []
         self._names = cache(self.store.names)
         pending = [
             source
@@ -69,13 +81,16 @@ class Extractor:
         if self.ranks.is_main:
             self.store.compact()
         self._names.cache_clear()
-        found = [(source, outcomes.get(source.id) or records[source.id]) for source in sources]
+        found = [
+            (source, outcomes.get(stored.id) or records[stored.id])
+            for source, stored in zip(given, sources, strict=True)
+        ]
         problems = [outcome for _, outcome in found if isinstance(outcome, str)]
-        made = len(pending) - len(problems)
+        made = sum(self.ranks.gather(len(self._made)))
         log.info(
             "Features: %d recordings made, %d up to date, %d unreadable",
             made,
-            len(sources) - len(pending),
+            len(sources) - made - len(problems),
             len(problems),
         )
         return Extraction(
@@ -83,6 +98,27 @@ class Extractor:
             problems,
             made,
         )
+
+    def _apart(self, source: Source, record: Record | None) -> Source:
+        """The source under a name of its own, if the store has other sound by its name."""
+        if record is None or self._is_fresh(source, record):
+            return source
+        sound = _content(source.path, stamp(source.path)), self._cut(source)
+        if sound == (record["content"], record["cut"]):
+            return source
+        return replace(source, name=f"{source.name}@{short_hash(sound)}")
+
+    def _beside_others(
+        self, maker: Maker, sources: Sequence[Source], records: dict[str, Record]
+    ) -> Maker:
+        """The maker with a folder of its own, if the store has its kind by another recipe."""
+        self.store.folders.pop(maker.kind, None)
+        stored = ((records[s.id]["kinds"].get(maker.kind), s) for s in sources if s.id in records)
+        if all(recipe is None or maker.accepts(recipe, source) for recipe, source in stored):
+            return maker
+        recipes = sorted({maker.recipe_for(source) for source in sources})
+        folder = self.store.folders[maker.kind] = f"{maker.kind}@{short_hash(recipes)}"
+        return replace(maker, kind=folder)
 
     def _with_f0_range(self, maker: Maker) -> Maker:
         if not maker.uses_f0 or self.f0_range_hz == F0_RANGE_HZ:
@@ -95,7 +131,7 @@ class Extractor:
     def _is_fresh(self, source: Source, record: Record | None) -> bool:
         return (
             record is not None
-            and record["stamp"] == stamp(source.path)
+            and (record.get("path"), record["stamp"]) == (source.path, stamp(source.path))
             and record["cut"] == self._cut(source)
         )
 
@@ -108,7 +144,7 @@ class Extractor:
         missing = []
         for maker in makers:
             kind, stored = maker.kind, self._names(maker.kind, source.speaker)
-            if record["kinds"].get(kind) != maker.recipe_for(source) or any(
+            if not maker.accepts(record["kinds"].get(kind), source) or any(
                 file not in stored and kind not in absent for file, absent in files
             ):
                 missing.append(maker)
@@ -126,6 +162,7 @@ class Extractor:
         record = Record(
             id=source.id,
             stamp=now,
+            path=source.path,
             content=content,
             cut=self._cut(source),
             rate=old["rate"] if old else 0,
@@ -141,6 +178,7 @@ class Extractor:
                 self._make(source, record, missing)
             except AudioError as error:
                 return str(error)
+            self._made.append(source.id)
         self.store.append(record, self.ranks.rank)
         return record
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
+
+from rhythmsplit.utils.compiling import compiled
 
 TINY = 1e-12
 # Without VNNI, a CPU adds two products in 16 bits, and 2 * 255 * 64 is the most that fits.
@@ -83,7 +84,7 @@ def _multiplier(weight: Tensor) -> Callable[[Tensor], Tensor]:
     )
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _quantise(
     values: np.ndarray, count: int, hop: int, balance: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -109,7 +110,7 @@ def _quantise(
     return whole, lows, steps
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _restore(
     products: np.ndarray, lows: np.ndarray, steps: np.ndarray, columns: np.ndarray
 ) -> np.ndarray:

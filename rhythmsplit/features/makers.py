@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
 from typing import Any
@@ -14,6 +14,7 @@ import numpy as np
 from rhythmsplit.audio import world
 from rhythmsplit.audio.frames import HOP, interpolate
 from rhythmsplit.audio.perturb import perturb
+from rhythmsplit.config import Precision
 from rhythmsplit.corpus.source import Source
 from rhythmsplit.features.clip import Clip
 from rhythmsplit.features.teachers import Teacher, takes_users_codes
@@ -33,14 +34,27 @@ class Maker:
     detail: Callable[[Source], str] | None = None
     uses_f0: bool = False
     uses_original: bool = False  # the samples at the recording's own rate
+    # The settings as release 0.1.0 noted them, without the precision. Its features still serve.
+    released: dict[str, Any] | None = None
 
     @cached_property
     def recipe(self) -> str:
-        described = json.dumps([ANALYSIS_REVISION, self.settings], sort_keys=True)
-        return hashlib.sha256(described.encode()).hexdigest()[:8]
+        return short_hash([ANALYSIS_REVISION, self.settings])
+
+    @cached_property
+    def released_recipe(self) -> str:
+        return short_hash([ANALYSIS_REVISION, self.released or self.settings])
+
+    def accepts(self, recipe: str | None, source: Source) -> bool:
+        own = self.recipe_for(source)
+        return recipe in (own, self.released_recipe + own[len(self.recipe) :])
 
     def recipe_for(self, source: Source) -> str:
         return self.recipe + self.detail(source) if self.detail else self.recipe
+
+
+def short_hash(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
 
 
 def stamp(path: str) -> str:
@@ -64,7 +78,9 @@ def signal_makers(kinds: Iterable[str] = SIGNAL_KINDS) -> list[Maker]:
     return [maker(kind) for kind in kinds]
 
 
-def code_makers(teacher: Teacher, perturbed_share: float, harshness: float = 1.0) -> list[Maker]:
+def code_makers(
+    teacher: Teacher, perturbed_share: float, harshness: float = 1.0, precision: Precision = "auto"
+) -> list[Maker]:
     """The codes and, for a share of the clips, the codes of a perturbed copy on the same frames."""
 
     def perturbed(clip: Clip, _: Source, rng: np.random.Generator) -> np.ndarray | None:
@@ -86,6 +102,15 @@ def code_makers(teacher: Teacher, perturbed_share: float, harshness: float = 1.0
     if perturbed_share and not own_files:
         settings = {**teacher.spec, "share": perturbed_share, "harshness": harshness}
         makers.append(Maker("code_perturbed", settings, perturbed))
+    if dtype := getattr(teacher, "dtype", None):
+        return [
+            replace(
+                maker,
+                settings=maker.settings | {"precision": str(dtype).removeprefix("torch.")},
+                released=maker.settings if precision == "auto" else None,
+            )
+            for maker in makers
+        ]
     return makers
 
 

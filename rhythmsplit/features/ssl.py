@@ -1,18 +1,17 @@
 """The `ssl` teacher: one hidden layer of a wav2vec2, HuBERT or WavLM model."""
 
-from pickle import UnpicklingError
-from safetensors import SafetensorError
-from rhythmsplit.utils.parallel import Batcher
 import hashlib
 import json
 import math
 import threading
 from collections.abc import Callable
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import numpy as np
 import torch
+from safetensors import SafetensorError
 
 from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, interpolate
 from rhythmsplit.errors import ConfigError, DamagedError, DownloadError, first_line
@@ -21,6 +20,7 @@ from rhythmsplit.features.clip import Clip
 from rhythmsplit.features.teachers import TeacherSetup, standardise
 from rhythmsplit.utils import hub
 from rhythmsplit.utils.devices import choose_teacher_dtype
+from rhythmsplit.utils.parallel import Batcher
 
 MODEL_TYPES = ("wav2vec2", "hubert", "wavlm")
 # Attention is quadratic in length, so longer clips go through in overlapping windows.

@@ -2,18 +2,25 @@
 
 import hashlib
 import json
+import logging
 import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
+from filelock import FileLock, Timeout
 
 from rhythmsplit.audio.frames import HOP, SAMPLE_RATE
 from rhythmsplit.errors import DamagedError
 from rhythmsplit.utils.files import atomic_path, read_versioned_json, write_json, write_text
+from rhythmsplit.utils.run_folder import RunFolder
+
+log = logging.getLogger(__name__)
 
 STORE_VERSION = 1
 MOST_NAME_BYTES = 150
@@ -38,6 +45,7 @@ class Record(TypedDict):
 
     id: str
     stamp: str  # size and time of the file: quick to compare
+    path: NotRequired[str]  # whose stamp that is
     content: str  # a hash of the file, compared only when the stamp differs
     cut: str  # the span and the splitting length that made the pieces
     rate: int
@@ -54,9 +62,23 @@ def safe_name(label: str) -> str:
     return f"{encoded[:120].decode(errors='ignore')}%{hashlib.sha256(encoded).hexdigest()[:16]}"
 
 
+def read_recipes(run: RunFolder) -> dict[str, Any]:
+    """The run's `folders` in its store, and the `teacher` of its codes."""
+    cure = "Delete it and run again."
+    exists = run.recipes.exists()
+    return (
+        read_versioned_json(run.recipes, STORE_VERSION, "list of features", cure) if exists else {}
+    )
+
+
+def write_recipes(run: RunFolder, **values: Any) -> None:
+    write_json(run.recipes, {"version": STORE_VERSION} | read_recipes(run) | values)
+
+
 class FeatureStore:
-    def __init__(self, root: str | Path) -> None:
-        self.root = Path(root)
+    def __init__(self, root: str | Path, folders: dict[str, str] | None = None) -> None:
+        """`folders` names those of any kinds that lie apart from another run's."""
+        self.root, self.folders = Path(root), dict(folders or {})
         self._root = str(root)
         self._formats: dict[str, tuple[np.dtype, tuple[int, ...]]] = {}
         self._header: dict[str, Any] = {
@@ -65,6 +87,13 @@ class FeatureStore:
             "hop": HOP,
             "recipes": {},
         }
+        self._read_header()
+
+    @classmethod
+    def of(cls, run: RunFolder) -> "FeatureStore":
+        return cls(run.store, read_recipes(run).get("folders"))
+
+    def _read_header(self) -> None:
         if (self.root / "store.json").exists():
             cure = f"Delete {self.root} to have it made again."
             self._header |= read_versioned_json(
@@ -72,12 +101,15 @@ class FeatureStore:
             )
 
     def path(self, kind: str, speaker: str, name: str) -> str:
-        return f"{self._root}/{kind}/{safe_name(speaker)}/{safe_name(name)}.npy"
+        return f"{self._folder(kind, speaker)}/{safe_name(name)}.npy"
+
+    def _folder(self, kind: str, speaker: str) -> str:
+        return f"{self._root}/{safe_name(self.folders.get(kind, kind))}/{safe_name(speaker)}"
 
     def names(self, kind: str, speaker: str) -> set[str]:
         """The file names that one speaker has of one kind."""
         try:
-            return set(os.listdir(f"{self._root}/{kind}/{safe_name(speaker)}"))
+            return set(os.listdir(self._folder(kind, speaker)))
         except FileNotFoundError:
             return set()
 
@@ -92,11 +124,7 @@ class FeatureStore:
     def format_of(self, kind: str, speaker: str, name: str) -> tuple[np.dtype, tuple[int, ...]]:
         """The dtype and the shape of one frame, which all arrays of a kind share."""
         if kind not in self._formats:
-            path = self.path(kind, speaker, name)
-            try:
-                array = np.load(path, mmap_mode="r", allow_pickle=False)
-            except (OSError, ValueError, EOFError):
-                raise _damaged(path) from None
+            array = _mapped(self.path(kind, speaker, name))
             self._formats[kind] = array.dtype, array.shape[1:]
         return self._formats[kind]
 
@@ -105,24 +133,25 @@ class FeatureStore:
     ) -> np.ndarray:
         """Read `span` of an array of `frames` frames, and none of the rest of its file."""
         dtype, shape = self.format_of(kind, speaker, name)
-        start, stop, _ = span.indices(frames)
-        array = np.empty((stop - start, *shape), dtype)
-        frame_bytes = array.strides[0]
         path = self.path(kind, speaker, name)
+        array = _mapped(path)
+        if (array.dtype, array.shape) != (dtype, (frames, *shape)):
+            raise _damaged(path)
+        return np.array(array[span])
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Runs that share a store take turns to extract."""
+        self.root.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.root / ".extracting")
         try:
-            with open(path, "rb", buffering=0) as file:
-                head = file.read(10)
-                offset = 10 + int.from_bytes(head[8:], "little")
-                if (
-                    head[:6] != b"\x93NUMPY"
-                    or os.fstat(file.fileno()).st_size != offset + frames * frame_bytes
-                ):
-                    raise _damaged(path)
-                file.seek(offset + start * frame_bytes)
-                file.readinto(array.data.cast("B"))
-        except OSError:
-            raise _damaged(path) from None
-        return array
+            held = lock.acquire(blocking=False)
+        except Timeout:
+            log.info("Waiting for another run to finish its features in %s", self.root)
+            held = lock.acquire()
+        with held:
+            self._read_header()
+            yield
 
     def note_recipe(self, recipe: str, settings: dict[str, Any]) -> None:
         """Keep the settings behind a recipe's short name, for whoever reads the store."""
@@ -164,6 +193,13 @@ class FeatureStore:
 
     def _journals(self) -> list[Path]:
         return sorted(self.root.glob("journal-*.jsonl"))
+
+
+def _mapped(path: str) -> np.ndarray:
+    try:
+        return np.lib.format.open_memmap(path, "r")
+    except (OSError, ValueError, EOFError):
+        raise _damaged(path) from None
 
 
 def _damaged(path: str) -> DamagedError:

@@ -1,10 +1,10 @@
 """AutoPST's similarity-based segmentation, compiled."""
 
-import numba
 import numpy as np
 
 from rhythmsplit.config import SegmentationSettings
 from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.utils.compiling import compiled
 
 DEFAULTS = SegmentationSettings()
 
@@ -61,7 +61,7 @@ def segment_with(
     )
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, inline="always")
+@compiled(fastmath={"reassoc", "contract"}, inline="always")
 def _dot(codes: np.ndarray, first: int, second: int) -> float:
     total = codes.dtype.type(0)
     for channel in range(codes.shape[1]):
@@ -69,7 +69,7 @@ def _dot(codes: np.ndarray, first: int, second: int) -> float:
     return total
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _segment(
     codes: np.ndarray, levels: np.ndarray, tau: int, window: int
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """Everything between a config and an exported model, each part done only if it is missing."""
 
+import json
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,12 +10,13 @@ from typing import Any
 
 from rhythmsplit import __version__
 from rhythmsplit.audio.frames import SAMPLE_RATE
-from rhythmsplit.config import Config, EarlyStoppingSettings, TrainSettings
-from rhythmsplit.config_file import save_config, with_values
+from rhythmsplit.config import Config, DataSettings, EarlyStoppingSettings, TrainSettings
+from rhythmsplit.config_file import load_config, save_config, with_values
 from rhythmsplit.corpus.layouts import find_corpora
 from rhythmsplit.corpus.manifest import Utterance
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.features.makers import code_makers
+from rhythmsplit.features.store import read_recipes, write_recipes
 from rhythmsplit.features.teachers import CepstrumTeacher, NpyTeacher, Teacher, takes_users_codes
 from rhythmsplit.models.bundle import (
     Bundle,
@@ -29,6 +31,8 @@ from rhythmsplit.training.preparation import Preparation
 from rhythmsplit.training.profiling import fit_profile
 from rhythmsplit.training.solver import Solver
 from rhythmsplit.training.start import load_state, with_assumed_settings
+from rhythmsplit.training.state import corpus_digest
+from rhythmsplit.utils.checkpoints import list_checkpoints
 from rhythmsplit.utils.devices import choose_device
 from rhythmsplit.utils.distributed import join_ranks
 from rhythmsplit.utils.run_folder import RunFolder
@@ -42,7 +46,7 @@ def open_run(config: Config, *, with_text: bool = False) -> Iterator["Pipeline"]
     has_usual_steps = config.train.steps == "auto"
     config = with_model_defaults(with_assumed_settings(config)[0])
     run = RunFolder.of(config)
-    config = replace(config, out=str(run.root))
+    config = _with_own_corpora(replace(config, out=str(run.root)), run)
     with ExitStack() as stack:
         ranks = stack.enter_context(join_ranks(choose_device(config.device)))
         corpus = find_corpora(config.data, with_text=with_text) if config.data.corpora else None
@@ -56,8 +60,28 @@ def open_run(config: Config, *, with_text: bool = False) -> Iterator["Pipeline"]
             if corpus is None:
                 config = with_demo_corpus(config, has_usual_steps)
         config = ranks.gather(config)[0]
-        load_state(config, None, ranks)  # Refuse a changed setting before any work is done.
-        yield Pipeline(Preparation(config, ranks, corpus))
+        state = load_state(config, None, ranks)  # It refuses a changed setting before any work.
+        preparation = Preparation(config, ranks, corpus)
+        preparation.trained_voices = state["vocabularies"]["voices"] if state else None
+        del state
+        yield Pipeline(preparation)
+
+
+def _with_own_corpora(config: Config, run: RunFolder) -> Config:
+    """With no corpus named, a run that has begun keeps its own. Only a new one gets the demo's."""
+    if config.data.corpora:
+        return config
+    if run.config.exists():
+        stored = load_config(run.config)
+        if demo_notice(stored):
+            return config
+        log.info("Going on with the corpus that %s names.", run.config)
+        defaults = vars(DataSettings())
+        given = {key: value for key, value in vars(config.data).items() if value != defaults[key]}
+        return replace(config, data=replace(stored.data, **given))
+    if not run.demo.exists() and (run.manifest.exists() or RunFolder(run.root).store.exists()):
+        raise RhythmSplitError(f"{run.root} was begun on a corpus of yours. Name it with --data.")
+    return config
 
 
 def train(config: Config) -> RunFolder:
@@ -76,6 +100,7 @@ class Pipeline:
         self.device = choose_device(self.config.device)
         self.parts: dict[str, Bundle] = {}
         self.teacher: Teacher = CepstrumTeacher()
+        self.has_begun = preparation.trained_voices is not None
         self.curves: dict[str, list[list[float]]] = {}
 
     def prepare(self) -> list[Utterance]:
@@ -86,7 +111,7 @@ class Pipeline:
         if self.needs.codes:
             self.teacher = self._teacher()
             share = config.features.perturbed_share * bool(self.needs.perturbed_rate)
-            makers = code_makers(self.teacher, share, config.features.harshness)
+            makers = code_makers(self.teacher, share, config.features.harshness, config.precision)
         utterances = preparation.extract([*makers, *self.makers])
         if "monotone" in self.needs.kinds:
             preparation.extract_monotone(utterances)
@@ -99,7 +124,10 @@ class Pipeline:
         solver = Solver(self.config, utterances, self.ranks)
         if self.ranks.is_main:
             save_config(self.config, self.run.config)
+        steps_before = solver.progress.step
         model = solver.train()
+        if solver.progress.step == steps_before:
+            self._say_what_was_not_learned(solver)
         bundle = Bundle(
             self.name, model, solver.data.voices.labels, parts=self.parts, settings=self.config
         )
@@ -129,6 +157,14 @@ class Pipeline:
             )
             save_bundle(bundle, self.run.model)
         self.ranks.barrier()
+
+    def _say_what_was_not_learned(self, solver: Solver) -> None:
+        steps, earlier = solver.progress.step, self.preparation.earlier
+        cure = f"Raise train.steps above {steps} to go on, or choose a new --out to start afresh."
+        if (solver.progress.corpus or corpus_digest(earlier)) != solver.corpus:
+            log.warning("The recordings have changed, but no step is left to learn them. %s", cure)
+        else:
+            log.info("No step is left, so the weights stay as they are. %s", cure)
 
     def _hint_at_bandwidth(self) -> None:
         recorded = self.preparation.inventory.rates.most_common(1)[0][0]
@@ -174,7 +210,18 @@ class Pipeline:
             "layer": features.ssl_layer,
             "revision": features.ssl_revision,
         }
-        return make_teacher(spec, self.parts.get("teacher"), self.device, config.precision)
+        learned = read_recipes(self.run).get("teacher") if self.has_begun else None
+        if learned and "revision" in learned:
+            spec["revision"] = learned["revision"]  # A branch may have moved on since.
+        teacher = make_teacher(spec, self.parts.get("teacher"), self.device, config.precision)
+        if learned and learned != json.loads(json.dumps(teacher.spec)):
+            raise RhythmSplitError(
+                f"{self.run.root} learned the codes of a teacher whose weights have since changed. "
+                "Restore them, or choose a new --out."
+            )
+        if self.ranks.is_main:
+            write_recipes(self.run, teacher=teacher.spec)
+        return teacher
 
     def _add_vocoder(self, utterances: list[Utterance]) -> None:
         vocoder = self.config.vocoder
@@ -194,8 +241,18 @@ class Pipeline:
         utterances: list[Utterance] | None = None,
     ) -> Bundle:
         """A model that serves the main one: from the run `borrowed`, or trained in `folder`."""
-        if not borrowed and not any(self.ranks.gather(bool(find_model_folder(folder)))):
-            config = self.config
+        config, steps = self.config, min(train.num_steps, self.config.train.num_steps)
+        taken = max(list_checkpoints(RunFolder(folder).checkpoints), default=steps)
+        is_wanted = not find_model_folder(folder) or taken < steps
+        if not borrowed and taken < steps and folder == self.run.teacher and self.has_begun:
+            log.warning(
+                "The SEA teacher keeps its %d steps, because the model has learned its codes. "
+                "For %d, choose a new --out.",
+                taken,
+                steps,
+            )
+            is_wanted = False
+        if not borrowed and any(self.ranks.gather(is_wanted)):
             config = replace(
                 config,
                 out=str(folder),
@@ -204,14 +261,14 @@ class Pipeline:
                 loader=replace(
                     config.loader, max_len_pad=max_len_pad, pad_to_max=False, bucket_batches=1
                 ),
-                train=replace(
-                    train,
-                    steps=min(train.num_steps, config.train.num_steps),
-                    validate_every=config.train.validate_every,
-                ),
+                train=replace(train, steps=steps, validate_every=config.train.validate_every),
                 early_stopping=EarlyStoppingSettings(),
             )
-            solver = Solver(config, utterances or self.preparation.extract([]), self.ranks)
+            utterances = utterances or self.preparation.extract([])
+            if self.ranks.is_main:
+                write_recipes(RunFolder(folder), folders=self.preparation.store.folders)
+            self.ranks.barrier()
+            solver = Solver(config, utterances, self.ranks)
             bundle = Bundle(model["name"], solver.train(), solver.data.voices.labels)
             if self.ranks.is_main:
                 save_bundle(bundle, RunFolder(folder).model)

@@ -15,7 +15,8 @@ from rhythmsplit.features.extraction import Extractor
 from rhythmsplit.features.inventory import Inventory, take_inventory
 from rhythmsplit.features.makers import SIGNAL_KINDS, Maker, monotone_maker, signal_makers
 from rhythmsplit.features.pieces import is_prepared
-from rhythmsplit.features.store import FeatureStore
+from rhythmsplit.features.store import FeatureStore, write_recipes
+from rhythmsplit.training.state import check_voices
 from rhythmsplit.utils.distributed import Ranks
 from rhythmsplit.utils.files import write_text
 from rhythmsplit.utils.run_folder import RunFolder
@@ -32,7 +33,7 @@ class Preparation:
         self.config, self.ranks, self.run = config, ranks, RunFolder.of(config)
         self.corpus = corpus or find_corpora(config.data)
         config.data.first_phase_index()
-        self.store = FeatureStore(self.run.store)
+        self.store = FeatureStore.of(self.run)
         self.has_audio = not any(map(is_prepared, self.corpus.sources))
         self.has_codes = all("code" in dict(source.arrays) for source in self.corpus.sources)
         self.sources = self.corpus.sources
@@ -44,7 +45,10 @@ class Preparation:
             config.features.workers,
             ranks,
             config.features.f0_range_hz,
+            is_shared=not self.run.owns_store,
         )
+        self.trained_voices: list[str] | None = None  # of the run's checkpoint
+        self.earlier = read_manifest(self.run.manifest) if self.run.manifest.exists() else []
         self.inventory = Inventory()
 
     def check_kinds(self, model: str, kinds: tuple[str, ...]) -> None:
@@ -70,18 +74,22 @@ class Preparation:
                 f"{where}: no usable recording ({len(items)} {cause}). "
                 f"Add speech, or relax that limit."
             )
-        earlier = read_manifest(self.run.manifest) if self.run.manifest.exists() else []
+        earlier = self.earlier
         assign_splits(
             utterances,
             self.config.data.validation_share,
             self.config.seed,
             {u.digest: u.split for u in earlier},
         )
+        if self.trained_voices is not None:
+            voices = sorted({u.speaker for u in utterances if u.split == "train"})
+            check_voices(self.run.root, self.trained_voices, voices)
         self.ranks.barrier()
         if self.ranks.is_main:
-            if utterances != earlier:
-                write_manifest(self.run.manifest, utterances)
+            write_recipes(self.run, folders=self.store.folders)
+            write_manifest(self.run.manifest, utterances)
             write_text(self.run.summary, self.inventory.summary(complete=True) + "\n")
+        self.ranks.barrier()
         return utterances
 
     def extract_monotone(self, utterances: list[Utterance]) -> None:

@@ -31,7 +31,7 @@ from rhythmsplit.training.interrupts import deferred_interrupts
 from rhythmsplit.training.logbook import Logbook
 from rhythmsplit.training.optimiser import Optimiser
 from rhythmsplit.training.start import load_state, warm_start, with_assumed_settings
-from rhythmsplit.training.state import Progress, schedule_factor, stage_ends
+from rhythmsplit.training.state import Progress, corpus_digest, schedule_factor, stage_ends
 from rhythmsplit.training.timers import CudaTimer, Timer
 from rhythmsplit.training.validation import Validator
 from rhythmsplit.utils.checkpoints import (
@@ -72,6 +72,7 @@ class Solver:
         utterances = utterances or read_manifest(self.run.manifest)
         training = [u for u in utterances if u.split == "train"]
         self.data = Utterances(config, training, kind.needs(settings))
+        self.corpus = corpus_digest(training)
         self._seed(0)
         self.model: Model = kind(settings, Sizes(len(self.data.voices), self.data.code_size))
         self._saved = load_state(config, self.data.voices, self.ranks)
@@ -159,7 +160,7 @@ class Solver:
             )
             for name, value in self._step(network, batches, rate).items():
                 recent[name].append(value)
-            state.step += 1
+            state.step, state.corpus = state.step + 1, self.corpus
             self.bar.update()
             if self._due(settings.log_every, end):
                 self._log(recent, rate)

@@ -13,7 +13,7 @@ from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.models.base import Model
 from rhythmsplit.models.bundle import find_model_folder, load_bundle
 from rhythmsplit.models.registry import resolve_model
-from rhythmsplit.training.state import check_resumable
+from rhythmsplit.training.state import check_resumable, check_voices
 from rhythmsplit.utils.checkpoints import load_checkpoint, load_newest
 from rhythmsplit.utils.distributed import Ranks
 from rhythmsplit.utils.run_folder import RunFolder
@@ -63,13 +63,8 @@ def load_state(config: Config, voices: Vocabulary | None, ranks: Ranks) -> dict[
         config_to_dict(config),
         resolve_model(config.model)[1].CONVERSION_SETTINGS,
     )
-    trained = state["vocabularies"]["voices"]
-    if voices is not None and trained != voices.labels:
-        differing = ", ".join(sorted(set(trained) ^ set(voices))) or "their order"
-        raise RhythmSplitError(
-            f"{run.root} was trained on other voices (they differ in: {differing}). "
-            f"Choose a new --out, with --warm-start {run.root} to carry the shared ones over."
-        )
+    if voices is not None:
+        check_voices(run.root, state["vocabularies"]["voices"], voices.labels)
     return state
 
 
@@ -90,6 +85,12 @@ def read_weights(source: str) -> tuple[dict[str, Tensor], list[str]]:
 
 def warm_start(model: Model, settings: TrainSettings, voices: Vocabulary) -> None:
     weights, old_voices = read_weights(settings.warm_start)
+    # A model imported without statistics has no deviations, so the corpus's own stay.
+    weights = {
+        name: values
+        for name, values in weights.items()
+        if not name.endswith("_moments") or values[1].all()
+    }
     report = warm_start_model(
         model,
         weights,

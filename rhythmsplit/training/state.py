@@ -8,11 +8,14 @@ from typing import Any
 
 from rhythmsplit.config import TrainSettings
 from rhythmsplit.config_file import flatten
-from rhythmsplit.errors import ConfigError
+from rhythmsplit.corpus.manifest import Utterance
+from rhythmsplit.errors import ConfigError, RhythmSplitError
+from rhythmsplit.features.makers import short_hash
 
 WARMUP_SHARE, MOST_WARMUP_STEPS = 0.05, 2000
 # A change to any of these would feed the saved weights something that they were not trained on.
 FIXED_PREFIXES = ("model.", "features.teacher", "features.ssl_model", "features.ssl_layer")
+FIXED_BY_TEACHER = {"sea": ("sea.",), "ssl": ("features.ssl_",), "npy": ("features.code_dir",)}
 
 
 @dataclass
@@ -25,6 +28,7 @@ class Progress:
     stopped_early: bool = False  # in this stage
     curves: dict[str, list[list[float]]] = field(default_factory=dict)  # name: [step, value] pairs
     assumed: list[str] = field(default_factory=list)  # model settings that the run predates
+    corpus: str = ""  # the `corpus_digest` of what the last step was drawn from
 
     def begin(self, stage: str) -> None:
         self.stage, self.stage_start, self.losses, self.stopped_early = stage, self.step, [], False
@@ -51,7 +55,7 @@ def check_resumable(
 ) -> None:
     """`free` are the model's settings that training never reads."""
     before, after = flatten(saved), flatten(current)
-    fixed = FIXED_PREFIXES + ("sea.",) * (after["features.teacher"] == "sea")
+    fixed = FIXED_PREFIXES + FIXED_BY_TEACHER.get(after["features.teacher"], ())
     for key in sorted(
         (before.keys() & after.keys()) - {f"model.{name}" for name in free},
         key=lambda key: key != "model.name",
@@ -62,3 +66,16 @@ def check_resumable(
                 "Restore the setting, or choose a new --out (with --warm-start to reuse the "
                 "weights)."
             )
+
+
+def check_voices(where: object, trained: list[str], voices: list[str]) -> None:
+    if trained != voices:
+        differing = ", ".join(sorted(set(trained) ^ set(voices))) or "their order"
+        raise RhythmSplitError(
+            f"{where} was trained on other voices (they differ in: {differing}). "
+            f"Choose a new --out, with --warm-start {where} to carry the shared ones over."
+        )
+
+
+def corpus_digest(utterances: Iterable[Utterance]) -> str:
+    return short_hash(sorted((u.speaker, u.digest) for u in utterances if u.split == "train"))

@@ -1,10 +1,9 @@
 """Choosing a device and a precision, and fitting the batch to the device."""
 
 import logging
-import re
-from rhythmsplit.utils import parallel
 import math
 import os
+import re
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +12,7 @@ import torch
 
 from rhythmsplit.config import Precision
 from rhythmsplit.errors import ConfigError
+from rhythmsplit.utils import parallel
 
 log = logging.getLogger(__name__)
 

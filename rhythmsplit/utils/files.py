@@ -1,9 +1,10 @@
 """Writing files so that a crash leaves the old one or the new one, and reading them back."""
 
-import codecs
+import gzip
+import io
 import json
 import os
-import re
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -56,22 +57,18 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
 
 
 def read_text(path: Path) -> str:
-    """Read a text file as any editor may have saved it: UTF-8, UTF-16 or Windows-1252."""
+    """UTF-8, or UTF-16 as Excel saves it, with any line endings. A `.gz` is unpacked."""
     try:
-        data = path.read_bytes()
+        data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+    except UnicodeError:
+        raise RhythmSplitError(
+            f"{path}: not text, or its encoding is not UTF-8 or UTF-16. Save it as UTF-8."
+        ) from None
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise RhythmSplitError(f"{path}: not readable as gzipped text. Copy it again.") from None
     except OSError as error:
         raise RhythmSplitError(f"{path}: {error.strerror}. Check the path.") from None
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ("utf-16",) if wide else ("utf-8-sig", "cp1252"):
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            text = text.replace("\r\n", "\n").replace("\r", "\n")
-            # Text copied from a page may bring its code fence along.
-            return re.sub(r"(?m)^```\w*$", "", text) if text.startswith("```") else text
-    raise RhythmSplitError(f"{path}: not a text file. Save it as UTF-8 text.")
 
 
 def check_version(path: Path, content: Any, newest: int, what: str, cure: str) -> None:

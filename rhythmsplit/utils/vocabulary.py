@@ -1,5 +1,6 @@
 """Labels and their ids, for speakers, styles and discrete units."""
 
+import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -7,6 +8,10 @@ from rhythmsplit.errors import RhythmSplitError, suggestion
 from rhythmsplit.utils.files import read_text, write_text
 
 MOST_LISTED = 40
+
+
+def _composed(label: str) -> str:
+    return unicodedata.normalize("NFC", str(label))
 
 
 class Vocabulary:
@@ -26,6 +31,7 @@ class Vocabulary:
         self.labels = list(dict.fromkeys([*special, *labels]))
         self.noun = noun
         self._ids = {label: index for index, label in enumerate(self.labels)}
+        self._composed = {_composed(label): label for label in self.labels}
         self.pad_id, self.start_id, self.end_id = map(self._ids.get, wanted)
 
     @classmethod
@@ -41,7 +47,13 @@ class Vocabulary:
         escaped = ("\\" * label.startswith(("#", "\\")) + label for label in self.labels)
         write_text(Path(path), "".join(f"{line}\n" for line in escaped))
 
+    def spelling_of(self, label: str) -> str:
+        """The label as it is stored, however its accents were composed."""
+        return self.labels[self.id_of(label)]
+
     def id_of(self, label: str) -> int:
+        if label not in self._ids:
+            label = self._composed.get(_composed(label), label)
         if label not in self._ids:
             known = ", ".join(self.labels[:MOST_LISTED]) + ", ..." * (len(self) > MOST_LISTED)
             raise RhythmSplitError(

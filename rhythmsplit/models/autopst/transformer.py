@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from rhythmsplit.models.layers import without_autocast
+
 NORM_EPSILON = 1e-6
 
 
@@ -62,11 +64,18 @@ class Attention(nn.Module):
         The heads' mean weights are appended to `weights`.
         """
         query = self._split(self.query(hidden))
-        if mask is not None:
-            mask = mask[:, None, None] if mask.ndim == 2 else mask.to(query.dtype)
+        if mask is not None and mask.ndim == 2:
+            mask = mask[:, None, None]
         if weights is None or mask is None:
             rate = self.dropout.p * self.training
-            heard = functional.scaled_dot_product_attention(query, keys, values, mask, rate, causal)
+            # A CPU takes four times as long over attention's gradient in bfloat16.
+            dtype = torch.float32 if query.device.type == "cpu" else query.dtype
+            query, keys, values = query.to(dtype), keys.to(dtype), values.to(dtype)
+            mask = mask.to(dtype) if mask is not None and mask.is_floating_point() else mask
+            with without_autocast(query.device):
+                heard = functional.scaled_dot_product_attention(
+                    query, keys, values, mask, rate, causal
+                )
         else:
             scores = query @ keys.transpose(2, 3) / math.sqrt(query.shape[-1])
             is_bias = mask.is_floating_point()
