@@ -2,7 +2,7 @@
 # Relative paths are read from the folder that the command runs in.
 version: 1                  # of this file's format
 out: ""                     # the run folder (--out); empty means runs/<corpus name>
-seed: 0                     # of the split, the initial weights and every batch
+seed: 0                     # of the initial weights and every batch
 device: auto                # auto (CUDA, else MPS, else the CPU), cpu, cuda, cuda:N or mps
 precision: auto             # auto (the fastest here), float32, bfloat16, float16 or int8 (the teacher alone)
 report_clips: 3             # held-out clips converted in report.html
@@ -12,6 +12,7 @@ data:
   layout: auto              # or folders, vctk, librispeech, arctic, ljspeech, commonvoice, timit, kaldi, lhotse, list, autopst, speechsplit
   styles: auto              # whether <speaker>/<style>/ folders name styles; auto: if they are words
   validation_share: 0.04    # of the utterances, held out; at least one for each voice that has two
+  split_seed: 0             # of that choice, apart from `seed` so that runs share their split
   min_length_s: 0.2         # shorter utterances are dropped
   max_length_s: 30.0        # longer ones too; features.split_length_s applies first
   exclude: []               # speakers, utterance names or <speaker>/<name> ids to leave out

@@ -73,6 +73,7 @@ class DataSettings:
     layout: Layout = "auto"
     styles: bool | Literal["auto"] = "auto"
     validation_share: Annotated[float, Between(0, 0.5)] = 0.04
+    split_seed: Annotated[int, Between(0, 2**32 - 1)] = 0
     min_length_s: Amount = 0.2
     max_length_s: Amount = 30.0
     exclude: tuple[str, ...] = ()

@@ -88,3 +88,24 @@ class Runs:
 
     def __reduce__(self):
         return open, (str(self.marker), "w")
+
+
+def tiny_network(kind, folder):
+    import transformers
+
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(
+        kind,
+        hidden_size=32,
+        num_hidden_layers=3,
+        num_attention_heads=2,
+        intermediate_size=48,
+        conv_dim=[16] * 7,
+        num_conv_pos_embeddings=16,
+        num_conv_pos_embedding_groups=2,
+    )
+    network = transformers.AutoModel.from_config(config).eval()
+    for parameter in network.parameters():
+        parameter.data += 0.1 * torch.randn_like(parameter)
+    network.save_pretrained(folder)
+    return network

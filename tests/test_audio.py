@@ -1,5 +1,6 @@
 import io
 import struct
+import sys
 import warnings
 
 import av
@@ -16,7 +17,7 @@ from rhythmsplit.audio.level import level_db, loudness_db, set_loudness
 from rhythmsplit.audio.mel import cepstrum, mel_spectrogram
 from rhythmsplit.audio.pauses import split_at_pauses
 from rhythmsplit.audio.reader import Recording
-from rhythmsplit.audio.writer import to_int16
+from rhythmsplit.audio.writer import to_int16, write_wav
 from rhythmsplit.errors import AudioError
 from utils import load_audio
 
@@ -69,6 +70,68 @@ def test_stereo_is_the_same_by_every_route(tmp_path, other):
     routes = [tmp_path / "a.wav", data, np.frombuffer(data, np.uint8), (stereo, RATE)]
     for route in [*routes, (stereo.T, RATE), (RATE, to_int16(stereo))]:
         np.testing.assert_allclose(load_audio(route), tone(), atol=1e-4)
+
+
+def through_pyav(container_format, codec, length_s, options=None, tags=None):
+    """Loud noise and then a tone, so that a variable bit rate varies."""
+    wave = tone(200, length_s, 48_000)
+    wave[:12_000] = np.random.default_rng(0).normal(0, 0.2, 12_000)
+    with av.open(buffer := io.BytesIO(), "w", container_format, options=options) as container:
+        container.metadata.update(tags or {})
+        stream = container.add_stream(codec, rate=48_000, layout="mono")
+        if codec == "libmp3lame":
+            stream.options = {"abr": "1"}
+        frame = av.AudioFrame.from_ndarray(wave[None], format="fltp", layout="mono")
+        frame.sample_rate = 48_000
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    return buffer.getvalue()
+
+
+def without_length(flac):
+    return flac[:21] + bytes([flac[21] & 0xF0, 0, 0, 0, 0]) + flac[26:]
+
+
+SIX_SECONDS = {
+    "joined MP3": lambda: 2 * through_pyav("mp3", "libmp3lame", 3),
+    "MP3 with no length": lambda: through_pyav("mp3", "libmp3lame", 6, {"write_xing": "0"}),
+    "chained Opus": lambda: b"".join(through_pyav("ogg", "libopus", 3) for _ in range(2)),
+    "FLAC with no length": lambda: without_length(encoded(tone(length_s=6), format="FLAC")),
+    "M4A with a Latin-1 tag": lambda: through_pyav("mp4", "aac", 6, tags={"title": "caf?"}).replace(
+        b"caf?", b"caf\xe9"
+    ),
+    "bare AAC": lambda: through_pyav("adts", "aac", 6),
+}
+
+
+@pytest.mark.parametrize("kind", SIX_SECONDS)
+def test_audio_is_read_to_its_real_end_or_refused(kind, monkeypatch):
+    data = SIX_SECONDS[kind]()
+    assert len(load_audio(data)) / RATE == pytest.approx(6, abs=0.1)
+    assert Recording(data).measured_length_s() == pytest.approx(6, abs=0.1)
+    monkeypatch.setitem(sys.modules, "av", None)
+    try:
+        assert len(load_audio(data)) / RATE == pytest.approx(6, abs=0.1)
+    except AudioError as error:
+        assert "codecs" in str(error) and "FLAC" not in kind
+
+
+def test_a_quiet_speaker_on_the_second_channel_is_heard():
+    host, guest = np.r_[tone(120), np.zeros(8000)], np.r_[np.zeros(8000), 0.03 * tone(240)]
+    np.testing.assert_allclose(
+        abs(load_audio((np.c_[host, guest], RATE))), abs(host + guest), atol=1e-6
+    )
+
+
+def test_a_write_that_is_cut_short_names_the_file_and_leaves_none(tmp_path):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10**8, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"a\.wav"):
+            write_wav(tmp_path / "a.wav", [np.zeros(10**6, np.float32)] * 51)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(tmp_path.iterdir())
 
 
 def header(channels=1, rate=RATE):

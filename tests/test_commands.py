@@ -93,7 +93,12 @@ def test_odd_voice_names_stay_text_and_the_suggested_command_runs(unseen, tmp_pa
         "--out",
         tmp_path / "scores",
     ]
-    assert command("evaluate", *options, "--skip", "recogniser", "aligner", "speaker")[0] == 0
+    assert (
+        command("evaluate", *options, "--skip", "recogniser", "aligner", "speaker", "naturalness")[
+            0
+        ]
+        == 0
+    )
     assert "script" not in [tag for tag, _ in elements(tmp_path / "scores/report.html")]
     assert ",'=1+1," in (tmp_path / "scores/cases.csv").read_text()
 
@@ -151,6 +156,11 @@ def test_without_the_hub_only_the_demo_falls_back(unseen, tmp_path, command, mon
         ("convert {clip} --model {run} --out {tmp}/a.wav", "Nothing to change"),
         ("convert {clip} --model {tmp} --out {tmp}/a.wav --to low", "no exported model"),
         ("convert {run}/config.yaml --model {run} --out {tmp}/a.wav --to low", "config.yaml"),
+        ("convert {clip} --speed 2 --out {tmp}/a.TextGrid", "--labels"),
+        ("convert {clip} --speed 1:9 --out {tmp}/a.wav", "0.25 to 4"),
+        ("convert {clip} --model {run} --out {tmp}/a.wav --to low --to mid", "a folder"),
+        ("compare {tmp} {run}", "no results.json"),
+        ("info {tmp}", "no exported model"),
         ("segment {clip} --model {run} --out {tmp}/a.doc", ".TextGrid"),
         ("enroll {clip} --model {run} --name new --out {tmp}/new", "10 s or more"),
         ("enroll {clip} --model {run} --name low --out {tmp}/new", "taken"),

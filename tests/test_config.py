@@ -56,10 +56,18 @@ def test_values_follow_their_declared_type(tmp_path):
     assert config.out == "007" and config.loader.pad_to_max is True
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_files_from_windows_editors(tmp_path, encoding):
-    config = read(tmp_path, "out: café\r\ntrain:\r\n\tsteps:\u00a05\t# five\r\n".encode(encoding))
+    config = read(tmp_path, "out: café\r\ntrain:\r\n  steps: 5\t# five\r\n".encode(encoding))
     assert (config.out, config.train.steps) == ("café", 5)
+
+
+def test_model_keys_hold_whichever_side_of_the_name_they_stand():
+    for overrides in (
+        ["model.width=32", "model.name=autopst"],
+        ["model.name=autopst", "model.width=32"],
+    ):
+        assert load_config("hparams", overrides).model == {"name": "autopst", "width": "32"}
 
 
 def test_the_authors_names_are_understood(tmp_path):
@@ -89,6 +97,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}x]\n"
         ("seed: 1\nseed: 2", "line 2 repeats 'seed'"),
         ("train: 5", "group of settings"),
         ("seed: [", "not valid YAML"),
+        ("train:\n\tsteps: 5", "not tabs"),
+        ("train:\n  steps:\u00a05", "line 2 has a no-break space"),
         ("seed: !!python/object/apply:os.getcwd []", "plain value"),
         ("version: 99", "newer RhythmSplit"),
         ("seed: " + "[" * 500, "limit"),

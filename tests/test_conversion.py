@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ import rhythmsplit
 from rhythmsplit.audio import world
 from rhythmsplit.audio.level import level_db, loudness_db
 from rhythmsplit.audio.reader import load_audio
+from rhythmsplit.conversion import request
+from rhythmsplit.conversion.converter import Converter
 from rhythmsplit.conversion.enrolment import enroll
 from rhythmsplit.corpus.generated import VOICES, GeneratedVoice, make_sentence, speak
 
@@ -159,3 +162,49 @@ def test_a_blend_mixes_timbre_pitch_and_rhythm(converter, unseen):
     for to, said in (("high=a", "share"), ({"high": -1}, "share"), ({"hihg": 1}, "'high'")):
         with pytest.raises(rhythmsplit.RhythmSplitError, match=said):
             converter.convert(unseen / "mid/100.wav", to)
+
+
+def test_removing_rhythm_still_converts_pitch(converter, unseen):
+    result = converter.convert(unseen / "low/100.wav", "high", remove="rhythm")
+    assert abs(semitones(median_f0(result.wave), 230)) < 2 and np.ptp(result.durations_s) < 0.02
+
+
+def test_removing_timbre_takes_it_from_a_fitted_voice_too(converter, unseen):
+    stranger = (np.tile(load_audio(unseen / "low/101.wav"), 3), round(1.25 * RATE))
+    kept, removed = (
+        converter.convert(unseen / "mid/100.wav", reference=stranger, remove=part)
+        for part in ("", "timbre")
+    )
+    assert (
+        "fitted" in kept.notes[0] and np.abs(colour(kept.wave) - colour(removed.wave)).max() > 0.05
+    )
+
+
+@pytest.mark.parametrize("to", [None, "low"])
+def test_converting_an_analysis_keeps_its_edits(converter, unseen, to):
+    plain = converter.analyse(unseen / "mid/100.wav")
+    edited = plain.edit(durations_s=1.5 * plain.durations_s, f0_hz=1.2 * plain.f0_hz)
+    before, after = (converter.convert(analysis, to) for analysis in (plain, edited))
+    assert after.length_s / before.length_s == pytest.approx(1.5, rel=0.03)
+    assert median_f0(after.wave) / median_f0(before.wave) == pytest.approx(1.2, rel=0.03)
+
+
+def test_a_reference_that_is_cut_says_so(converter, unseen, monkeypatch):
+    monkeypatch.setattr(request, "MAX_REFERENCE_S", 1.0)
+    job = converter.prepare(reference=unseen / "low/100.wav", aspects="pitch")
+    assert "Only the first 1 s of the reference are used." in job.notes
+
+
+def test_a_voice_is_found_however_its_accents_are_composed(converter, unseen):
+    bundle, name = converter.bundle, "Zo\u00eb"
+    profile = replace(bundle.profile, voices={name: bundle.profile.voices["high"]})
+    renamed = Converter(replace(bundle, voices=[name], profile=profile))
+    assert renamed.prepare("Zoe\u0308").request.target.name == name
+
+
+def test_info_lists_the_voices(run, command):
+    about = json.loads(command("info", run, "--json")[1])
+    assert (about["steps"], about["teacher"]["name"]) == (400, "cepstrum")
+    for voice in about["voices"]:
+        assert abs(semitones(voice["median_f0_hz"], VOICES[voice["name"]].f0_hz)) < 2
+        assert voice["minutes"] > 0 and f"{voice['syllable_rate']:g}" in command("info", run)[1]

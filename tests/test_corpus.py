@@ -89,6 +89,30 @@ def test_styles_are_words_and_chapters_are_not(tmp_path):
             {"c/L1": '"Go, one'},
         ),
         (
+            ["clips/a.mp3", "clips/b.mp3"],
+            {
+                "validated.tsv": f'client_id\tpath\tsentence\n{"a" * 128}\ta.mp3\t"Go on\n{"b" * 128}\tb.mp3\tNo.\n'
+            },
+            "commonvoice",
+            {f"{'a' * 16}/a": '"Go on', f"{'b' * 16}/b": "No."},
+        ),
+        (
+            ["TRAIN/DR1/FAAA0/SA1.WAV", "TRAIN/DR1/FAAA0/SA1.WAV.wav", "TEST/DR2/MBBB0/SA1.WAV"],
+            {"TRAIN/DR1/FAAA0/SA1.TXT": "0 8000 Go on.\n"},
+            "timit",
+            {"FAAA0/SA1": "Go on.", "MBBB0/SA1": ""},
+        ),
+        (
+            ["v/a.wav", "v/b.wav", "v/c.wav"],
+            {
+                "v/a.lab": "0 1000000 sil\n1000000 3000000 go\n3000000 5000000 on\n",
+                "v/b.txt": "0.1\t0.2\tgo\n0.2\t0.4\ton\n",
+                "v/c.txt": "1 2 3 go",
+            },
+            "folders",
+            {"v/a": "go on", "v/b": "go on", "v/c": "1 2 3 go"},
+        ),
+        (
             ["r.wav"],
             {
                 "wav.scp": "r r.wav\n",
@@ -130,6 +154,28 @@ def test_lhotse(tmp_path):
     corpus = find_corpus(tmp_path)
     assert [(s.id, s.start_s, s.end_s) for s in corpus.sources] == [("s/u", 0.1, 0.4)]
     assert corpus.layout == "lhotse" and "refused" in corpus.problems[0]
+
+
+def test_lhotses_channels_are_honoured_or_refused(tmp_path):
+    def cut(channel, *sources, **more):
+        listed = [{"type": "file", "channels": own, "source": name} for name, own in sources]
+        recording = {"sources": listed, **more}
+        return {
+            "id": "u",
+            "duration": 0.3,
+            "channel": channel,
+            "recording": recording,
+            "supervisions": [],
+        }
+
+    cuts = [
+        cut(1, ("left.wav", [0]), ("right.wav", [1])),
+        cut(1, ("both.wav", [0, 1])),
+        cut(0, ("left.wav", [0]), transforms=[{"name": "Speed"}]),
+    ]
+    corpus = find_corpus(tree(tmp_path, **{"cuts.jsonl": "\n".join(map(json.dumps, cuts))}))
+    assert [source.path for source in corpus.sources] == [str(tmp_path / "right.wav")]
+    assert "channels" in corpus.problems[0] and "transforms" in corpus.problems[1]
 
 
 def test_a_kaldi_command_is_never_run(tmp_path):
@@ -176,30 +222,64 @@ def test_list_errors_name_file_and_line(tmp_path, text):
     "text",
     [
         '# mine\n// too\n{"path": "a.wav", "start_s": 0.5}\n',
-        '```json\n{"path": "a.wav", "start_s": 0.5}\n```\n',
-        "```\npath,start_s\na.wav,\uff10.\uff15\n```",
+        '[\n {"path": "a.wav",\n  "start_s": 0.5}\n]',
+        "path,start_s\na.wav,\uff10.\uff15\n",
+        "Path\tStart_s\r\na.wav\t0,5\r\n\t\r\n",
     ],
 )
-def test_comments_fences_and_wide_digits_are_read(tmp_path, text):
-    (tmp_path / "list.txt").write_text(text, encoding="utf-8")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_comments_arrays_wide_digits_and_excels_text_are_read(tmp_path, text, encoding):
+    (tmp_path / "list.txt").write_bytes(text.encode(encoding))
     (row,) = load_metadata(tmp_path / "list.txt")
     assert (row["path"], row["start_s"]) == ("a.wav", 0.5)
 
 
+def test_a_code_page_is_refused_and_never_guessed(tmp_path):
+    (tmp_path / "l.csv").write_bytes("path,speaker\na.wav,Анна\n".encode("cp1251"))
+    with pytest.raises(RhythmSplitError, match=r"l\.csv: .*encoding.*Save it as UTF-8"):
+        load_metadata(tmp_path / "l.csv")
+
+
 @pytest.mark.parametrize(
     ("cells", "texts"),
-    [(['"a\tb"', '"c\nd"'], ["a\tb", "c\nd"]), (['"Go on', 'now"'], ['"Go on', 'now"'])],
+    [
+        (['"Say ""no"""', '"Go," he said'], ['Say "no"', '"Go," he said']),
+        (['"Go on', 'now"'], ['"Go on', 'now"']),
+    ],
 )
-def test_a_tab_list_unquotes_only_what_needs_quotes(tmp_path, cells, texts):
+def test_a_tab_lists_quotes_are_text_unless_they_wrap_a_cell(tmp_path, cells, texts):
     (tmp_path / "l.tsv").write_text("path\ttext\na.wav\t{}\nb.wav\t{}\n".format(*cells))
     assert [row["text"] for row in load_metadata(tmp_path / "l.tsv")] == texts
 
 
-@pytest.mark.parametrize("line", ["So it goes on|anna|a.wav", "a.wav|anna|So it goes on|noisy"])
-def test_unclear_columns_need_a_header(tmp_path, line):
-    (tmp_path / "l.txt").write_text(line)
+@pytest.mark.parametrize(
+    "text",
+    [
+        "So it goes on|anna|a.wav",
+        "a.wav|anna|So it goes on|noisy",
+        "a.wav|Good morning\nb.wav|Thank you",
+        "a.wav|anna|yes",
+    ],
+)
+def test_unclear_columns_need_a_header(tmp_path, text):
+    (tmp_path / "l.txt").write_text(text)
     with pytest.raises(RhythmSplitError, match="header"):
         load_metadata(tmp_path / "l.txt")
+
+
+@pytest.mark.parametrize(
+    ("text", "speaker", "said"),
+    [
+        ("a.wav|今天天气很好|anna", "anna", "今天天气很好"),
+        ("a.wav|anna|Good morning", "anna", "Good morning"),
+        ("a.wav|Anna Berg\nb.wav|Anna Berg", "Anna Berg", None),
+        ("a.wav|So it goes on", None, "So it goes on"),
+    ],
+)
+def test_columns_that_leave_no_doubt_need_no_header(tmp_path, text, speaker, said):
+    (tmp_path / "l.txt").write_text(text, encoding="utf-8")
+    row = load_metadata(tmp_path / "l.txt")[0]
+    assert (row.get("speaker"), row.get("text")) == (speaker, said)
 
 
 def test_load_metadata_splits_by_seed(tmp_path):

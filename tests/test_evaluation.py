@@ -13,7 +13,7 @@ from rhythmsplit.corpus.generated import VOICES
 from rhythmsplit.evaluation.experiments.study import Study
 from rhythmsplit.evaluation.experiments.tempo import choose_speakers
 
-NO_LISTENERS = ["--skip", "recogniser", "aligner", "speaker"]
+NO_LISTENERS = ["--skip", "recogniser", "aligner", "naturalness", "speaker"]
 
 
 def result_in(folder):
@@ -42,7 +42,7 @@ def test_evaluate_puts_the_model_between_source_and_target(run, unseen, tmp_path
         assert target["value"] == pytest.approx(0, abs=1e-3) and ours["value"] < source["value"], (
             name
         )
-        assert ours["low"] <= ours["value"] <= ours["high"]
+        assert (ours["n"], ours["sentences"], ours["low"]) == (12, 2, None)
     assert figures["rdd"]["source"]["value"] < 0 < figures["rdd"]["converted"]["value"]
     for name in ("syllable_rate", "speaking_rate"):
         rates = [figures[name][system]["value"] for system in ("converted", "target")]

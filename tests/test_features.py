@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import soundfile
 import torch
-import transformers
-from helpers import RATE, the_error, tiny_config, tone
+from helpers import RATE, the_error, tiny_config, tiny_network, tone
 
 from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.corpus.manifest import read_manifest
+from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.features import ssl
 from rhythmsplit.features.clip import Clip
 from rhythmsplit.features.int8 import Int8Linear
@@ -104,25 +104,6 @@ def test_a_bad_store_is_named(small, tmp_path, command, content, said):
     assert status == 2 and said in the_error(printed)
 
 
-def tiny_network(kind, folder):
-    torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(
-        kind,
-        hidden_size=32,
-        num_hidden_layers=3,
-        num_attention_heads=2,
-        intermediate_size=48,
-        conv_dim=[16] * 7,
-        num_conv_pos_embeddings=16,
-        num_conv_pos_embedding_groups=2,
-    )
-    network = transformers.AutoModel.from_config(config).eval()
-    for parameter in network.parameters():
-        parameter.data += 0.1 * torch.randn_like(parameter)
-    network.save_pretrained(folder)
-    return network
-
-
 @pytest.mark.parametrize("kind", ["wav2vec2", "hubert", "wavlm"])
 def test_the_teacher_gives_what_transformers_gives(tmp_path, kind):
     network, wave = tiny_network(kind, tmp_path), torch.randn(9000)
@@ -174,3 +155,25 @@ def test_windows_of_a_long_clip_line_up(tmp_path, unseen, monkeypatch):
     windowed = teacher.encode(clip)
     monkeypatch.setattr(ssl, "WINDOW_S", 1000)
     assert np.corrcoef(windowed.ravel(), teacher.encode(clip).ravel())[0, 1] > 0.99
+
+
+def test_clips_in_one_batch_get_the_codes_that_they_get_alone(tmp_path):
+    tiny_network("wav2vec2", tmp_path)
+    layers = ssl.SslTeacher(str(tmp_path), 2, "main", CPU, torch.float32).network()
+    waves = [torch.randn(length) for length in (9000, 2000, 5000)]
+    torch.testing.assert_close(layers.batch(waves), list(map(layers, waves)), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("kind", ["wav2vec2", "wavlm"])
+@pytest.mark.parametrize("damage", ["cut short", "git-LFS", "other keys"])
+def test_damaged_teacher_weights_are_named(tmp_path, kind, damage):
+    tiny_network(kind, tmp_path)
+    file = tmp_path / "model.safetensors"
+    damaged = {
+        "cut short": file.read_bytes()[:-999],
+        "git-LFS": b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n",
+        "other keys": file.read_bytes().replace(b"encoder.layers", b"encodex.layers"),
+    }
+    file.write_bytes(damaged[damage])
+    with pytest.raises(RhythmSplitError, match="Download them again"):
+        ssl.SslTeacher(str(tmp_path), 2, "main", CPU, torch.float32).network()

@@ -38,7 +38,7 @@ def equal(first, second):
     return all(
         torch.equal(a, b)
         for x, y in zip(first, second, strict=True)
-        for a, b in zip(x[:-1], y[:-1], strict=True)
+        for a, b in zip([*x[:-1], *x.extras.values()], [*y[:-1], *y.extras.values()], strict=True)
     )
 
 

@@ -13,6 +13,7 @@ from model import AutoPst, AutoPstSettings, Sea, SeaSettings, Sizes
 from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.evaluation.experiments.disentangling import SUBSETS
 from rhythmsplit.features.clip import Clip
+from rhythmsplit.models.autopst.pointer import true_pointer
 from rhythmsplit.models.layers import MixFrames
 from rhythmsplit.models.sea import self_expression
 from rhythmsplit.training.pipeline import open_run
@@ -113,6 +114,23 @@ def test_cached_decoding_equals_teacher_forcing(reduction):
     )
 
 
+def test_the_true_pointer_passes_each_code_in_its_own_time():
+    durations = torch.tensor([[2, 0.5, 0.5, 1, 0], [1, 1, 0, 0, 0]])
+    assert true_pointer(durations, 4).tolist() == [[0, 0.5, 1, 3, 4], [0, 1, 2, 2, 2]]
+
+
+@pytest.mark.parametrize("cached", [True, False])
+def test_a_pointer_drives_decoding_as_in_training_and_stops_at_the_last_code(cached):
+    model = autopst(reduction=2, pointer=True, centred_mel=True)
+    model.decoder.output.weight[::81], model.decoder.output.bias[::81] = 0, 0.25
+    memory = model.memory(torch.randn(2, 5, 4), torch.tensor([5, 3]), torch.eye(2))
+    output, lengths = model.generate(*memory, torch.tensor([99, 99]), cached=cached)
+    assert lengths.tolist() == [20, 12]
+    pointer = 0.25 * torch.arange(output.shape[1] + 1).expand(2, -1)
+    forced = model.teacher_forced(output[..., 1:], *memory, pointer=pointer)
+    torch.testing.assert_close(forced, output, atol=1e-4, rtol=0)
+
+
 def test_an_item_does_not_depend_on_its_batch():
     model, sea = autopst(), Sea(SeaSettings(32, 1, 8, 16, 1), Sizes(2, 0)).eval()
 
@@ -135,6 +153,7 @@ def test_autopst_obeys_its_stop_and_bounds_a_missed_one(config_of, unseen):
         config_of(
             "autopst",
             "features.teacher=sea",
+            "model.pointer=false",
             *SMALL_SEA,
             "checkpoints.every=1",
             "checkpoints.keep_latest=9",

@@ -1,9 +1,12 @@
+import re
 import shutil
 import socket
 import subprocess
 import sys
 
 import pytest
+import soundfile
+from gradio_client import Client, handle_file
 from helpers import ROOT, median_f0, semitones
 from playwright.sync_api import expect, sync_playwright
 from praatio import textgrid
@@ -38,34 +41,80 @@ def address(run, tmp_path, monkeypatch):
             server.kill()
 
 
-@pytest.mark.skipif(not BROWSER, reason="no Chromium on PATH")
-def test_the_page_converts_an_upload(address, unseen, tmp_path):
+@pytest.fixture
+def page(address):
+    if not BROWSER:
+        pytest.skip("no Chromium on PATH")
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=BROWSER).new_page()
         page.set_default_timeout(90_000)
         expect.set_options(timeout=90_000)
         elsewhere = []
         page.route(
-            lambda url: not url.startswith(address),
+            lambda url: not url.startswith((address, "file:")),
             lambda route: (elsewhere.append(route.request.url), route.abort()),
         )
         page.goto(address)
-        convert = page.get_by_role("button", name="Convert", exact=True)
-        convert.click()
-        expect(page.get_by_text("There is no recording yet")).to_be_visible()
-        page.locator("#source input[type=file]").set_input_files(unseen / "low/100.wav")
-        expect(
-            page.locator("#source").get_by_role("button", name="Play", exact=True)
-        ).to_be_visible()
-        convert.click()
-        expect(page.locator("#picture img")).to_be_visible()
-        for suffix in ("wav", "TextGrid"):
-            link = page.locator(f"#downloads a[download$='{suffix}']").get_attribute("href")
-            (tmp_path / f"a.{suffix}").write_bytes(page.request.get(link).body())
-        large = {"files": {"name": "a.wav", "mimeType": "audio/wav", "buffer": bytes(2 << 20)}}
-        assert page.request.post(f"{address}/gradio_api/upload", multipart=large).status == 413
-    wave = load_audio(tmp_path / "a.wav")
-    assert abs(semitones(median_f0(wave), 230)) < 2 and elsewhere == []
-    assert textgrid.openTextgrid(tmp_path / "a.TextGrid", False).maxTimestamp == pytest.approx(
-        len(wave) / 16e3
+        yield page
+    assert elsewhere == []
+
+
+def upload(page, box, path):
+    page.locator(f"#{box} input[type=file]").set_input_files(path)
+    expect(page.locator(f"#{box}").get_by_role("button", name="Play", exact=True)).to_be_visible()
+
+
+def choose_voice(page, name):
+    page.get_by_label("Voice", exact=True).click()
+    page.get_by_role("option", name=name).click()
+
+
+def convert(page, noted):
+    page.get_by_role("button", name="Convert", exact=True).click()
+    expect(page.locator("#notes textarea")).to_have_value(re.compile(noted))
+
+
+def download(page, name, folder):
+    link = page.locator(f"#downloads a[download='{name}']").get_attribute("href")
+    (folder / name).write_bytes(page.request.get(link).body())
+    return folder / name
+
+
+def test_the_page_as_a_newcomer_uses_it(page, address, run, unseen, tmp_path):
+    convert(page, "There is no recording yet")
+    expect(page.get_by_text("Error", exact=True)).to_have_count(0)
+
+    own = load_audio(unseen / "low/100.wav", 24_000)
+    soundfile.write(tmp_path / "me.wav", own, 24_000)
+    upload(page, "source", tmp_path / "me.wav")
+    page.get_by_label("number input for Speed").fill("0.9")
+    convert(page, "speed 0.9")
+    slower = download(page, "me-speed-0.9.wav", tmp_path)
+    assert soundfile.info(slower).samplerate == 24_000
+    assert soundfile.info(slower).frames == pytest.approx(len(own) / 0.9, rel=0.02)
+    assert (
+        abs(semitones(median_f0(load_audio(slower)), median_f0(load_audio(tmp_path / "me.wav"))))
+        < 0.5
     )
+
+    choose_voice(page, "A reference recording's")
+    upload(page, "reference", unseen / "low/101.wav")
+    choose_voice(page, "high")
+    expect(page.locator("#reference")).to_be_hidden()
+    convert(page, "to high, speed")
+    expect(page.locator("#picture img")).to_be_visible()
+    wave = load_audio(download(page, "me-to-high-speed-0.9.wav", tmp_path))
+    grid = textgrid.openTextgrid(download(page, "me-to-high-speed-0.9.TextGrid", tmp_path), False)
+    assert abs(semitones(median_f0(wave), 230)) < 2
+    assert grid.maxTimestamp == pytest.approx(len(wave) / 16e3)
+
+    large = {"files": {"name": "a.wav", "mimeType": "audio/wav", "buffer": bytes(2 << 20)}}
+    assert page.request.post(f"{address}/gradio_api/upload", multipart=large).status == 413
+    soundfile.write(tmp_path / "silence.wav", 0 * own, 24_000)
+    client = Client(address, verbose=False, analytics_enabled=False, download_files=tmp_path)
+    routed = [handle_file(tmp_path / "silence.wav"), "high", None, ["pitch"], 1, 0]
+    assert "silent" in client.predict(*routed, api_name="/convert")[2]
+
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto((run / "report.html").as_uri())
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390

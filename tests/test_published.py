@@ -3,15 +3,17 @@
 import json
 import pickle
 import runpy
+import shutil
 
 import numpy as np
 import pytest
 import torch
 from helpers import RATE, Runs, small_config, the_error
-from torch.nn.utils.parametrizations import weight_norm
+from torch.nn import functional
 
 import rhythmsplit
-from rhythmsplit.audio.hifigan import HifiGan, load_hifigan
+from rhythmsplit.audio.griffin_lim import griffin_lim
+from rhythmsplit.audio.hifigan import MOST_ROUND_TRIP_ERROR_DB, load_hifigan, round_trip_error_db
 from rhythmsplit.audio.mel import SPEECHSPLIT_OFFSET
 from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.features.clip import Clip
@@ -100,28 +102,93 @@ def test_a_file_that_would_run_code_is_refused(tmp_path, command, name):
     assert status == 2 and name in the_error(printed) and not (tmp_path / "ran").exists()
 
 
-def test_a_hifigan_checkpoint_with_random_weights(corpus, prepared, unseen, tmp_path):
-    generator, mel = HifiGan(HIFIGAN), np.random.default_rng(0).random((9, 80))
-    for layer in list(generator.modules()):
-        if hasattr(layer, "kernel_size"):
-            weight_norm(layer).parametrizations.weight.original0.data *= 1.5
-    weights = {
-        name.replace("parametrizations.weight.original0", "weight_g").replace(
-            "parametrizations.weight.original1", "weight_v"
-        ): tensor
-        for name, tensor in generator.state_dict().items()
-    }
-    torch.save({"generator": weights}, path := tmp_path / "g_0001")
-    (tmp_path / "config.json").write_text(json.dumps(HIFIGAN))
-    np.testing.assert_allclose(load_hifigan(path).vocode(mel), generator.vocode(mel), atol=1e-5)
+def test_the_authors_own_pickles_import(imported, shared, tmp_path):
+    for name in ("mfcc_stats.pkl", "spk2emb_82.pkl"):
+        shutil.copy(shared / "oracles" / name, tmp_path)
+    model, _ = imported("autopst", "autopst")
+    voices = load_bundle(tmp_path / "run").voices
+    assert len(voices) == 82 and {"p231", "p270"} < set(voices) and model.cepstrum_moments[1].all()
+
+
+def stock_hifigan(folder, config):
+    """Random weights under the names that HiFi-GAN's checkpoints have, and their sound by hand."""
+    torch.manual_seed(0)
+    weights = {}
+
+    def layer(name, *shape, outputs=None):
+        gain, direction = 0.2 + torch.rand(shape[0], 1, 1), torch.randn(shape)
+        bias = 0.1 * torch.randn(outputs or shape[0])
+        weights.update(
+            {f"{name}.weight_g": gain, f"{name}.weight_v": direction, f"{name}.bias": bias}
+        )
+        return gain * direction / direction.flatten(1).norm(dim=1)[:, None, None], bias
+
+    mel, width = torch.rand(9, 80), 16
+    wave = functional.conv1d(mel.T, *layer("conv_pre", width, 80, 7), padding=3)
+    for up, (rate, kernel) in enumerate([(8, 16), (8, 16), (4, 8)]):
+        rise = layer(f"ups.{up}", width, width // 2, kernel, outputs=width // 2)
+        wave = functional.conv_transpose1d(functional.leaky_relu(wave, 0.1), *rise, rate, rate // 2)
+        width, branches = width // 2, []
+        for block, size in enumerate([3, 5], start=2 * up):
+            branch = wave
+            for number, dilation in enumerate([1, 3]):
+                change = branch
+                for group, spacing in (("convs1", dilation), ("convs2", 1)):
+                    conv = layer(f"resblocks.{block}.{group}.{number}", width, width, size)
+                    padding = spacing * (size // 2)
+                    change = functional.conv1d(
+                        functional.leaky_relu(change, 0.1), *conv, 1, padding, spacing
+                    )
+                branch = branch + change
+            branches.append(branch)
+        wave = sum(branches) / 2
+    wave = functional.conv1d(
+        functional.leaky_relu(wave, 0.01), *layer("conv_post", 1, width, 7), padding=3
+    )
+    torch.save({"generator": weights}, folder / "g_0001")
+    (folder / "config_v1.json").write_text(json.dumps(HIFIGAN | config))
+    return folder / "g_0001", mel.numpy(), wave[0].tanh().numpy()
+
+
+def test_a_hifigan_with_the_stock_config_speaks_for_a_model(
+    corpus, prepared, unseen, tmp_path, caplog
+):
+    path, mel, wave = stock_hifigan(tmp_path, {"sampling_rate": 22_050, "fmin": 0, "fmax": 8000})
+    generator = load_hifigan(path)
+    np.testing.assert_allclose(generator.vocode(mel), wave, atol=1e-5)
+    assert "another mel scale" in caplog.text  # as random weights are
     run = train(
         small_config("sea", corpus, tmp_path / "run", f"features.store={prepared.out}/features")
     )
     result = rhythmsplit.load(run.root, vocoder=path).convert(unseen / "mid/100.wav", "low")
     assert np.corrcoef(result.wave, generator.vocode(result.mel))[0, 1] > 0.99
-    (tmp_path / "config.json").write_text(json.dumps(HIFIGAN | {"sampling_rate": 22_050}))
-    with pytest.raises(rhythmsplit.RhythmSplitError, match="22050 Hz"):
-        load_hifigan(path)
+
+
+@pytest.mark.parametrize("config", [{"sampling_rate": 24_000}, {"fmin": 40}, {"num_mels": 100}])
+def test_a_hifigan_for_another_mel_is_refused(tmp_path, config):
+    with pytest.raises(rhythmsplit.RhythmSplitError, match="Use one for the model's mel"):
+        load_hifigan(stock_hifigan(tmp_path, config)[0])
+
+
+def test_a_round_trip_tells_a_vocoder_of_our_mel_from_one_of_natural_logs():
+    def of_natural_logs(mel):
+        return griffin_lim((20 * np.log10(np.exp(mel)) + 80) / 100).clip(-1, 1)
+
+    assert (
+        round_trip_error_db(griffin_lim)
+        < MOST_ROUND_TRIP_ERROR_DB
+        < round_trip_error_db(of_natural_logs)
+    )
+
+
+def test_a_warm_start_from_an_import_keeps_the_corpus_statistics(
+    imported, corpus, prepared, tmp_path
+):
+    imported("sea", "sea")
+    more = [f"features.store={prepared.out}/features", f"train.warm_start={tmp_path / 'run'}"]
+    more += ["model.encoder_width=512", "train.steps=2"]
+    model = load_bundle(train(small_config("sea", corpus, tmp_path / "warm", *more)).root).model
+    assert model.cepstrum_moments[1].all()
 
 
 @pytest.mark.parametrize("name", ["autopst", "speechsplit"])
@@ -144,6 +211,8 @@ def test_a_prepared_folder_trains_as_it_is(unseen, tmp_path, name):
     (root / ("train.meta" if name == "autopst" else "spmel/train.pkl")).write_bytes(
         pickle.dumps(listed)
     )
+    if name == "autopst":
+        (root / "test_vctk.meta").write_bytes(pickle.dumps({}))
     run = train(small_config(name, root, tmp_path / "run"))
     stored = np.load(run.store / "mel/high/101.npy")
     audible = (clip.mel > 0) & (clip.mel < 1 - SPEECHSPLIT_OFFSET)

@@ -1,5 +1,6 @@
 """What earlier releases stored still opens. Each folder is a tiny run on generated voices."""
 
+import json
 import shutil
 from dataclasses import replace
 
@@ -8,6 +9,9 @@ from helpers import ROOT, colour, median_f0
 
 import rhythmsplit
 from rhythmsplit.config_file import load_config
+from rhythmsplit.features.makers import code_makers, signal_makers
+from rhythmsplit.features.store import FeatureStore
+from rhythmsplit.features.teachers import CepstrumTeacher
 from rhythmsplit.training.solver import Solver
 
 STORED = ROOT / "tests/stored"
@@ -21,8 +25,7 @@ def test_a_stored_model_speaks_as_it_did(release, unseen):
         unseen / "low/100.wav", "high", from_voice="low"
     )
     length_s, f0_hz, start = SPOKEN[release]
-    assert result.length_s == pytest.approx(length_s, abs=0.05)
-    assert median_f0(result.wave) == pytest.approx(f0_hz, rel=0.02)
+    assert (result.length_s, median_f0(result.wave)) == pytest.approx((length_s, f0_hz), rel=0.02)
     assert colour(result.wave)[:4] == pytest.approx(start, abs=0.05)
 
 
@@ -42,3 +45,25 @@ def test_a_run_from_before_the_learned_synthesiser_goes_on_with_world(tmp_path):
         asked = [f"out={run}", f"train.steps={steps}", "model.synthesiser=learned"]
         solver = Solver(load_config(run / "config.yaml", asked))
         assert solver.train().settings.synthesiser == "world" and solver.progress.step == steps
+
+
+@pytest.mark.parametrize("release", SPOKEN)
+def test_stored_features_are_not_made_again(release):
+    store, makers = (
+        FeatureStore(STORED / release / "features"),
+        [*signal_makers(), *code_makers(CepstrumTeacher(), 0)],
+    )
+    records = store.records().values()
+    assert records and all(
+        maker.accepts(record["kinds"][maker.kind], None) for record in records for maker in makers
+    )
+
+
+@pytest.mark.parametrize("release", SPOKEN)
+def test_info_describes_a_stored_run(release, command):
+    about = json.loads(command("info", STORED / release, "--json")[1])
+    assert (about["model"], about["steps"], about["sample_rate"]) == ("default", 20, 16_000)
+    assert [(voice["name"], voice["minutes"] > 0) for voice in about["voices"]] == [
+        ("high", True),
+        ("low", True),
+    ]

@@ -47,7 +47,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--skip",
         nargs="+",
         default=[],
-        choices=("recogniser", "aligner", "speaker"),
+        choices=("recogniser", "aligner", "speaker", "naturalness"),
         help="listeners to do without",
     )
     add(
@@ -92,6 +92,7 @@ def run(args: Namespace) -> int:
         known_source=not args.unknown_source,
         use_reference=args.use_reference,
         problems=corpus.problems,
+        paths={"model": args.model, "data": args.data, "voices": args.voices},
     ).run()
     for name, figure in results["figures"].items():
         known = [
@@ -100,5 +101,7 @@ def run(args: Namespace) -> int:
         print(
             f"{MEASURES[name].label}: {'; '.join(known) or describe(next(iter(figure.values())))}"
         )
+    for cause, count in results["left_out"].items():
+        print(f"Left out: {count} conversions {cause}")
     print(f"Report: {args.out / 'report.html'}")
     return report_skipped(results["skipped"])

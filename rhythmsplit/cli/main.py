@@ -19,6 +19,8 @@ COMMANDS = {
     "segment": "find phones and syllables, and measure rhythm",
     "enroll": "add a voice to a model",
     "evaluate": "score a model on a corpus",
+    "compare": "set results side by side, with paired differences",
+    "info": "describe a run's model and voices",
     "reproduce": "run one of the papers' experiments",
     "import": "turn the authors' checkpoints into a run",
     "serve": "open a page to try a model on",

@@ -1,21 +1,20 @@
-"""The page that `serve` shows."""
+"""The page that `serve` shows. A control that is hidden is never used."""
 
-import tempfile
+from dataclasses import astuple
 from html import escape
-from pathlib import Path
 from typing import Any
 
 import gradio
 
-from rhythmsplit.audio.reader import Recording
+from rhythmsplit.cli.page_actions import Actions
 from rhythmsplit.config import ASPECTS
 from rhythmsplit.conversion.converter import Converter
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.evaluation.figures import save_figure, speech_figure
-from rhythmsplit.rhythm.labels import write_labels
 
-MOST_LENGTH_S = 600
 KEPT_FOR_S = 3600  # uploads and results, in Gradio's cache
+OWN_VOICE, REFERENCE_VOICE, NO_BLEND = "Keep my own voice", "A reference recording's", "Nobody"
+SPEED, DURATION, LABELS = "Speed", "Exact length", "Labels"
+RECORDING = {"sources": ["upload", "microphone"], "type": "filepath", "buttons": []}
 
 
 def page_theme() -> Any:
@@ -23,94 +22,134 @@ def page_theme() -> Any:
     return gradio.themes.Default(font=["system-ui", "sans-serif"], font_mono=["monospace"])
 
 
-def build_page(converter: Converter) -> Any:
-    ticked = [name for name in ASPECTS if name in converter.abilities.to_voice]
-    scratch = tempfile.TemporaryDirectory(prefix="rhythmsplit-")
-
-    def convert(
-        source: str | None,
-        voice: str,
-        reference: str | None,
-        aspects: list[str],
-        speed: float,
-        shift: float,
-    ) -> tuple[Any, ...]:
-        try:
-            if not source:
-                raise RhythmSplitError("There is no recording yet. Upload or record one.")
-            if (Recording(source).length_s or 0) > MOST_LENGTH_S:
-                raise RhythmSplitError(
-                    f"The page takes up to {MOST_LENGTH_S // 60} minutes. "
-                    f"Use the convert command for more."
-                )
-            result = converter.convert(
-                source,
-                None if reference else voice,
-                reference=reference or None,
-                aspects=aspects,
-                speed=speed,
-                pitch_shift=shift,
+class Controls:
+    def __init__(self, converter: Converter) -> None:
+        self.voices, self.can_plan = converter.voices, converter.abilities.follows_plan
+        self.can_follow = bool(converter.abilities.from_reference)
+        voices = [*[OWN_VOICE] * self.can_plan, *self.voices, REFERENCE_VOICE]
+        self.source = gradio.Audio(label="Your recording", elem_id="source", **RECORDING)
+        self.voice = gradio.Dropdown(voices, value=voices[0], label="Voice", filterable=False)
+        with gradio.Row():
+            self.other = gradio.Dropdown(
+                [NO_BLEND, *self.voices], value=NO_BLEND, label="Blend with"
             )
-        except RhythmSplitError as error:
-            message = str(error)
-            for upload in filter(None, (source, reference)):
-                message = message.replace(upload, Path(upload).name)
-            raise gradio.Error(escape(message), print_exception=False) from None
-        # One conversion runs at a time, and Gradio copies these files before the next begins.
-        wav, grid, picture = (
-            Path(scratch.name, f"converted.{suffix}") for suffix in ("wav", "TextGrid", "png")
-        )
-        result.save(wav)
-        write_labels(grid, result.segments, result.length_s)
-        save_figure(speech_figure({"before": result.source, "after": result}), picture)
-        said = [
-            *result.warnings,
-            *result.notes,
-            f"{result.source.length_s:.1f} s converted in {result.elapsed_s:.1f} s.",
-        ]
-        return str(wav), str(picture), "\n".join(said), [str(wav), str(grid)]
+            self.share = gradio.Slider(0, 1, value=0.5, step=0.05, label="Their share")
+        self.follows = gradio.Checkbox(label="Follow a reference's timing and contour")
+        self.reference = gradio.Audio(label="Reference", elem_id="reference", **RECORDING)
+        possible = converter.abilities.to_voice
+        ticked = [name for name in ASPECTS if name in possible]
+        self.aspects = gradio.CheckboxGroup(list(ASPECTS), value=ticked, label="Convert")
+        self.pace = gradio.Radio([SPEED, DURATION, LABELS], value=SPEED, label="Set the length by")
+        self.speed = gradio.Slider(0.5, 2, value=1, step=0.05, label="Speed")
+        self.duration = gradio.Number(label="Length, seconds")
+        self.timing_from = gradio.File(label="Labels of your recording", height=110)
+        self.timing = gradio.File(label="The same labels at their new times", height=110)
+        self.shift = gradio.Slider(-12, 12, value=0, step=0.5, label="Pitch shift, semitones")
+        self.strength = gradio.Slider(0, 2, value=1, step=0.05, label="Strength of the change")
+        self.switches = [self.voice, self.other, self.follows, self.pace]
+        self.showing_at_first = self.showing(voices[0], NO_BLEND, False, SPEED)
+        for control, is_shown in self.showing_at_first.items():
+            control.visible = is_shown or "hidden"
 
+    def showing(self, voice: str, other: str, follows: bool, pace: str) -> dict[Any, bool]:
+        """Which controls these choices call for."""
+        can_blend = self.can_plan and voice in self.voices and len(self.voices) > 1
+        can_follow = self.can_follow and voice != REFERENCE_VOICE
+        has_reference = voice == REFERENCE_VOICE or (can_follow and follows)
+        return {
+            self.other: can_blend,
+            self.share: can_blend and other != NO_BLEND,
+            self.follows: can_follow,
+            self.reference: has_reference,
+            self.aspects: voice != OWN_VOICE,
+            self.pace: self.can_plan,
+            self.speed: pace == SPEED,
+            self.duration: pace == DURATION,
+            self.timing_from: pace == LABELS,
+            self.timing: pace == LABELS,
+            self.strength: self.can_plan,
+        }
+
+    def options(self, values: dict[Any, Any]) -> dict[str, Any]:
+        """For `Converter.convert`, from the controls that are showing."""
+        showing, voice = self.showing(*(values[one] for one in self.switches)), values[self.voice]
+        names = ("reference", "aspects", "speed", "duration", "timing_from", "timing", "strength")
+        options = {name: values[one] for name in names if showing[one := getattr(self, name)]}
+        for name, value in options.items():
+            if value is None or (name == "duration" and not value):
+                raise RhythmSplitError(f"“{getattr(self, name).label}” is empty. Fill it in.")
+        if showing[self.share] and values[self.other] != voice:
+            options["to"] = {voice: 1 - values[self.share], values[self.other]: values[self.share]}
+        elif voice in self.voices:
+            options["to"] = voice
+        elif voice == OWN_VOICE and "reference" in options:
+            options["aspects"] = ["rhythm", "pitch"]
+        return options | {"pitch_shift": values[self.shift]}
+
+
+def build_page(converter: Converter) -> Any:
+    actions = Actions(converter)
     with gradio.Blocks(
         title="RhythmSplit", analytics_enabled=False, delete_cache=(KEPT_FOR_S, KEPT_FOR_S)
     ) as page:
         gradio.Markdown("# RhythmSplit\nConvert a voice only with its owner's consent.")
         with gradio.Row():
             with gradio.Column(scale=2):
-                recording = {"sources": ["upload", "microphone"], "type": "filepath", "buttons": []}
-                source = gradio.Audio(label="Your recording", elem_id="source", **recording)
-                voice = gradio.Dropdown(converter.voices, value=converter.voices[0], label="Voice")
-                with gradio.Accordion("Or sound like a reference recording", open=False):
-                    reference = gradio.Audio(label="Reference", elem_id="reference", **recording)
-                aspects = gradio.CheckboxGroup(list(ASPECTS), value=ticked, label="Convert")
-                with gradio.Row():
-                    speed = gradio.Slider(0.5, 2, value=1, step=0.05, label="Speed")
-                    shift = gradio.Slider(
-                        -12, 12, value=0, step=0.5, label="Pitch shift, semitones"
-                    )
+                controls = Controls(converter)
                 button = gradio.Button("Convert", variant="primary")
             with gradio.Column(scale=3):
-                outputs = [
-                    gradio.Audio(
-                        label="Converted",
-                        type="filepath",
-                        buttons=["download"],
-                        elem_id="converted",
-                    ),
-                    gradio.Image(
-                        label="Spectrogram, F0 and segments",
-                        show_label=False,
-                        type="filepath",
-                        buttons=["download", "fullscreen"],
-                        elem_id="picture",
-                    ),
-                    gradio.Textbox(label="Notes", elem_id="notes"),
-                    gradio.File(label="Download", file_count="multiple", elem_id="downloads"),
-                ]
-        button.click(
-            convert,
-            [source, voice, reference, aspects, speed, shift],
-            outputs,
-            api_name="convert",
-            concurrency_limit=1,
+                notes = gradio.Textbox(label="Notes", elem_id="notes", lines=2, interactive=False)
+                sound = gradio.Audio(
+                    label="Converted", type="filepath", buttons=["download"], elem_id="converted"
+                )
+                picture = gradio.Image(
+                    label="Spectrogram, F0 and segments",
+                    show_label=False,
+                    type="filepath",
+                    buttons=["download", "fullscreen"],
+                    elem_id="picture",
+                )
+                downloads = gradio.File(
+                    label="Download", file_count="multiple", elem_id="downloads"
+                )
+        outputs, optional = [sound, picture, notes, downloads], list(controls.showing_at_first)
+
+        def show(*choices: Any) -> list[Any]:
+            return [
+                gradio.update(visible=on or "hidden") for on in controls.showing(*choices).values()
+            ]
+
+        def press(values: dict[Any, Any]) -> tuple[Any, ...]:
+            try:
+                return astuple(actions.convert(values[controls.source], **controls.options(values)))
+            except RhythmSplitError as error:
+                return None, None, f"Not converted. {error}", None
+
+        def convert(
+            source: str | None,
+            voice: str,
+            reference: str | None,
+            aspects: list[str],
+            speed: float,
+            shift: float,
+        ) -> tuple[Any, ...]:
+            """The route for programs. A reference takes the place of the voice."""
+            target: dict[str, Any] = {"reference": reference} if reference else {"to": voice}
+            target = {} if target == {"to": OWN_VOICE} else target | {"aspects": aspects}
+            try:
+                return astuple(actions.convert(source, speed=speed, pitch_shift=shift, **target))
+            except RhythmSplitError as error:
+                raise gradio.Error(escape(str(error)), print_exception=False) from None
+
+        private = {"api_visibility": "private"}
+        one_at_a_time = {"concurrency_limit": 1, "concurrency_id": "convert"}
+        changes = [switch.change for switch in controls.switches]
+        gradio.on(changes, show, controls.switches, optional, show_progress="hidden", **private)
+        everything = {controls.source, controls.voice, controls.shift, *optional}
+        button.click(press, everything, outputs, show_progress_on=notes, **one_at_a_time, **private)
+        routed = ("source", "voice", "reference", "aspects", "speed", "shift")
+        inputs = [getattr(controls, name) for name in routed]
+        gradio.Button(visible=False).click(
+            convert, inputs, outputs, api_name="convert", **one_at_a_time
         )
     return page

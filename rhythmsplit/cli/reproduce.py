@@ -67,6 +67,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="the fast speakers, or the fast style (default: measured)",
     )
     add("--slow", nargs="+", default=[], metavar="NAME", help="the slow ones")
+    add("--skip", nargs=1, default=[], choices=["recogniser"], help="leave the WER out")
+    add("--language", default="en", help="of the speech, for the recogniser (default: en)")
     add_layout(parser)
     add_model(parser, required=False, vocoder=True)
 
@@ -91,9 +93,16 @@ def run(args: Namespace) -> int:
 
     from rhythmsplit.evaluation.experiments.outcome import as_table, write_outcome
     from rhythmsplit.evaluation.experiments.study import Study
+    from rhythmsplit.evaluation.listeners import language_code
+    from rhythmsplit.evaluation.observations import Panel
+    from rhythmsplit.utils.devices import choose_device, choose_dtype
     from rhythmsplit.utils.run_folder import RunFolder
+    from rhythmsplit.utils.tables import aligned
 
     RunFolder(args.out).require_new()  # A run has a report.html of its own.
+    device = choose_device(config.device)
+    if args.language != "en":
+        language_code(args.language)
     converter = load_model(args) if args.model else None
     study = Study(
         args.data,
@@ -105,15 +114,14 @@ def run(args: Namespace) -> int:
         args.train_only,
         args.sentences,
         (args.fast, args.slow),
+        Panel(device, choose_dtype(device, config.precision), args.skip, language=args.language),
     )
     module = importlib.import_module(
         f"rhythmsplit.evaluation.experiments.{EXPERIMENTS[args.experiment]}"
     )
     outcome = getattr(module, args.experiment.replace("-", "_"))(study)
-    write_outcome(args.out, args.experiment, outcome, study.record())
-    header, rows = as_table(outcome.rows)
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    for row in (header, *rows):
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    result = write_outcome(args.out, args.experiment, outcome, study.record())
+    header, rows = as_table(result["rows"])
+    print(aligned([header, *rows]))
     print(f"Report: {args.out / 'report.html'}")
     return report_skipped(list(dict.fromkeys(study.problems)))

@@ -1,141 +1,93 @@
-"""Converting files and folders: where each output goes, and carrying on past a bad input."""
+"""Converting many files at once, and carrying on past a bad input."""
 
 import logging
-import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from rhythmsplit.audio.reader import AUDIO_SUFFIXES
+from rhythmsplit.audio.reader import Audio, Recording
 from rhythmsplit.audio.writer import write_wav
 from rhythmsplit.conversion.job import Job
+from rhythmsplit.conversion.outputs import Journal
 from rhythmsplit.conversion.result import CONVERTED_NOTICE
-from rhythmsplit.corpus.source import distinct_names, find_audio
-from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.conversion.tasks import Task, check_tasks, is_converted, plan_tasks
+from rhythmsplit.errors import AudioError, RhythmSplitError
+from rhythmsplit.features.makers import stamp
 from rhythmsplit.features.teachers import load_array
 from rhythmsplit.rhythm.labels import write_retimed
 from rhythmsplit.rhythm.segments import Segments
 from rhythmsplit.rhythm.tiers import labels_beside
-from rhythmsplit.utils.files import atomic_path, refuse_overwriting
+from rhythmsplit.utils.files import atomic_path
 from rhythmsplit.utils.parallel import thread_map
 from rhythmsplit.utils.progress import progress
 
+__all__ = ["Task", "check_tasks", "convert_files", "convert_tasks", "is_converted", "plan_tasks"]
+
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Task:
-    source: Path
-    out: Path
-    codes: Path | None = None
-
-
-def plan_tasks(inputs: Sequence[Path], out: Path, codes: Path | None = None) -> list[Task]:
-    """One output a recording. A folder's tree is mirrored; several folders keep their names."""
-    for path in inputs:
-        if not os.path.exists(path) and len(inputs) == 1:
-            raise RhythmSplitError(f"{path}: no such file or folder. Check the path.")
-    if out.suffix.lower() in AUDIO_SUFFIXES and not out.is_dir():
-        if out.suffix.lower() not in (".wav", ".flac") or len(inputs) > 1 or inputs[0].is_dir():
-            raise RhythmSplitError(
-                f"{out}: --out takes a .wav or .flac name for one file, or a folder. Change it."
-            )
-        return [
-            Task(
-                inputs[0],
-                out,
-                codes / f"{inputs[0].stem}.npy" if codes and codes.is_dir() else codes,
-            )
-        ]
-    if out.is_file():
-        raise RhythmSplitError(
-            f"{out}: a file is in the way of the output folder. Choose another --out."
-        )
-
-    places: dict[Path, Path] = {}
-    for path in inputs:
-        if not path.is_dir():
-            places.setdefault(path, Path(path.name))
-            continue
-        files = [Path(*parts) for parts in find_audio(path)]
-        if out.resolve() != path.resolve() and out.resolve().is_relative_to(path.resolve()):
-            # Earlier results under --out are no inputs. Anything else there is, and is protected.
-            files = [
-                file
-                for file in files
-                if not (
-                    (path / file).resolve().is_relative_to(out.resolve())
-                    and is_converted(path / file)
-                )
-            ]
-        if not files:
-            raise RhythmSplitError(
-                f"{path}: no audio found. Give a folder of recordings (WAV, FLAC, MP3, ...)."
-            )
-        for file in files:
-            places.setdefault(path / file, path.resolve().name / file if len(inputs) > 1 else file)
-    outputs = distinct_names(list(places.values()), ".wav")
-    return [
-        Task(
-            source,
-            out / name,
-            codes / place.with_suffix(".npy") if codes and codes.is_dir() else codes,
-        )
-        for (source, place), name in zip(places.items(), outputs, strict=True)
-    ]
-
-
-def is_converted(path: Path) -> bool:
-    with path.open("rb") as file:
-        return CONVERTED_NOTICE.encode() in file.read(512)
-
-
-def check_tasks(
-    tasks: Sequence[Task], also_read: Sequence[Path], save_mel: bool, labels: bool = False
-) -> None:
-    suffixes = [
-        suffix for suffix, is_asked in ((".npy", save_mel), (".TextGrid", labels)) if is_asked
-    ]
-    written = [task.out for task in tasks]
-    written += [path.with_suffix(suffix) for path in written for suffix in suffixes]
-    read = [*also_read, *(task.source for task in tasks)]
-    read += [task.codes or task.source.with_suffix(".npy") for task in tasks]
-    read += [path for task in tasks if labels for path in labels_beside(task.source)]
-    refuse_overwriting(written, read)
 
 
 def convert_files(
     job: Job, tasks: Sequence[Task], save_mel: bool = False, labels: bool = False
 ) -> list[str]:
     """Convert each task, several at a time. Returns one line for each that failed."""
-    said: set[str] = set()  # A note that holds for many files is given once.
+    return list(filter(None, convert_tasks({None: job}, tasks, save_mel, labels)))
 
-    def attempt(task: Task) -> str:
+
+def convert_tasks(
+    jobs: Mapping[str | None, Job],
+    tasks: Sequence[Task],
+    save_mel: bool = False,
+    labels: bool = False,
+    journal: Journal | None = None,
+) -> list[str]:
+    """For each task, why it failed, or "". `jobs` are by the tasks' own `to`."""
+    said: set[str] = set()  # A note that holds for many files is given once.
+    pending = [n for n, task in enumerate(tasks) if not (journal and journal.has(task))]
+    if len(pending) < len(tasks):
+        log.info("%d of %d files are already converted.", len(tasks) - len(pending), len(tasks))
+
+    def attempt(number: int) -> str:
+        task = tasks[number]
         try:
+            job = jobs[task.options.get("to")].with_options(**task.options)
             _convert_file(job, task, save_mel, labels, said)
         except RhythmSplitError as error:
-            return str(error)
+            return str(error).replace("the audio:", f"{task.source}:", 1)
+        if journal:
+            journal.add(task)
         return ""
 
-    for line in job.notes:
+    for line in dict.fromkeys(note for job in jobs.values() for note in job.notes):
         log.info("%s", line)
-    for line in job.warnings:
+    for line in dict.fromkeys(warning for job in jobs.values() for warning in job.warnings):
         log.warning("%s", line)
-    results = thread_map(attempt, tasks) if len(tasks) > 1 else map(attempt, tasks)
-    return [
-        line
-        for line in progress(
-            results, "Converting", total=len(tasks), unit="file", hidden=len(tasks) == 1
-        )
-        if line
-    ]
+    results = thread_map(attempt, pending) if len(pending) > 1 else map(attempt, pending)
+    shown = progress(results, "Converting", total=len(pending), unit="file", hidden=len(tasks) == 1)
+    outcomes = dict(zip(pending, list(shown), strict=True))
+    return [outcomes.get(number, "") for number in range(len(tasks))]
+
+
+@lru_cache(maxsize=2)  # Neighbouring spans come from one recording.
+def _whole(path: Path, _stamp: str) -> tuple[np.ndarray, int]:
+    recording = Recording(path)
+    return recording.read(recording.rate), recording.rate
+
+
+def _audio_of(task: Task) -> Audio:
+    if not task.span_s:
+        return task.source
+    wave, rate = _whole(task.source, stamp(str(task.source)))
+    start, end = (None if time_s is None else round(time_s * rate) for time_s in task.span_s)
+    if len(span := wave[start:end]) < 2:
+        raise AudioError(f"{task.source}: a listed span lies past its end. Correct the list.")
+    return span, rate
 
 
 def _convert_file(job: Job, task: Task, save_mel: bool, labels: bool, said: set[str]) -> None:
-    parts = job.stream(task.source, load_array(task.codes) if task.codes else None)
+    parts = job.stream(_audio_of(task), load_array(task.codes) if task.codes else None)
     first = next(parts)
     for note in set(first.notes) - said:
         log.info("%s: %s", task.source, note)
@@ -160,7 +112,8 @@ def _convert_file(job: Job, task: Task, save_mel: bool, labels: bool, said: set[
             np.save(file, np.concatenate(mels).astype(np.float32))
     if labels:
         given = job.request.options.timing_from
-        own = [*labels_beside(task.source), *([Path(given)] if given else [])]
+        beside = [] if task.span_s else labels_beside(task.source)  # Those time the whole file.
+        own = [*beside, *([Path(given)] if given else [])]
         if own and not times_s:
             log.warning("%s: this model times itself, so its labels cannot follow.", task.source)
         source_times_s = np.concatenate(times_s) if times_s else None

@@ -21,6 +21,7 @@ from rhythmsplit.conversion.voices import Voices
 from rhythmsplit.conversion.windows import own_frames, trimmed
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.features.clip import Clip
+from rhythmsplit.models.abilities import Abilities
 from rhythmsplit.models.bundle import Bundle
 from rhythmsplit.models.registry import find_renderer
 from rhythmsplit.utils.devices import choose_device
@@ -68,11 +69,18 @@ class Converter(Retimer):
         return self.known_voices.styles(voice)
 
     def with_rhythm_model(self, name: str) -> "Converter":
-        """The same model, already loaded, with another rhythm model."""
+        """The same model, already loaded, with another rhythm model.
+
+        One that times itself takes no plan, so its voices' rhythm is given to the recording itself.
+        """
         other = copy(self)
         if self.rhythm_model:
             kind = registry.find("rhythm model", name)
             other.rhythm_model = kind(self.rhythm_model.settings, self.rhythm_model.norms)
+            if not self.abilities.follows_plan:
+                prosody = frozenset({"rhythm", "pitch"})
+                other.abilities = Abilities(prosody, prosody, removable=())
+                other.known_voices = Voices(self.bundle, other.abilities, other.rhythm_model)
         return other
 
     def prepare(self, to: Target = None, **options: Any) -> Job:

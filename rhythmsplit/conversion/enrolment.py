@@ -70,11 +70,13 @@ def enroll(
         steps or bundle.settings.conversion.enrolment_steps,
     )
     profile = replace(bundle.profile, voices=bundle.profile.voices | {name: voice})
+    minutes = sum(analysis.clip.num_frames for analysis in analyses) * FRAME_S / 60
+    about = {"minutes": {name: {"": minutes}}}
     save_bundle(
         replace(
             bundle,
             profile=profile,
-            enrolled=[*bundle.enrolled, Bundle(bundle.name, decoder, [name])],
+            enrolled=[*bundle.enrolled, Bundle(bundle.name, decoder, [name], about=about)],
         ),
         run.model,
     )

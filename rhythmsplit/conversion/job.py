@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,11 @@ class Job:
     analyser: Analyser
     rhythm_model: RhythmModel | None
     renderer: Renderer
+
+    def with_options(self, **options: Any) -> "Job":
+        """The same voices and reference, at another `speed` or `pitch_shift`."""
+        request = replace(self.request, options=replace(self.request.options, **options))
+        return replace(self, request=request)
 
     def convert(self, audio: Audio | Analysis, codes: np.ndarray | None = None) -> Conversion:
         return Conversion.of_parts(list(self.stream(audio, codes)), self.notes, self.warnings)

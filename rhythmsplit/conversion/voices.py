@@ -72,7 +72,7 @@ class Voices:
         profile = self.profile.voices[name]
         timbre = (
             cast(Decoder, model).timbre(row, profile.prosody.pitch)
-            if self.abilities.follows_plan
+            if self.abilities.follows_plan and "timbre" in self.abilities.to_voice
             else None
         )
         return Voice(

@@ -27,7 +27,7 @@ def find_corpus(
         raise RhythmSplitError(
             f"{path}: one recording, not a corpus. Give the folder that holds it."
         )
-    layout = settings.layout if settings.layout != "auto" else _described_layout(root)
+    layout = settings.layout if settings.layout != "auto" else described_layout(root)
     readers = {
         "autopst": lambda root: prepared.read_autopst(root, settings),
         "speechsplit": prepared.read_speechsplit,
@@ -80,7 +80,7 @@ def find_corpora(settings: DataSettings, *, with_text: bool = False) -> Corpus:
     return joined
 
 
-def _described_layout(root: Path) -> str:
+def described_layout(root: Path) -> str:
     """The layout that a list or a marker file gives away, else "auto"."""
     if prepared.is_autopst(root):
         return "autopst"

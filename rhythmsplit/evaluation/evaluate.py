@@ -1,5 +1,6 @@
 """`evaluate`: convert a corpus or take another system's output, score it, and write the results."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,13 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors.numpy
+from pydantic_core import to_jsonable_python
 
 from rhythmsplit.audio.frames import SAMPLE_RATE
+from rhythmsplit.config import CONVERSION_KEYS
+from rhythmsplit.config_file import config_to_dict, flatten
 from rhythmsplit.conversion.converter import Converter
 from rhythmsplit.corpus.source import Source
 from rhythmsplit.data.statistics import spread_out
 from rhythmsplit.errors import AudioError, RhythmSplitError
-from rhythmsplit.evaluation import metrics, pages
+from rhythmsplit.evaluation import metrics
 from rhythmsplit.evaluation.cases import (
     Case,
     cases_in_folder,
@@ -22,16 +27,17 @@ from rhythmsplit.evaluation.cases import (
     sentence_of,
 )
 from rhythmsplit.evaluation.observations import Panel
-from rhythmsplit.evaluation.scoring import SYSTEMS, Row, recordings_of, score_cases
-from rhythmsplit.evaluation.summary import MEASURES, describe, mean_of, summarise
+from rhythmsplit.evaluation.provenance import describe_data, versions
+from rhythmsplit.evaluation.report import write_report, write_tables
+from rhythmsplit.evaluation.scoring import Row, recordings_of, score_cases
+from rhythmsplit.evaluation.summary import summarise
+from rhythmsplit.models.description import describe_model
 from rhythmsplit.rhythm.labels import labels_beside, read_boundaries
 from rhythmsplit.utils.files import refuse_overwriting, write_json
 from rhythmsplit.utils.parallel import thread_map
 from rhythmsplit.utils.progress import progress
 
 RESULTS_VERSION = 1
-CASES_WITH_PLAYERS = 20
-WORST_FIRST_BY = ("wer", "mcd_db")
 
 
 @dataclass
@@ -50,9 +56,12 @@ class Evaluation:
     known_source: bool = True
     use_reference: bool = False
     problems: list[str] = field(default_factory=list)
+    paths: dict[str, Path | None] = field(default_factory=dict)  # of the model, data and voices
+    left_out: dict[str, int] = field(default_factory=dict)  # conversions, by cause
 
     def run(self) -> dict[str, Any]:
         """Write results.json, the CSV tables and report.html. Returns the first's content."""
+        self.panel.hire_recogniser()
         cases = self._cases()
         measured = dict(
             zip(
@@ -68,7 +77,9 @@ class Evaluation:
                 strict=True,
             )
         )
-        cases = [case for case in cases if measured[case] is not None]
+        cases = self._keep(
+            cases, [case for case in cases if measured[case] is not None], "unreadable"
+        )
         self.problems = list(dict.fromkeys(self.problems))
         if not cases:
             raise RhythmSplitError(
@@ -84,11 +95,63 @@ class Evaluation:
             "cases": len(cases),
             "figures": summarise(rows, self.panel.missing),
             "skipped": self.problems,
+            "left_out": self.left_out,
+            **self._record(),
         }
         write_json(self.out / "results.json", results)
-        _write_tables(self.out, rows, results["figures"])  # type: ignore[arg-type]
-        _write_report(self.out / "report.html", rows, results)
+        write_tables(self.out, rows, results["figures"])
+        write_report(self.out / "report.html", rows, results)
         return results
+
+    def _record(self) -> dict[str, Any]:
+        model, path = None, self.paths.get("model")
+        if self.converter:
+            bundle = self.converter.bundle
+            weights = safetensors.numpy.save(bundle.model.arrays())
+            settings = flatten(config_to_dict(bundle.settings))
+            model = describe_model(bundle) | {
+                "path": path and str(path),
+                "sha256": hashlib.sha256(weights).hexdigest(),
+                "conversion": {k: v for k, v in settings.items() if k.startswith(CONVERSION_KEYS)},
+            }
+        return {
+            "model": model,
+            "data": describe_data(self.paths.get("data"), self.sources),
+            "voices": describe_data(self.paths.get("voices"), self.voices) if self.voices else None,
+            "options": to_jsonable_python(self.options)
+            | {
+                "outputs": self.outputs and str(self.outputs),
+                "to": list(self.targets),
+                "limit": self.limit,
+                "known_source": self.known_source,
+                "use_reference": self.use_reference,
+                "language": self.panel.language,
+                "device": str(self.panel.device),
+                "precision": str(self.panel.dtype).removeprefix("torch."),
+            },
+            "scorers": self.panel.record(),
+            "versions": versions(),
+        }
+
+    def _keep(self, cases: list[Case], kept: list[Case], cause: str) -> list[Case]:
+        if len(kept) < len(cases):
+            self.left_out[cause] = len(cases) - len(kept)
+        return kept
+
+    def _aim(self, converter: Converter, case: Case, reading: Any) -> dict[str, Any]:
+        """The options that name the case's voices, and their styles where the model has them."""
+        source, target = case.source, case.target
+
+        def known(voice: str, style: str) -> str | None:
+            has_styles = converter.abilities.follows_plan and voice in converter.voices
+            return style if has_styles and style in converter.styles(voice) else None
+
+        aim: dict[str, Any] = {"reference": reading, "reference_voice": target}
+        if not self.use_reference:
+            aim = {"to": target, "style": known(target, (case.real or source).style)}
+        if self.known_source and source.speaker in converter.voices:
+            aim |= {"from_voice": source.speaker, "from_style": known(source.speaker, source.style)}
+        return aim
 
     def _cases(self) -> list[Case]:
         if self.outputs:
@@ -97,14 +160,17 @@ class Evaluation:
             cases = [case for case in cases if not self.targets or case.target in self.targets]
         else:
             assert self.converter, "one of the two is required"
-            for target in self.targets:
-                self.converter.known_voices.known(target)
+            self.targets = [
+                self.converter.known_voices.known(to).name if "=" not in to else to
+                for to in self.targets
+            ]
             present = {source.speaker for source in (*self.sources, *self.voices)}
             targets = self.targets or [voice for voice in self.converter.voices if voice in present]
             cases = cases_to_convert(
                 self.sources, targets or self.converter.voices, self.out / "converted"
             )
-            cases = [case for case in cases if case.real or not self.use_reference]
+            read = [case for case in cases if case.real or not self.use_reference]
+            cases = self._keep(cases, read, "with no reading to use as the reference")
             refuse_overwriting(
                 (case.output for case in cases), (Path(source.path) for source in self.sources)
             )
@@ -112,9 +178,8 @@ class Evaluation:
             # Whole sentences, so that each is still converted in both directions.
             sentences = sorted({sentence_of(case.source) for case in cases})
             kept = set(spread_out(sentences, max(1, len(sentences) * self.limit // len(cases))))
-            cases = spread_out(
-                [case for case in cases if sentence_of(case.source) in kept], self.limit
-            )
+            chosen = [case for case in cases if sentence_of(case.source) in kept]
+            cases = self._keep(cases, spread_out(chosen, self.limit), "past --limit")
         return cases
 
     def _prepare(self, case: Case) -> dict[str, Row] | None:
@@ -126,19 +191,8 @@ class Evaluation:
             if converter := self.converter:
                 codes = converter.own_codes(case.source.path, None)
                 if not self.outputs:
-                    aim = (
-                        {"reference": reading, "reference_voice": case.target}
-                        if self.use_reference
-                        else {"to": case.target}
-                    )
-                    known = self.known_source and case.source.speaker in converter.voices
-                    result = converter.convert(
-                        audio,
-                        codes=codes,
-                        from_voice=case.source.speaker if known else None,
-                        **aim,
-                        **self.options,
-                    )
+                    aim = self._aim(converter, case, reading)
+                    result = converter.convert(audio, codes=codes, **aim, **self.options)
                     result.save(case.output)
                     measured["converted"] = {
                         "real_time_factor": (result.elapsed_s, result.source.length_s)
@@ -178,69 +232,3 @@ class Evaluation:
         ):
             voices[source.speaker].append(source)
         return voices
-
-
-def _write_tables(out: Path, rows: list[Row], figures: dict[str, dict[str, Any]]) -> None:
-    pages.write_csv(
-        out / "summary.csv",
-        [
-            {"measure": name, "system": system, **figure}
-            for name in figures
-            for system, figure in figures[name].items()
-        ],
-    )
-    named = ("system", "from", "to", "utterance", "text", "heard")
-    pages.write_csv(
-        out / "cases.csv",
-        [
-            {key: row.get(key, "") for key in named}
-            | {name: mean_of(name, [row]) for name in MEASURES if name in row}
-            for row in rows
-        ],
-    )
-
-
-def _write_report(path: Path, rows: list[Row], results: dict[str, Any]) -> None:
-    table = [
-        (MEASURES[name].label, *(describe(figure.get(system)) for system in SYSTEMS))
-        for name, figure in results["figures"].items()
-    ]
-    content = [
-        pages.tag(
-            "p",
-            f"{results['cases']} conversions. "
-            f"Brackets hold 95 % bootstrap intervals over sentences.",
-        ),
-        pages.table(("", "converted", "unconverted source", "real target"), table),
-        pages.tag("h2", "Worst cases first"),
-    ]
-    converted = [row for row in rows if row["system"] == "converted"]
-    converted.sort(key=lambda row: [-(mean_of(name, [row]) or 0) for name in WORST_FIRST_BY])
-    for row in converted[:CASES_WITH_PLAYERS]:
-        shown = (name for name in (*WORST_FIRST_BY, "sim_target", "length_error_s") if name in row)
-        content += [
-            pages.tag("h3", f"{row['from']}/{row['utterance']} to {row['to']}"),
-            pages.tag(
-                "p",
-                "; ".join(f"{MEASURES[name].label}: {mean_of(name, [row]):.3g}" for name in shown),
-            ),
-            *(
-                [
-                    pages.tag(
-                        "p", f"Said: {row['text']}", pages.Html("<br>"), f"Heard: {row['heard']}"
-                    )
-                ]
-                if "heard" in row
-                else []
-            ),
-            pages.tag(
-                "div",
-                *(
-                    pages.player(read_source(source), system)
-                    for system, source in recordings_of(row["case"]).items()
-                ),
-            ),
-        ]
-    if results["skipped"]:
-        content += [pages.tag("h2", "Skipped"), pages.tag("pre", "\n".join(results["skipped"]))]
-    pages.write_page(path, "RhythmSplit evaluation", *content)

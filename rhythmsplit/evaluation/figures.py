@@ -87,11 +87,17 @@ def speech_figure(rows: Mapping[str, Speech], width: float = 9.0) -> Figure:
             label="F0",
         )
         pitch.set(ylim=(0, top_hz), ylabel="F0, Hz")
-        draw_segments(below, speech.segments, longest_s <= MOST_LABELLED_S)
+        draw_segments(below, speech.segments, longest_s <= MOST_LABELLED_S * width / 9)
     grid[-1].set(xlim=(0, longest_s), xlabel="seconds")
     keys = [Patch(color=colour, label=name) for name, colour in CLASS_COLOURS.items()]
     figure.legend(
-        handles=[line, *keys], loc="outside lower right", ncols=4, frameon=False, fontsize=8
+        handles=[line, *keys],
+        loc="outside lower right",
+        ncols=4,
+        frameon=False,
+        fontsize=8,
+        columnspacing=1,
+        handlelength=1.2,
     )
     return figure
 

@@ -1,12 +1,18 @@
-"""The pretrained models that score speech: a recogniser, a forced aligner and a speaker model.
+"""The pretrained models that score speech: its words, their times, its speaker and its sound.
 
 Only evaluation imports this module, so none of them can reach training or conversion.
 """
 
+import importlib
+import io
 import re
+import sys
+import unicodedata
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -14,14 +20,16 @@ import torch
 
 from rhythmsplit.audio.frames import SAMPLE_RATE
 from rhythmsplit.audio.pauses import split_at_pauses
-from rhythmsplit.errors import RhythmSplitError, first_line
+from rhythmsplit.errors import RhythmSplitError, first_line, suggestion
 from rhythmsplit.utils import hub
 
 RECOGNISER = "openai/whisper-base"
 ALIGNER = "facebook/wav2vec2-base-960h"
 ALIGNER_FRAME_S = 0.02
 RECOGNISER_WINDOW_S = 29.0
-TOKENS_PER_S = 7
+# Whisper spells many scripts byte by byte, in up to five times as many tokens as English takes.
+ENGLISH_TOKENS_PER_S, OTHER_TOKENS_PER_S, MOST_TOKENS = 7, 40, 440
+PREDICTOR, PREDICTOR_SAMPLES = "Distill-MOS", 122_880
 TITLES = {"mr": "mister", "mrs": "missus"}
 
 
@@ -48,7 +56,7 @@ def _pretrained(
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    here = all(
+    here = Path(name).is_dir() or all(
         hub.cached(name, file)
         for file in ("model.safetensors", "preprocessor_config.json", "vocab.json")
     )
@@ -61,8 +69,25 @@ def _pretrained(
 
 def normalise_text(text: str) -> str:
     """Lower-case words with no punctuation, in any script."""
-    words = re.findall(r"(?:[^\W_]|')+", text.lower().replace("\u2019", "'"))
+    text = unicodedata.normalize("NFC", text.lower()).replace("\u2019", "'")
+    # Letters, numbers and marks: Hindi, Thai and Bengali write most vowels as marks.
+    words = "".join(
+        c if unicodedata.category(c)[0] in "LNM" or c == "'" else " " for c in text
+    ).split()
     return " ".join(TITLES.get(word, word) for word in words)
+
+
+def language_code(language: str) -> str:
+    """Whisper's code, from a code, a name, or a locale such as en-GB."""
+    from transformers.models.whisper.tokenization_whisper import LANGUAGES, TO_LANGUAGE_CODE
+
+    word = re.split("[-_]", language.strip().lower())[0]
+    if word not in LANGUAGES and word not in TO_LANGUAGE_CODE:
+        raise RhythmSplitError(
+            f"Unknown language {language!r}.{suggestion(word, TO_LANGUAGE_CODE)} "
+            "Give a name or a code, such as German or de."
+        )
+    return word if word in LANGUAGES else TO_LANGUAGE_CODE[word]
 
 
 class Recogniser:
@@ -70,10 +95,13 @@ class Recogniser:
         with _loading(name):
             import jiwer  # noqa: F401 (better missed now than after transcribing)
 
-            self.language = language
             self.processor, self.model = _pretrained(
                 name, "WhisperForConditionalGeneration", device, dtype
             )
+        self.language = language_code(language)
+        self.is_multilingual = getattr(self.model.generation_config, "is_multilingual", True)
+        if self.language != "en" and not self.is_multilingual:
+            raise RhythmSplitError(f"{name} knows only English. Choose another --recogniser.")
 
     @torch.inference_mode()
     def transcribe(self, waves: Sequence[np.ndarray]) -> list[str]:
@@ -86,10 +114,11 @@ class Recogniser:
             [wave for _, wave in pieces], sampling_rate=SAMPLE_RATE, return_tensors="pt"
         )
         # The bound keeps a recogniser that starts to repeat itself from going on for long.
-        most = 8 + TOKENS_PER_S * max(len(wave) for _, wave in pieces) // SAMPLE_RATE
+        pace = ENGLISH_TOKENS_PER_S if self.language == "en" else OTHER_TOKENS_PER_S
+        most = min(MOST_TOKENS, 8 + pace * max(len(wave) for _, wave in pieces) // SAMPLE_RATE)
         tokens = self.model.generate(
             mels.input_features.to(self.model.device, self.model.dtype),
-            language=self.language,
+            language=self.language if self.is_multilingual else None,
             max_new_tokens=most,
         )
         texts = self.processor.batch_decode(tokens, skip_special_tokens=True)
@@ -188,3 +217,26 @@ class SpeakerModel:
         return self.encoder.embed_utterance(
             self._prepare(self._level(wave + dither, SPEAKER_LEVEL_DB))
         )
+
+
+def _import_distillmos() -> ModuleType:
+    """It imports torchaudio only to read files, and PyPI's cannot load beside a CPU-only torch."""
+    stand_in = ModuleType("torchaudio")
+    sys.modules.setdefault("torchaudio", stand_in)
+    try:
+        return importlib.import_module("distillmos")
+    finally:
+        if sys.modules["torchaudio"] is stand_in:
+            del sys.modules["torchaudio"]
+
+
+class NaturalnessPredictor:
+    """A model's guess, from 1 to 5, at how listeners would rate a clip's first 7.68 s."""
+
+    def __init__(self) -> None:
+        with _loading(PREDICTOR), redirect_stdout(io.StringIO()):
+            self.model = _import_distillmos().ConvTransformerSQAModel().eval()
+
+    @torch.inference_mode()
+    def predict(self, wave: np.ndarray) -> float:
+        return float(self.model(torch.tensor(wave[None, :PREDICTOR_SAMPLES])))

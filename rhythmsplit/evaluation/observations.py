@@ -11,13 +11,18 @@ from rhythmsplit.audio.frames import FRAME_S, runs
 from rhythmsplit.config import SegmentationSettings
 from rhythmsplit.corpus.source import Source
 from rhythmsplit.data.statistics import spread_out
+from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.evaluation.cases import read_source
 from rhythmsplit.evaluation.listeners import (
+    ALIGNER,
+    PREDICTOR,
     RECOGNISER,
     Aligner,
+    NaturalnessPredictor,
     Recogniser,
     SpeakerModel,
     UnavailableError,
+    language_code,
 )
 from rhythmsplit.features.clip import Clip
 from rhythmsplit.features.teachers import CepstrumTeacher
@@ -112,23 +117,58 @@ class Panel:
             self.missing[name] = str(error)
             return None
 
-    def transcribe(self, sources: Sequence[Source]) -> dict[Source, str]:
+    def hire_recogniser(self) -> None:
+        """Call it before the work, so that a wrong name or language is refused at once."""
+        if self.recogniser or "recogniser" in self.missing:
+            return
         self.recogniser = self._hire(
             "recogniser",
             lambda: Recogniser(self.recogniser_name, self.language, self.device, self.dtype),
         )
-        if self.recogniser is None:
+        is_named = self.recogniser_name != RECOGNISER and "recogniser" not in self.skip
+        if is_named and not self.recogniser:
+            raise RhythmSplitError(
+                f"The recogniser {self.missing['recogniser']}. Check --recogniser."
+            )
+
+    def transcribe(self, sources: Sequence[Source]) -> dict[Source, str]:
+        sources = list(dict.fromkeys(sources))
+        return dict(zip(sources, self.hear(sources, read_source), strict=False))
+
+    def hear(self, items: Sequence[T], read: Callable[[T], np.ndarray]) -> list[str]:
+        """The words in each item's wave; nothing without a recogniser."""
+        self.hire_recogniser()
+        heard: list[str] = []
+        if self.recogniser:
+            starts = range(0, len(items), RECOGNISER_BATCH)
+            for start in progress(starts, "Transcribing", unit="batch"):
+                batch = items[start : start + RECOGNISER_BATCH]
+                heard += self.recogniser.transcribe(list(map(read, batch)))
+        return heard
+
+    def rate(self, sources: Sequence[Source]) -> dict[Source, float]:
+        """Each recording's predicted naturalness."""
+        model = self._hire("naturalness", NaturalnessPredictor)
+        if model is None:
             return {}
-        sources, heard = list(dict.fromkeys(sources)), []
-        starts = range(0, len(sources), RECOGNISER_BATCH)
-        for start in progress(starts, "Transcribing", unit="batch"):
-            batch = sources[start : start + RECOGNISER_BATCH]
-            heard += self.recogniser.transcribe(list(map(read_source, batch)))
-        return dict(zip(sources, heard, strict=True))
+        return _for_each(lambda source: model.predict(read_source(source)), sources, "Naturalness")
+
+    def record(self) -> dict[str, str]:
+        """Each scorer's name, or why there was none."""
+        names = {
+            "recogniser": self.recogniser_name,
+            "aligner": ALIGNER,
+            "speaker": "Resemblyzer",
+            "naturalness": PREDICTOR,
+        }
+        return names | {name: f"none: {why}" for name, why in self.missing.items()}
 
     def time_words(
         self, readings: Sequence[tuple[Source, str]]
     ) -> dict[tuple[Source, str], np.ndarray | None]:
+        if readings and "aligner" not in self.skip and language_code(self.language) != "en":
+            self.missing["aligner"] = "the aligner knows only English"
+            return {}
         aligner = (
             self._hire("aligner", lambda: Aligner(self.device, self.dtype)) if readings else None
         )

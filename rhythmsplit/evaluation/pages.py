@@ -18,12 +18,14 @@ from rhythmsplit.utils.files import write_text
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222;
   max-width: 1000px; margin: 2em auto; padding: 0 1em }
-img { max-width: 100% } h2 { margin-top: 2em; border-bottom: 1px solid #ddd }
+img, audio { max-width: 100% } h1, h3, p { overflow-wrap: anywhere } .table { overflow-x: auto }
+@media (max-width: 600px) { table { font-size: 12px } table th, table td { padding: .3em } }
+ h2 { margin-top: 2em; border-bottom: 1px solid #ddd }
 table { border-collapse: collapse; margin: 1em 0; font-variant-numeric: tabular-nums }
 th, td { padding: .3em .8em; border-bottom: 1px solid #e4e4e4;
   text-align: left; vertical-align: top }
 pre { background: #f5f5f5; padding: .8em; overflow-x: auto }
-figure { display: inline-block; margin: .3em 1em .3em 0 }
+figure { display: inline-block; max-width: 100%; margin: .3em 1em .3em 0 }
 figcaption { font-size: 13px; color: #555 }
 .notice { background: #fff4d6; padding: .6em 1em }
 """
@@ -51,8 +53,13 @@ def image(data: bytes, kind: str, description: str) -> Html:
     return Html(f'<img alt="{escape(description)}" src="{_embedded(f"image/{kind}", data)}">')
 
 
-def picture(figure: Figure, description: str) -> Html:
-    return image(figure_bytes(figure), "png", description)
+def picture(figure: Figure, description: str, narrow: Figure | None = None) -> Html:
+    """`narrow` takes its place on a phone."""
+    wide = image(figure_bytes(figure), "png", description)
+    if narrow is None:
+        return wide
+    address = _embedded("image/png", figure_bytes(narrow))
+    return tag("picture", Html(f'<source media="(max-width: 600px)" srcset="{address}">'), wide)
 
 
 def player(wave: np.ndarray, caption: str, rate: int = SAMPLE_RATE) -> Html:
@@ -63,7 +70,8 @@ def player(wave: np.ndarray, caption: str, rate: int = SAMPLE_RATE) -> Html:
 
 def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> Html:
     body = (tag("tr", *(tag("td", cell) for cell in row)) for row in rows)
-    return tag("table", tag("tr", *(tag("th", cell) for cell in header)), *body)
+    whole = tag("table", tag("tr", *(tag("th", cell) for cell in header)), *body)
+    return tag("div", whole, attributes='class="table"')
 
 
 def write_page(path: Path, title: str, *content: Html) -> None:

@@ -42,6 +42,7 @@ def score_cases(cases: Sequence[Case], voices: dict[str, list[Source]], panel: P
         ]
     )
     vectors, centroids = panel.embed([*real, *outputs], voices)
+    naturalness = panel.rate([*real, *outputs])
 
     rows = []
     for case in cases:
@@ -55,7 +56,8 @@ def score_cases(cases: Sequence[Case], voices: dict[str, list[Source]], panel: P
                 "utterance": case.source.name,
                 "case": case,
                 "speech_length_s": seen[source].speech_length_s,
-                "syllable_rate": seen[source].syllable_rate or 0.0,
+                "syllable_rate": seen[source].syllable_rate,
+                "naturalness": naturalness.get(source),
                 "speaking_rate": seen[source].segments.statistics()["segments_per_s"],
             }
             if case.real:
@@ -72,7 +74,7 @@ def score_cases(cases: Sequence[Case], voices: dict[str, list[Source]], panel: P
                 }
             if case.target in centroids:
                 row |= _against_voices(vectors[source], case, centroids)
-            rows.append(row)
+            rows.append({name: value for name, value in row.items() if value is not None})
     _add_rdd(rows)
     return rows
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from scipy.stats import wasserstein_distance
 
 from rhythmsplit.evaluation import metrics
+from rhythmsplit.evaluation.estimates import estimate, with_interval
 from rhythmsplit.evaluation.scoring import SYSTEMS, Row
 from rhythmsplit.rhythm.segments import CLASSES
 
@@ -22,6 +23,7 @@ class Measure(NamedTuple):
     listener: str = ""
     pooled: Callable[[list[Row]], float | None] | None = None  # by default, the rows' mean
     systems: tuple[str, ...] = SYSTEMS
+    needs: str = ""  # the entry that a row must have to count, if it is not the measure's name
 
 
 def mean_of(name: str, rows: list[Row]) -> float | None:
@@ -68,7 +70,10 @@ MEASURES = {
     "sim_target": Measure("Similarity to the target", NO_SPEECH, "speaker"),
     "sim_source": Measure("Similarity to the source", NO_SPEECH, "speaker"),
     "identified": Measure("Identified as the target, %", NO_SPEECH, "speaker"),
-    "eer": Measure("Equal error rate as the target, %", NO_SPEECH, "speaker", _eer),
+    "eer": Measure(
+        "Equal error rate as the target, %", NO_SPEECH, "speaker", _eer, needs="impostors"
+    ),
+    "naturalness": Measure("Predicted naturalness, 1 to 5", "", "naturalness"),
     "mcd_db": Measure("Mel-cepstral distortion, dB", NO_READING),
     "gpe": Measure("Gross pitch error, %", NO_READING),
     "vde": Measure("Voicing decision error, %", NO_READING),
@@ -85,7 +90,7 @@ MEASURES = {
     "rdd": Measure(
         "Relative duration difference", "it needs parallel sentences converted both ways"
     ),
-    "syllable_rate": Measure("Articulation rate, syllables/s", NO_READING),
+    "syllable_rate": Measure("Articulation rate, syllables/s", "no syllable was found"),
     "speaking_rate": Measure("Speaking rate, segments/s", NO_READING),
     **{
         f"{kind}_distance_ms": Measure(
@@ -93,6 +98,7 @@ MEASURES = {
             f"{NO_READING}, or no {kind} was found",
             "",
             partial(_duration_distance, kind),
+            needs="stretches",
         )
         for kind in CLASSES
     },
@@ -101,7 +107,12 @@ MEASURES = {
     ),
     **{
         f"boundary_{name}": Measure(
-            f"Boundary {label}", NO_LABELS, "", partial(_boundaries, name), ("source",)
+            f"Boundary {label}",
+            NO_LABELS,
+            "",
+            partial(_boundaries, name),
+            ("source",),
+            "boundaries",
         )
         for name, label in {
             "precision": "precision",
@@ -114,24 +125,21 @@ MEASURES = {
 
 
 def summarise(rows: Sequence[Row], missing: dict[str, str]) -> dict[str, dict[str, Any]]:
-    """By measure and system: {value, low, high}, or {missing: why}. Sentences are resampled."""
-    groups: dict[str, dict[str, list[Row]]] = {system: defaultdict(list) for system in SYSTEMS}
-    for row in rows:
-        groups[row["system"]][row["sentence"]].append(row)
-    figures: dict[str, dict[str, Any]] = {}
+    """By measure and system: {value, low, high, n, sentences, left_out}, or {missing: why}."""
+    figures: dict[str, dict[str, Any]] = {name: {} for name in MEASURES}
     for name, measure in MEASURES.items():
-        figures[name] = {}
         for system in measure.systems:
-            found = metrics.bootstrap(
-                list(groups[system].values()), measure.pooled or partial(mean_of, name)
-            )
-            why = missing.get(
-                measure.listener, measure.why_missing if groups[system] else NO_READING
-            )
+            own = [row for row in rows if row["system"] == system]
+            groups: dict[str, list[Row]] = defaultdict(list)
+            for row in own:
+                if (measure.needs or name) in row:
+                    groups[row["sentence"]].append(row)
+            found = estimate(list(groups.values()), measure.pooled or partial(mean_of, name))
+            why = missing.get(measure.listener, measure.why_missing if own else NO_READING)
+            # A relative duration difference belongs to a pair of conversions.
+            possible = len(own) // 2 if name == "rdd" else len(own)
             figures[name][system] = (
-                dict(zip(("value", "low", "high"), found, strict=True))
-                if found
-                else {"missing": why}
+                found | {"left_out": max(0, possible - found["n"])} if found else {"missing": why}
             )
     return figures
 
@@ -141,4 +149,5 @@ def describe(figure: dict[str, Any] | None) -> str:
         return ""
     if "missing" in figure:
         return f"missing: {figure['missing']}"
-    return "{value:.3g} ({low:.3g} to {high:.3g})".format(**figure)
+    left_out = f", {figure['left_out']} left out" if figure.get("left_out") else ""
+    return f"{with_interval(figure)}, n = {figure['n']}{left_out}"

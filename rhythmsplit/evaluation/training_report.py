@@ -25,6 +25,7 @@ from rhythmsplit.utils.run_folder import RunFolder
 
 TARGETS_PER_CLIP = 2
 MOST_CLIP_S = 8.0
+NARROW_INCHES = 3.7  # as wide as a phone, so that its letters keep their size
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def write_training_report(
         content += [tag("h2", "Voices"), _voices(converter)]
         path = "YOUR.wav" if clips[0].path.endswith(".npy") else clips[0].path
         example = Example(path, _targets(converter, clips[0].speaker)[0])
-    content += [tag("h2", "Training"), pages.picture(_loss_figure(curves), "Loss curves")]
+    content += [tag("h2", "Training"), *_loss_pictures(curves)]
     if timelapse := generate_timelapse_gif(run.pictures):
         content += [
             tag("p", "One validation clip as training went on:"),
@@ -118,7 +119,11 @@ def _conversions(converter: Converter, utterance: Utterance, store: FeatureStore
             for title, result in results.items()
             for warning in result.warnings
         ),
-        pages.picture(speech_figure(rows), f"Spectrogram, F0 and segments of {utterance.id}"),
+        pages.picture(
+            speech_figure(rows),
+            f"Spectrogram, F0 and segments of {utterance.id}",
+            speech_figure(rows, NARROW_INCHES),
+        ),
     ]
 
 
@@ -149,17 +154,16 @@ def _voices(converter: Converter) -> Html:
     )
 
 
-def _loss_figure(curves: dict[str, list[list[float]]]) -> Figure:
-    stages = list(dict.fromkeys(name.split("/")[0] for name in curves)) or [""]
-    figure = Figure(figsize=(9, 3), layout="constrained")
-    for stage, axes in zip(stages, figure.subplots(1, len(stages), squeeze=False)[0], strict=True):
+def _loss_pictures(curves: dict[str, list[list[float]]]) -> list[Html]:
+    """One a stage. They stand side by side where there is room."""
+    stages, pictures = dict.fromkeys(name.split("/")[0] for name in curves), []
+    for stage in stages:
+        figure = Figure(figsize=(2.95, 2.6), layout="constrained")
+        axes = figure.subplots()
         for side, look in (("train", "-"), ("validation", "o-")):
-            axes.plot(
-                *np.reshape(curves.get(f"{stage}/{side}/loss", []), (-1, 2)).T,
-                look,
-                label=side,
-                markersize=3,
-            )
+            points = np.reshape(curves.get(f"{stage}/{side}/loss", []), (-1, 2))
+            axes.plot(*points.T, look, label=side, markersize=3)
         axes.set(title=stage if len(stages) > 1 else "", xlabel="step", ylabel="loss")
         axes.legend(frameon=False)
-    return figure
+        pictures.append(pages.picture(figure, f"Loss curves of the {stage} stage"))
+    return pictures

@@ -25,6 +25,7 @@ from rhythmsplit.models.bundle import (
     make_teacher,
     save_bundle,
 )
+from rhythmsplit.models.description import count_minutes
 from rhythmsplit.models.registry import abilities_of, resolve_model, with_model_defaults
 from rhythmsplit.training.demo import demo_notice, with_demo_corpus
 from rhythmsplit.training.preparation import Preparation
@@ -134,6 +135,7 @@ class Pipeline:
         bundle.about = {
             "rhythmsplit": __version__,
             "steps": solver.progress.step,
+            "minutes": count_minutes(utterances),
             "notice": demo_notice(self.config),
         }
         self.curves = solver.progress.curves

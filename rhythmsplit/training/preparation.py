@@ -78,7 +78,7 @@ class Preparation:
         assign_splits(
             utterances,
             self.config.data.validation_share,
-            self.config.seed,
+            self.config.data.split_seed,
             {u.digest: u.split for u in earlier},
         )
         if self.trained_voices is not None:

@@ -17,7 +17,7 @@ from rhythmsplit.conversion.result import Conversion
 from rhythmsplit.corpus.source import Source
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.evaluation import metrics
-from rhythmsplit.evaluation.cases import parallel_pairs, read_source
+from rhythmsplit.evaluation.cases import parallel_pairs, read_source, sentence_of
 from rhythmsplit.evaluation.experiments.outcome import Outcome
 from rhythmsplit.evaluation.experiments.study import Study
 from rhythmsplit.features.clip import Clip
@@ -90,7 +90,8 @@ class Pair:
         }
 
 
-def _over_pairs(study: Study, measure: Callable[[Pair], T]) -> Iterator[T]:
+def _over_pairs(study: Study, measure: Callable[[Pair], T]) -> Iterator[tuple[str, str, T]]:
+    """Each pair's name, sentence and measurement."""
     if not study.abilities.converts_each_aspect:
         raise RhythmSplitError(
             f"The {study.model_name} model cannot convert one aspect alone. "
@@ -103,7 +104,9 @@ def _over_pairs(study: Study, measure: Callable[[Pair], T]) -> Iterator[T]:
                 f"Give a corpus with parallel sentences."
             )
         work = partial(lambda converter, pair: measure(Pair(converter, *pair)), converter)
-        yield from progress(thread_map(work, pairs), "Converting", total=len(pairs), unit="pair")
+        results = progress(thread_map(work, pairs), "Converting", total=len(pairs), unit="pair")
+        for (source, real), result in zip(pairs, results, strict=True):
+            yield f"{source.id} to {real.speaker}", sentence_of(source), result
 
 
 def aspects(study: Study) -> Outcome:
@@ -120,7 +123,7 @@ def aspects(study: Study) -> Outcome:
         return parts
 
     measured = list(_over_pairs(study, measure))
-    moved, way = np.moveaxis(np.sum(measured, axis=0), 2, 0)
+    moved, way = np.moveaxis(np.sum([parts for *_, parts in measured], axis=0), 2, 0)
     series = {
         " + ".join(subset): row.tolist()
         for subset, row in zip(SUBSETS, 100 * moved / way.clip(1e-12), strict=True)
@@ -146,6 +149,16 @@ def aspects(study: Study) -> Outcome:
             "of quarter-second durations, of log F0, and of the mean envelope of "
             "sonorants and of obstruents. No listener rated anything.",
         ],
+        samples={
+            asked: {
+                f"{aspect} moved, %": {
+                    name: (sentence, *(parts[row, column] * [100, 1]).tolist())
+                    for name, sentence, parts in measured
+                }
+                for column, aspect in enumerate(ASPECTS)
+            }
+            for row, asked in enumerate(series)
+        },
     )
 
 
@@ -166,18 +179,26 @@ def pitch(study: Study) -> Outcome:
     measured = list(_over_pairs(study, measure))
     rows: list[dict[str, Any]] = []
     series = {}
+    samples: dict[str, Any] = {}
     for system in ("unconverted", "converted"):
         for name, adjust in (
             (system, lambda f0_hz, _: f0_hz),
             (f"{system}, level matched", levelled),
         ):
-            contours = [(adjust(one[system], one["wanted"]), one["wanted"]) for one in measured]
+            contours = [(adjust(one[system], one["wanted"]), one["wanted"]) for *_, one in measured]
             errors = metrics.pitch_errors(*map(np.concatenate, zip(*contours, strict=True)))
             rows.append(
                 {"system": name}
                 | {f"{key.upper()}, %": errors.get(key) for key in ("gpe", "vde", "ffe")}
             )
             series[name] = [metrics.pitch_errors(*pair)["ffe"] for pair in contours]
+            samples[name] = {
+                f"{key.upper()}, %": {
+                    pair: (sentence, *_frames_wrong(key, *both))
+                    for (pair, sentence, _), both in zip(measured, contours, strict=True)
+                }
+                for key in ("gpe", "vde", "ffe")
+            }
     rows.append(
         {"system": "SpeechSplit as published †", "GPE, %": 1.04, "VDE, %": 8.14, "FFE, %": 8.86}
     )
@@ -194,7 +215,14 @@ def pitch(study: Study) -> Outcome:
             "† Could not be checked against a source. "
             "It is for 20 VCTK speakers, a model of the published size, and another F0 tracker.",
         ],
+        samples=samples,
     )
+
+
+def _frames_wrong(key: str, f0_hz: np.ndarray, wanted_hz: np.ndarray) -> tuple[float, int]:
+    """Times 100, and the frames that they are out of."""
+    count = int(np.sum((f0_hz > 0) & (wanted_hz > 0))) if key == "gpe" else len(f0_hz)
+    return metrics.pitch_errors(f0_hz, wanted_hz).get(key, 0.0) * count, count
 
 
 def removal(study: Study) -> Outcome:
@@ -204,8 +232,10 @@ def removal(study: Study) -> Outcome:
             f"Use the default model or SpeechSplit."
         )
     results: dict[str, list[Conversion]] = defaultdict(list)
+    sources = []
     for converter, test in study.systems():
         for source in test[:: len(test) // REMOVAL_CLIPS + 1]:
+            sources.append(source)
             heard = converter.analyse((read_source(source), SAMPLE_RATE))
             for removed in ("", *PROBES):
                 results[removed].append(
@@ -214,9 +244,13 @@ def removal(study: Study) -> Outcome:
     clips = {
         removed: [Clip(result.wave_at()) for result in own] for removed, own in results.items()
     }
-    figures = {
+    probes = {
         removed: _probe(own, clips[""], results[removed], results[""])
         for removed, own in clips.items()
+    }
+    figures = {
+        removed: {column: float(np.mean(values)) for column, values in own.items()}
+        for removed, own in probes.items()
     }
     whole = figures[""]
     works = {
@@ -260,12 +294,22 @@ def removal(study: Study) -> Outcome:
             "without content, slurred; without pitch, monotone.",
         ],
         {name: result.wave_at() for name, result in shown.items()},
+        {
+            removed or "nothing": {
+                column: {
+                    source.id: (sentence_of(source), float(value), 1)
+                    for source, value in zip(sources, values, strict=True)
+                }
+                for column, values in own.items()
+            }
+            for removed, own in probes.items()
+        },
     )
 
 
 def _probe(
     clips: list[Clip], whole: list[Clip], results: list[Conversion], whole_results: list[Conversion]
-) -> dict[str, float]:
+) -> dict[str, list[float]]:
     spreads = [12 * np.log2(clip.f0[clip.f0 > 0]).std() if clip.f0.any() else 0.0 for clip in clips]
     correlations = []
     for ours, theirs in zip(results, whole_results, strict=True):
@@ -275,14 +319,10 @@ def _probe(
         )
         correlations.append(np.corrcoef(first, second)[0, 1] if first.std() > 1e-3 else 0.0)
     return {
-        "distortion, dB": float(
-            np.mean(
-                [
-                    metrics.mel_cepstral_distortion(a.envelope, b.envelope)
-                    for a, b in zip(clips, whole, strict=True)
-                ]
-            )
-        ),
-        "level contour correlation": float(np.mean(correlations)),
-        "F0 spread, semitones": float(np.mean(spreads)),
+        "distortion, dB": [
+            metrics.mel_cepstral_distortion(a.envelope, b.envelope)
+            for a, b in zip(clips, whole, strict=True)
+        ],
+        "level contour correlation": correlations,
+        "F0 spread, semitones": spreads,
     }

@@ -1,9 +1,10 @@
 """AutoPST's experiments on timing that we may impose: `abnormal-rhythm`, `styles`."""
 
+from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from rhythmsplit.conversion.prosody import Plan
 from rhythmsplit.conversion.retimer import Retimer
 from rhythmsplit.corpus.source import Source
 from rhythmsplit.errors import AudioError, RhythmSplitError
-from rhythmsplit.evaluation.cases import Readings, read_source
+from rhythmsplit.evaluation.cases import Readings, read_source, sentence_of
+from rhythmsplit.evaluation.estimates import Samples, mean
 from rhythmsplit.evaluation.experiments.outcome import Outcome
 from rhythmsplit.evaluation.experiments.study import Fold, Study
 from rhythmsplit.evaluation.experiments.tempo import (
@@ -50,57 +52,77 @@ def double_a_stretch(wave: np.ndarray, rng: np.random.Generator) -> np.ndarray |
     return job.renderer.render(analysis, plan, job.request).wave
 
 
+class Repair(NamedTuple):
+    """One clip's lengths in seconds, and the sound of its stretched copy once converted."""
+
+    source: Source
+    normal: float
+    normal_converted: float
+    stretched: float
+    repaired: float
+    wave: np.ndarray
+
+
+def _samples(repairs: list[Repair]) -> dict[str, Samples]:
+    columns: dict[str, dict[str, Any]] = defaultdict(dict)
+    for source, normal, normal_converted, stretched, repaired, _ in repairs:
+        added = stretched - normal
+        for column, parts in {
+            "error before, s": (added, 1),
+            "error after, s": (abs(repaired - normal), 1),
+            "added time removed, %": (100 * (added - repaired + normal_converted), added),
+            "error of untouched clips, s": (abs(normal_converted - normal), 1),
+        }.items():
+            columns[column][source.id] = (sentence_of(source), *parts)
+    return dict(columns)
+
+
 def abnormal_rhythm(study: Study) -> Outcome:
-    def lengths_s(converter: Converter, numbered: tuple[int, Source]) -> dict[str, list[float]]:
+    def repair(converter: Converter, numbered: tuple[int, Source]) -> dict[str, Repair]:
         number, source = numbered
         wave = read_source(source)
         stretched = double_a_stretch(wave, np.random.default_rng([study.config.seed, number]))
         if stretched is None:
             return {}
         analyses = [converter.analyse((audio, SAMPLE_RATE)) for audio in (wave, stretched)]
-        return {
-            title: [
-                speech.length_s
+        repairs = {}
+        for title, (system, options) in with_baselines(converter, study.model_name).items():
+            plain, mended = (
+                system.convert(analysis, source.speaker, from_voice=source.speaker, **options)
                 for analysis in analyses
-                for result in [
-                    system.convert(analysis, source.speaker, from_voice=source.speaker, **options)
-                ]
-                for speech in (result.source, result)
-            ]
-            for title, (system, options) in with_baselines(converter, study.model_name).items()
-        }
+            )
+            before_s = plain.source.length_s, plain.length_s
+            after_s = mended.source.length_s, mended.length_s
+            repairs[title] = Repair(source, *before_s, *after_s, mended.wave_at())
+        return repairs
 
-    measured: list[dict[str, list[float]]] = []
+    attempts: list[dict[str, Repair]] = []
     for converter, test in study.systems():
-        results = thread_map(partial(lengths_s, converter), enumerate(test))
-        measured += filter(None, progress(results, "Converting", total=len(test)))
-    if not measured:
+        results = thread_map(partial(repair, converter), enumerate(test))
+        attempts += progress(results, "Converting", total=len(test))
+    if not (measured := list(filter(None, attempts))):
         raise RhythmSplitError(
             f"{study.data}: no clip has {DOUBLED_S[0]} s of unbroken speech. "
             f"Give longer recordings."
         )
-    rows: list[dict[str, Any]] = []
-    for title in measured[0]:
-        normal, normal_converted, stretched, repaired = np.array([one[title] for one in measured]).T
-        added = stretched - normal
-        rows.append(
-            {
-                "system": title,
-                "error before, s": float(added.mean()),
-                "error after, s": float(np.abs(repaired - normal).mean()),
-                "added time removed, %": float(
-                    100 * (1 - (repaired - normal_converted).sum() / added.sum())
-                ),
-                "error of untouched clips, s": float(np.abs(normal_converted - normal).mean()),
-            }
-        )
+    samples = {title: _samples([one[title] for one in measured]) for title in measured[0]}
+    for title, own in samples.items():
+        spoken = {one[title].source.id: (one[title].source, one[title].wave) for one in measured}
+        if errors := study.word_errors(spoken):
+            own["WER, %"] = errors
+    rows: list[dict[str, Any]] = [
+        {"system": title} | {column: (mean(own[column]) or {})["value"] for column in own}
+        for title, own in samples.items()
+    ]
     rows += [
         {"system": "published: AutoPST", "error before, s": 0.45, "error after, s": 0.11},
         {"system": "published: random resampling", "error before, s": 0.45, "error after, s": 0.36},
     ]
-    normal, normal_converted, _, repaired = np.array([one[study.model_name] for one in measured]).T
+    normal, normal_converted, stretched, repaired = np.array(
+        [one[study.model_name][1:5] for one in measured]
+    ).T
     series = {
-        "stretched": added,
+        "stretched": stretched - normal,
         "stretched, converted": repaired - normal,
         "untouched, converted": normal_converted - normal,
     }
@@ -117,7 +139,9 @@ def abnormal_rhythm(study: Study) -> Outcome:
             f"the conversion of the untouched clip, so shortening everything earns nothing.",
             "The published rows are from the four clips on the authors' demo page, where a word or "
             "phrase was doubled.",
+            f"{len(attempts) - len(measured)} clips with too little speech were left out.",
         ],
+        samples=samples,
     )
 
 
@@ -163,19 +187,14 @@ def styles(study: Study) -> Outcome:
     systems = by_system(swaps)
     if not named and sum(swap.fast - swap.slow for swap in systems[name]) > 0:
         first, second = second, first
-        systems = {
-            title: [
-                Swap(s.slow, s.fast, s.slow_to_fast, s.fast_to_slow, s.missed_stops) for s in own
-            ]
-            for title, own in systems.items()
-        }
+        systems = {title: [swap.reversed() for swap in own] for title, own in systems.items()}
     note = f"Fast: {first}. Slow: {second}."
     if is_imposed:
         note += (
             " These styles are imposed: the recordings were retimed evenly, to 0.8 and "
             "1.25 of their length. They are not acted emotions, as the paper's styles are."
         )
-    return compare(systems, [note])
+    return compare(systems, [note], study=study)
 
 
 def _with_imposed_styles(fold: Fold, study: Study) -> Fold:

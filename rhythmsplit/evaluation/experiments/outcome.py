@@ -1,5 +1,6 @@
 """An experiment's result: its table, the data of its figure, and its files."""
 
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,10 +12,12 @@ from matplotlib.figure import Figure
 from rhythmsplit.audio.writer import write_wav
 from rhythmsplit.conversion.result import CONVERTED_NOTICE
 from rhythmsplit.evaluation import pages
+from rhythmsplit.evaluation.estimates import LEAST_SENTENCES, Samples, mean, with_interval
 from rhythmsplit.evaluation.figures import draw_spectrogram, literal, save_figure
 from rhythmsplit.utils.files import read_versioned_json, write_json
 
 RESULT_VERSION = 1
+ENDS = ("low", "high")
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,22 @@ class Outcome:
     figure: dict[str, Any]
     notes: list[str]  # the method, and how it differs from the paper's
     sounds: dict[str, np.ndarray] = field(default_factory=dict)
+    # By a row's first cell and a column: the cases behind that figure.
+    samples: dict[str, dict[str, Samples]] = field(default_factory=dict)
+
+
+def with_intervals(outcome: Outcome) -> list[dict[str, Any]]:
+    """The rows with their `n`, and `<column> low` and `high` where n allows."""
+    rows = []
+    for row in outcome.rows:
+        own = outcome.samples.get(next(iter(row.values())), {})
+        figures = {column: found for column in own if (found := mean(own[column]))}
+        row = row | {"n": max((found["n"] for found in figures.values()), default=None)}
+        for column, found in figures.items():
+            if found["low"] is not None:
+                row |= {f"{column} {end}": found[end] for end in ENDS}
+        rows.append(row)
+    return rows
 
 
 def cell(value: Any) -> str:
@@ -31,30 +50,44 @@ def cell(value: Any) -> str:
 
 
 def as_table(rows: Sequence[dict[str, Any]]) -> tuple[list[str], list[list[str]]]:
-    header = list(dict.fromkeys(key for row in rows for key in row))
-    return header, [[cell(row.get(key)) for key in header] for row in rows]
+    """Each figure with its interval in one cell."""
+    keys = dict.fromkeys(key for row in rows for key in row)
+    header = [key for key in keys if key.rpartition(" ")[2] not in ENDS]
+
+    def shown(row: dict[str, Any], key: str) -> str:
+        if f"{key} low" not in row:
+            return cell(row.get(key))
+        return with_interval({"value": row[key]} | {end: row[f"{key} {end}"] for end in ENDS})
+
+    return header, [[shown(row, key) for key in header] for row in rows]
 
 
 def write_outcome(out: Path, name: str, outcome: Outcome, record: dict[str, Any]) -> dict[str, Any]:
-    """Write results.json, table.csv, figure.png, report.html and any audio."""
+    """Write results.json, table.csv, figure.png and .pdf, report.html and any audio."""
+    rows = with_intervals(outcome)
     result = {
         "version": RESULT_VERSION,
         "experiment": name,
-        "rows": outcome.rows,
+        "rows": rows,
         "notes": outcome.notes,
         **record,
         "figure": outcome.figure,
+        "samples": outcome.samples,
     }
     write_json(out / "results.json", result)
-    pages.write_csv(out / "table.csv", outcome.rows)
+    pages.write_csv(out / "table.csv", rows)
     figure = draw_result(result)
-    save_figure(figure, out / "figure.png")
+    for kind in ("png", "pdf"):
+        save_figure(figure, out / f"figure.{kind}")
     for title, wave in outcome.sounds.items():
         write_wav(out / "audio" / f"{title.replace(' ', '-')}.wav", [wave], CONVERTED_NOTICE)
     pages.write_page(
         out / "report.html",
         f"{name}: the {record['model']} model",
-        pages.table(*as_table(outcome.rows)),
+        pages.table(*as_table(rows)),
+        pages.tag(
+            "p", f"Brackets hold 95 % bootstrap intervals over {LEAST_SENTENCES} or more sentences."
+        ),
         pages.picture(figure, outcome.figure["label"]),
         pages.tag("div", *(pages.player(wave, title) for title, wave in outcome.sounds.items())),
         *(pages.tag("p", note) for note in outcome.notes),
@@ -91,7 +124,7 @@ def draw_result(result: dict[str, Any]) -> Figure:
         return figure
     axes = figure.subplots()
     if spec["kind"] == "boxes":
-        axes.boxplot(series, tick_labels=names)
+        axes.boxplot(series, tick_labels=[textwrap.fill(name, 12) for name in names])
         axes.axhline(0, color="grey", linewidth=0.8)
         axes.set_ylabel(spec["label"])
     else:

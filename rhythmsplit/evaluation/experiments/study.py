@@ -1,15 +1,15 @@
 """What every experiment needs: trained systems, and recordings that they never heard."""
 
-import hashlib
 import json
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from importlib import metadata
+from operator import itemgetter
 from pathlib import Path
-from platform import python_version
 from typing import Any
+
+import numpy as np
 
 import rhythmsplit
 from rhythmsplit.config import Config, CorpusSettings, DataSettings, Layout
@@ -20,6 +20,10 @@ from rhythmsplit.corpus.source import Source
 from rhythmsplit.data.statistics import spread_out
 from rhythmsplit.errors import AudioError, RhythmSplitError
 from rhythmsplit.evaluation.cases import read_source, sentence_of, short_name
+from rhythmsplit.evaluation.estimates import Samples
+from rhythmsplit.evaluation.listeners import Recogniser, normalise_text
+from rhythmsplit.evaluation.observations import Panel
+from rhythmsplit.evaluation.provenance import describe_data, versions
 from rhythmsplit.models.abilities import Abilities
 from rhythmsplit.models.bundle import find_model_folder
 from rhythmsplit.models.registry import abilities_of, with_model_defaults
@@ -30,7 +34,6 @@ from rhythmsplit.utils.run_folder import RunFolder
 log = logging.getLogger(__name__)
 
 GROUPS_WITHOUT_FOLDS = 5  # Without --folds, one sentence in five is held out.
-LIBRARIES = ("torch", "numpy", "scipy", "librosa", "pyworld", "transformers")
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,7 @@ class Study:
     train_only: Sequence[str] = ()  # names of sentences never to test on
     most_sentences: int = 30  # of each fold
     groups: tuple[Sequence[str], Sequence[str]] = ((), ())  # fast and slow speakers, or two styles
+    panel: Panel | None = None  # Its recogniser puts a WER beside the lengths.
 
     def __post_init__(self) -> None:
         self.config = with_model_defaults(self.config)
@@ -178,24 +182,34 @@ class Study:
         self.trained[name] = config_to_dict(config)
         return rhythmsplit.load(run.root, device=config.device, precision=config.precision)
 
+    def word_errors(self, spoken: Mapping[str, tuple[Source, np.ndarray]]) -> Samples:
+        """For each named wave whose source has a transcript; nothing without a recogniser."""
+        known = {name: pair for name, pair in spoken.items() if normalise_text(pair[0].text)}
+        if not (self.panel and known):
+            return {}
+        heard = self.panel.hear(list(known.values()), itemgetter(1))
+        samples = {}
+        for (name, (source, _)), words in zip(known.items(), heard, strict=False):
+            errors = Recogniser.count_errors(normalise_text(source.text), words)["wer"]
+            samples[name] = (sentence_of(source), *errors)
+        return samples
+
     def record(self) -> dict[str, Any]:
         """What it takes to get the same figures again."""
-        digest = hashlib.sha256()
-        for source in (*self.training, *self.sources):
-            digest.update(source.id.encode(errors="replace"))
-            digest.update(Path(source.path).read_bytes() if Path(source.path).is_file() else b"")
         record: dict[str, Any] = {
             "model": self.model_name,
             "seed": self.config.seed,
             "configs": self.trained,
-            "data": {
-                "path": str(self.data),
-                "recordings": len(self.training) + len(self.sources),
-                "sha256": digest.hexdigest(),
+            "data": describe_data(self.data, [*self.training, *self.sources]),
+            "options": {
+                "folds": self.num_folds,
+                "sentences": self.most_sentences,
+                "train_only": list(self.train_only),
             },
-            "versions": {"rhythmsplit": rhythmsplit.__version__, "python": python_version()}
-            | {name: metadata.version(name) for name in LIBRARIES},
+            "versions": versions(),
         }
+        if self.panel and self.panel.recogniser:
+            record["scorers"] = {"recogniser": self.panel.recogniser_name}
         if self.converter:
             bundle = self.converter.bundle
             record["configs"] = {

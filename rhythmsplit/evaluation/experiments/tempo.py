@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,8 @@ from rhythmsplit.audio.level import level_db
 from rhythmsplit.conversion.converter import Converter
 from rhythmsplit.corpus.source import Source
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.evaluation.cases import parallel_pairs, read_source
+from rhythmsplit.evaluation.cases import parallel_pairs, read_source, sentence_of
+from rhythmsplit.evaluation.estimates import Samples, difference, mean, with_interval
 from rhythmsplit.evaluation.experiments.outcome import Outcome
 from rhythmsplit.evaluation.experiments.study import Study
 from rhythmsplit.evaluation.metrics import relative_duration_difference
@@ -22,6 +23,7 @@ from rhythmsplit.utils.parallel import thread_map
 from rhythmsplit.utils.progress import progress
 
 EDGE_FRAMES = 10
+WAYS = ("fast to slow", "slow to fast")
 BASELINES = {"none": "no rhythm model", "uniform": "one uniform stretch"}
 PUBLISHED = {
     "AutoVC": (0.620, -0.252, "0/40"),
@@ -51,6 +53,12 @@ class Swap:
     fast_to_slow: float
     slow_to_fast: float
     missed_stops: int = 0
+    sources: tuple[Source, ...] = ()  # the fast reading and the slow one
+    waves: tuple[np.ndarray, ...] = field(default=(), repr=False)  # what was made of each
+
+    def reversed(self) -> "Swap":
+        lengths_s = self.slow, self.fast, self.slow_to_fast, self.fast_to_slow
+        return Swap(*lengths_s, self.missed_stops, self.sources[::-1], self.waves[::-1])
 
 
 def _read_trimmed(source: Source) -> np.ndarray:
@@ -64,7 +72,7 @@ def _read_trimmed(source: Source) -> np.ndarray:
 
 def with_baselines(converter: Converter, name: str) -> dict[str, tuple[Converter, dict[str, Any]]]:
     """The system, and the plain rhythm models in its place. Each has its options for `convert`."""
-    names = BASELINES if converter.abilities.follows_plan and converter.rhythm_model else {}
+    names = BASELINES if converter.rhythm_model else {}
     plain = {
         title: (converter.with_rhythm_model(key), {"aspects": "rhythm"})
         for key, title in names.items()
@@ -87,7 +95,8 @@ def swap(
             )
         there, back = results
         lengths_s = there.source.length_s, back.source.length_s, there.length_s, back.length_s
-        swaps[title] = Swap(*lengths_s, bool(there.warnings) + bool(back.warnings))
+        missed = bool(there.warnings) + bool(back.warnings)
+        swaps[title] = Swap(*lengths_s, missed, (fast, slow), (there.wave_at(), back.wave_at()))
     return swaps
 
 
@@ -106,42 +115,85 @@ def by_system(swaps: Sequence[dict[str, Swap]]) -> dict[str, list[Swap]]:
 
 
 def compare(
-    systems: dict[str, list[Swap]], notes: list[str], published: Iterable[str] = ()
+    systems: dict[str, list[Swap]],
+    notes: list[str],
+    published: Iterable[str] = (),
+    study: Study | None = None,
 ) -> Outcome:
     """The table and the RDD box plots, between the unconverted and the real readings."""
     first = next(iter(systems.values()))
+    real = [
+        Swap(s.fast, s.slow, s.fast, s.slow, 0, s.sources, tuple(map(_read_trimmed, s.sources)))
+        for s in first
+    ]
     systems = {
-        "unconverted": [Swap(s.fast, s.slow, s.fast, s.slow) for s in first],
+        "unconverted": real,
         **systems,
-        "real readings": [Swap(s.fast, s.slow, s.slow, s.fast) for s in first],
+        "real readings": [replace(s, fast_to_slow=s.slow, slow_to_fast=s.fast) for s in real],
     }
     series = {
         name: [relative_duration_difference(s.fast_to_slow, s.slow_to_fast) for s in swaps]
         for name, swaps in systems.items()
     }
+    samples = {name: _samples(swaps, series[name]) for name, swaps in systems.items()}
+    for name, swaps in systems.items() if study else ():
+        spoken = {
+            f"{_pair(s, n)}, {way}": pair
+            for n, s in enumerate(swaps)
+            for way, pair in zip(WAYS, zip(s.sources, s.waves, strict=True), strict=False)
+        }
+        is_known = name == "real readings" and "WER, %" in samples["unconverted"]
+        if (
+            errors := samples["unconverted"]["WER, %"]
+            if is_known
+            else study and study.word_errors(spoken)
+        ):
+            samples[name]["WER, %"] = errors
     rows: list[dict[str, Any]] = [
         {
             "system": name,
-            "length error, s": float(
-                np.mean(
-                    [(abs(s.fast_to_slow - s.slow), abs(s.slow_to_fast - s.fast)) for s in swaps]
-                )
-            ),
-            "mean RDD": float(np.mean(series[name])),
+            **{column: (mean(own) or {})["value"] for column, own in samples[name].items()},
             "RDD > 0": f"{sum(value > 0 for value in series[name])}/{len(swaps)}",
             "missed stops": sum(s.missed_stops for s in swaps),
         }
         for name, swaps in systems.items()
     ]
+    columns = ("system", "length error, s", "mean RDD", "RDD > 0")
     rows += [
-        dict(zip(rows[0], (f"published: {name}", *PUBLISHED[name]), strict=False))
+        dict(zip(columns, (f"published: {name}", *PUBLISHED[name]), strict=True))
         for name in published
     ]
+    _, ours, *others, _ = systems
+    gaps = [
+        f"{name}, {with_interval(gap, '+')} s"
+        for name in others
+        if (gap := difference(*(samples[one]["length error, s"] for one in (name, ours))))
+    ]
+    if gaps:
+        notes = [*notes, f"Length error less that of {ours}, on the same pairs: {'; '.join(gaps)}."]
     return Outcome(
         rows,
         {"kind": "boxes", "label": "relative duration difference", "series": series},
         [*notes, RDD_NOTE],
+        samples=samples,
     )
+
+
+def _pair(swap: Swap, number: int) -> str:
+    return " and ".join(source.id for source in swap.sources) or str(number)
+
+
+def _samples(swaps: list[Swap], differences: list[float]) -> dict[str, Samples]:
+    errors, relative = {}, {}
+    for number, (s, value) in enumerate(zip(swaps, differences, strict=True)):
+        name = _pair(s, number)
+        sentence = sentence_of(s.sources[0]) if s.sources else name
+        for way, gap_s in zip(
+            WAYS, (s.fast_to_slow - s.slow, s.slow_to_fast - s.fast), strict=True
+        ):
+            errors[f"{name}, {way}"] = sentence, abs(gap_s), 1
+        relative[name] = sentence, value, 1
+    return {"length error, s": errors, "mean RDD": relative}
 
 
 def choose_speakers(study: Study) -> tuple[list[str], list[str]]:
@@ -198,7 +250,10 @@ def _who(speakers: tuple[list[str], list[str]]) -> str:
 def fast_slow(study: Study) -> Outcome:
     speakers = choose_speakers(study)
     return compare(
-        _swaps(study, speakers, study.model_name), [_who(speakers), PUBLISHED_NOTE], PUBLISHED
+        _swaps(study, speakers, study.model_name),
+        [_who(speakers), PUBLISHED_NOTE],
+        PUBLISHED,
+        study,
     )
 
 
@@ -219,4 +274,4 @@ def ablations(study: Study) -> Outcome:
         notes.append(
             "This model's durations come from the rhythm model, so no variant changes them."
         )
-    return compare(systems, notes, list(PUBLISHED)[1:])
+    return compare(systems, notes, list(PUBLISHED)[1:], study)

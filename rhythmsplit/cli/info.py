@@ -1,0 +1,36 @@
+"""Describe a run's model and voices."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("run", type=Path, metavar="RUN", help="a run, or its exported model")
+    parser.add_argument("--json", action="store_true", help="print one JSON object instead")
+
+
+def run(args: Namespace) -> int:
+    from rhythmsplit.models.description import describe_run
+    from rhythmsplit.utils.tables import aligned
+
+    about = describe_run(args.run)
+    if args.json:
+        print(json.dumps(about, indent=1))
+        return 0
+    teacher = about["teacher"]
+    layer = f" ({teacher['model']}, layer {teacher['layer']})" if "layer" in teacher else ""
+    print(f"Model: {about['model']}, {about['parameters'] / 1e6:.2f} M parameters")
+    print(f"Teacher: {teacher['name']}{layer}")
+    print(f"Sample rate: {about['sample_rate']} Hz")
+    print(f"Steps: {'unknown, as it was imported' if about['steps'] is None else about['steps']}")
+    rows = [("voice", "style", "minutes", "median F0, Hz", "syllables a second")]
+    for voice in about["voices"]:
+        for style, own in [("", voice), *((style["name"], style) for style in voice["styles"])]:
+            minutes, f0_hz, rate = (
+                "-" if own[key] is None else f"{own[key]:g}"
+                for key in ("minutes", "median_f0_hz", "syllable_rate")
+            )
+            rows.append((voice["name"], style, minutes, f0_hz, rate))
+    print(f"\n{aligned(rows)}")
+    return 0

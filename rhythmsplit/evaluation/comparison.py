@@ -1,0 +1,124 @@
+"""`compare`: results side by side, each with its paired difference from the first."""
+
+import csv
+import io
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rhythmsplit.errors import DamagedError, RhythmSplitError
+from rhythmsplit.evaluation.estimates import Samples, difference, with_interval
+from rhythmsplit.utils.files import read_text, read_versioned_json
+
+NEWEST_VERSION = 1
+CURE = "Give a folder that evaluate or reproduce wrote."
+COLUMNS = ("value", "low", "high", "n")
+
+
+@dataclass(frozen=True)
+class Result:
+    kind: str  # "evaluate", or an experiment's name
+    figures: dict[str, dict[str, Any]]  # by measure
+    samples: dict[str, Samples]  # likewise, where its cases were kept
+
+
+def read_result(path: Path) -> Result:
+    file = path if path.is_file() else path / "results.json"
+    if not file.is_file():
+        raise RhythmSplitError(f"{path}: no results.json here. {CURE}")
+    content = read_versioned_json(file, NEWEST_VERSION, "result", CURE)
+    try:
+        if "experiment" in content:
+            return _of_experiment(content)
+        figures = {name: own.get("converted", {}) for name, own in content["figures"].items()}
+        figures = {name: figure for name, figure in figures.items() if "value" in figure}
+        return Result("evaluate", figures, _read_cases(file.with_name("cases.csv"), figures))
+    except (KeyError, TypeError, ValueError, AttributeError, IndexError):
+        raise DamagedError(f"{file}: the result is damaged. {CURE}") from None
+
+
+def _read_cases(path: Path, measures: dict[str, Any]) -> dict[str, Samples]:
+    samples: dict[str, dict[str, Any]] = defaultdict(dict)
+    for row in csv.DictReader(io.StringIO(read_text(path) if path.exists() else "")):
+        case, words = repr((row["from"], row["utterance"], row["to"])), len(row["text"].split())
+        sentence = row.get("sentence") or row["text"] or row["utterance"]
+        counts = {"wer": words, "cer": len(row["text"]), "word_error_ms": words}
+        for name in measures:
+            if row["system"] == "converted" and row.get(name):
+                count = counts.get(name) or 1
+                samples[name][case] = sentence, float(row[name]) * count, count
+    return dict(samples)
+
+
+def _of_experiment(content: dict[str, Any]) -> Result:
+    figures, samples = {}, {}
+    for row in content["rows"]:
+        (_, title), *cells = row.items()
+        # The row of the model itself goes by one name, so that two models' rows meet.
+        name = "the model" if title.partition(",")[0] == content["model"] else title
+        for column, value in cells:
+            if isinstance(value, float) and not column.endswith((" low", " high")):
+                measure, ends = f"{name}: {column}", ("low", "high")
+                samples[measure] = content.get("samples", {}).get(title, {}).get(column, {})
+                figures[measure] = {"value": value, "n": len(samples[measure]) or None}
+                figures[measure] |= {end: row.get(f"{column} {end}") for end in ends}
+    return Result(content["experiment"], figures, samples)
+
+
+def names_of(paths: Sequence[Path]) -> list[str]:
+    """The shortest tails of the folders' paths that tell them apart."""
+    folders = [Path(os.path.abspath(path.parent if path.is_file() else path)) for path in paths]
+    for length in range(1, max(len(folder.parts) for folder in folders)):
+        if len(set(names := ["/".join(folder.parts[-length:]) for folder in folders])) == len(
+            paths
+        ):
+            return names
+    return [f"{folder.name} ({number})" for number, folder in enumerate(folders, start=1)]
+
+
+def compare(paths: Sequence[Path]) -> list[dict[str, Any]]:
+    """A row for each measure and result: its figure, and its `difference` from the first's."""
+    results = list(map(read_result, paths))
+    for path, result in zip(paths, results, strict=True):
+        if result.kind != results[0].kind:
+            raise RhythmSplitError(
+                f"{path}: a result of {result.kind} cannot stand beside one of {results[0].kind}. "
+                "Give results of one kind."
+            )
+    rows = []
+    for measure in dict.fromkeys(name for result in results for name in result.figures):
+        for name, result in zip(names_of(paths), results, strict=True):
+            figure, gap = result.figures.get(measure, {}), None
+            if result is not results[0]:
+                gap = difference(*(one.samples.get(measure, {}) for one in (result, results[0])))
+            rows.append(
+                {"measure": measure, "result": name}
+                | {key: figure.get(key) for key in COLUMNS}
+                | {f"difference_{key}": (gap or {}).get(key) for key in (*COLUMNS, "left_out")}
+            )
+    return rows
+
+
+def as_table(rows: Sequence[dict[str, Any]], labels: dict[str, str]) -> list[list[str]]:
+    """A line for each measure, under a header."""
+    first, *others = dict.fromkeys(row["result"] for row in rows)
+    lines: dict[str, list[str]] = {}
+    for row in rows:
+        line = lines.setdefault(row["measure"], [labels.get(row["measure"], row["measure"])])
+        line.append(_cell(row, "", ""))
+        if row["result"] != first:
+            line.append(_cell(row, "difference_", "+"))
+    header = ["", first, *(cell for name in others for cell in (name, f"{name} - {first}"))]
+    return [header, *lines.values()]
+
+
+def _cell(row: dict[str, Any], prefix: str, sign: str) -> str:
+    figure = {key: row[prefix + key] for key in COLUMNS}
+    if figure["value"] is None:
+        return "-"
+    unpaired = row.get(f"{prefix}left_out")
+    counts = f", n={figure['n']}" * bool(figure["n"]) + f", {unpaired} unpaired" * bool(unpaired)
+    return with_interval(figure, sign) + counts
