@@ -82,8 +82,8 @@ rhythm:
 conversion:
   renderer: ""              # what makes the sound of a new timbre; empty means the model's own
   retimer: waveform         # and of the source's own timbre: waveform, resynthesis (WORLD), or a plugin's
-  reference_steps: 40       # of fitting the synthesiser to an unknown reference
-  enrolment_steps: 120      # and to a voice that is enrolled
+  reference_steps: 50       # of fitting the model to an unknown reference
+  enrolment_steps: 200      # and to a voice that is enrolled
 
 loader:
   max_len_pad: 64           # frames in an item at most; longer utterances are cropped

@@ -188,8 +188,8 @@ class RhythmSettings:
 class ConversionSettings:
     renderer: str = ""
     retimer: str = "waveform"
-    reference_steps: Whole = 40
-    enrolment_steps: Count = 120
+    reference_steps: Whole = 50
+    enrolment_steps: Count = 200
 
 
 @dataclass(frozen=True)

@@ -91,7 +91,8 @@ def test_styles_are_words_and_chapters_are_not(tmp_path):
         (
             ["clips/a.mp3", "clips/b.mp3"],
             {
-                "validated.tsv": f'client_id\tpath\tsentence\n{"a" * 128}\ta.mp3\t"Go on\n{"b" * 128}\tb.mp3\tNo.\n'
+                "validated.tsv": "client_id\tpath\tsentence\n"
+                f'{"a" * 128}\ta.mp3\t"Go on\n{"b" * 128}\tb.mp3\tNo.\n'
             },
             "commonvoice",
             {f"{'a' * 16}/a": '"Go on', f"{'b' * 16}/b": "No."},

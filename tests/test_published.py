@@ -117,7 +117,7 @@ def stock_hifigan(folder, config):
 
     def layer(name, *shape, outputs=None):
         gain, direction = 0.2 + torch.rand(shape[0], 1, 1), torch.randn(shape)
-        bias = 0.1 * torch.randn(outputs or shape[0])
+        bias = 0.001 * torch.randn(outputs or shape[0])
         weights.update(
             {f"{name}.weight_g": gain, f"{name}.weight_v": direction, f"{name}.bias": bias}
         )

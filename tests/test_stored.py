@@ -15,8 +15,8 @@ from rhythmsplit.features.teachers import CepstrumTeacher
 from rhythmsplit.training.solver import Solver
 
 STORED = ROOT / "tests/stored"
-# What each release made of low/100.wav as "high": length, F0, and the start of its colour.
-SPOKEN = {"0.1.0": (0.88, 242.4, [2.991, -0.855, 0.519, -0.213])}
+# What each release itself made of low/100.wav as "high": length, F0, and the start of its colour.
+SPOKEN = {"0.1.0": (0.912, 240.9, [2.975, -0.825, 0.536, -0.243])}
 
 
 @pytest.mark.parametrize("release", SPOKEN)

@@ -40,6 +40,9 @@ def follow_dynamics(wave: np.ndarray, rate: int, analysis: Analysis, timing: Tim
     fast_db = slow_db.clip(np.minimum(above_noise_db - made_db, slow_db + MAX_RISE_DB), gap_db)
     silence_db = np.minimum(slow_db, analysis.loudness_db + INSERTED_PAUSE_DB - made_db)
     gain_db = np.where(is_speech, slow_db, np.where(timing.inserted, silence_db, fast_db))
+    # In a pause, smoothing must not carry a quiet frame's gain onto a loud one.
+    in_pause = ~ndimage.maximum_filter1d(is_speech, VOICING_REACH_FRAMES)
+    gain_db[in_pause] = np.minimum(gain_db, ndimage.minimum_filter1d(gap_db, 3))[in_pause]
 
     gain = smooth(10 ** (gain_db / 20), 3)
     gain[nearest(clip.level < min(SILENCE_DB, analysis.loudness_db - 40), places)] = 0

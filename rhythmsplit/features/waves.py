@@ -27,10 +27,10 @@ def samples_of(clip: Clip, rate: int) -> np.ndarray:
     return np.pad(wave, (0, length - len(wave))).reshape(clip.num_frames, -1)
 
 
-def bandwidth_hz(frames: np.ndarray, rate: int) -> float:
+def bandwidth_hz(frames: np.ndarray, rate: int, least_hz: float = SAMPLE_RATE / 2) -> float:
     """Where (frames, hop) samples end in frequency, whatever rate their file claimed.
 
-    It is never below 8 kHz: what lies under that is the voice, however it was recorded.
+    It is never below `least_hz`: what lies under that is the voice, however it was recorded.
     """
     power = np.abs(fft.rfft(frames * np.hanning(frames.shape[1]) ** 2)) ** 2
     peaks_db = 10 * np.log10(ndimage.uniform_filter1d(power, 3).max(axis=0) + 1e-20)
@@ -38,8 +38,8 @@ def bandwidth_hz(frames: np.ndarray, rate: int) -> float:
     above_db = np.maximum.accumulate(peaks_db[::-1])[::-1]
     before_db = np.interp(hz - CLIFF_HZ, hz, above_db)
     is_empty = (above_db < above_db[0] - EMPTY_BELOW_PEAK_DB) | (above_db < before_db - CLIFF_DB)
-    ends_hz = hz[is_empty & (hz > SAMPLE_RATE / 2)]
-    return max(SAMPLE_RATE / 2, ROLL_OFF * ends_hz[0] if len(ends_hz) else rate / 2)
+    ends_hz = hz[is_empty & (hz > least_hz)]
+    return max(least_hz, ROLL_OFF * ends_hz[0] if len(ends_hz) else rate / 2)
 
 
 def wave_maker(rate: int = SAMPLE_RATE) -> Maker:

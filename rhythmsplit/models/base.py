@@ -186,6 +186,8 @@ class MelModel(Model):
     ASPECTS_FROM_REFERENCE: ClassVar[frozenset[str]] = frozenset()
     REMOVABLE: ClassVar[tuple[str, ...]] = ()
     CONVERTS_FROM_CODES: ClassVar[bool] = False  # Then a user's own codes are asked for too.
+    # The settings with which it converts from sound alone, if its corpus's teacher is not at hand.
+    WITHOUT_TEACHER: ClassVar[dict[str, Any]] = {}
     RENDERER = "self_timed"
 
     @classmethod

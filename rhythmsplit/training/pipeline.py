@@ -18,6 +18,7 @@ from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.features.makers import code_makers
 from rhythmsplit.features.store import read_recipes, write_recipes
 from rhythmsplit.features.teachers import CepstrumTeacher, NpyTeacher, Teacher, takes_users_codes
+from rhythmsplit.models.base import MelModel
 from rhythmsplit.models.bundle import (
     Bundle,
     find_model_folder,
@@ -51,6 +52,8 @@ def open_run(config: Config, *, with_text: bool = False) -> Iterator["Pipeline"]
     with ExitStack() as stack:
         ranks = stack.enter_context(join_ranks(choose_device(config.device)))
         corpus = find_corpora(config.data, with_text=with_text) if config.data.corpora else None
+        if corpus and all("code" in dict(source.arrays) for source in corpus.sources):
+            config = _without_teacher(config)
         if run.model.exists() and not (run.config.exists() or run.checkpoints.exists()):
             raise RhythmSplitError(
                 f"{run.root} holds a model that was not trained there. Choose another --out, "
@@ -66,6 +69,18 @@ def open_run(config: Config, *, with_text: bool = False) -> Iterator["Pipeline"]
         preparation.trained_voices = state["vocabularies"]["voices"] if state else None
         del state
         yield Pipeline(preparation)
+
+
+def _without_teacher(config: Config) -> Config:
+    """A prepared folder has its teacher's codes, but nothing to make those of a new recording."""
+    _, kind, settings = resolve_model(config.model)
+    if not (
+        issubclass(kind, MelModel) and kind.WITHOUT_TEACHER and kind.converts_from_codes(settings)
+    ):
+        return config
+    changes = ", ".join(f"model.{key}={value}" for key, value in kind.WITHOUT_TEACHER.items())
+    log.warning("A prepared folder has no teacher to convert with, so this run takes %s.", changes)
+    return replace(config, model=config.model | kind.WITHOUT_TEACHER)
 
 
 def _with_own_corpora(config: Config, run: RunFolder) -> Config:

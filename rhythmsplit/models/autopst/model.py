@@ -37,7 +37,7 @@ def _draw_positions(item: Item, drawn: Drawn) -> None:
 
 
 def _teacher_codes(window: Window, request: MelRequest) -> np.ndarray:
-    assert request.codes is not None, "`converts_from_codes` asked for them"
+    assert request.codes is not None, "the renderer gives the teacher's, or cepstra in their place"
     return request.codes[window.start // HOP :][: len(window.wave) // HOP + 1]
 
 
@@ -59,6 +59,8 @@ class AutoPst(AutoPstNetwork):
         "centred_mel": False,
         "mel_loss": "l2",
     }
+    # Only a narrow bottleneck takes the voice out of cepstra.
+    WITHOUT_TEACHER: ClassVar = {"input": "cepstra", "code_size": 5}
     ABLATIONS: ClassVar = {
         "random resampling": {"resampling": "random"},
         "no resampling": {"resampling": "none"},
@@ -80,8 +82,7 @@ class AutoPst(AutoPstNetwork):
 
     @classmethod
     def converts_from_codes(cls, settings: AutoPstSettings) -> bool:
-        is_pooled = settings.pooled_conversion and settings.resampling == "similarity"
-        return is_pooled or settings.input == "codes"
+        return settings.input == "codes"
 
     def stages(self) -> dict[str, float]:
         return {

@@ -130,7 +130,7 @@ class AutoPstNetwork(MelModel):
         caches = self.decoder.start(memory, steps) if cached else None
         previous, outputs, lengths = [memory.new_zeros(len(memory), 1, NUM_BANDS)], [], limits
         pointers = [memory.new_zeros(len(memory), 1)]
-        num_codes = mask.sum(dim=1, keepdim=True) - 1 - settings.end_code
+        num_codes = mask.sum(dim=1, keepdim=True) - 1 - int(settings.end_code)
         for step in range(steps):
             first = step if cached else 0
             focus = mask

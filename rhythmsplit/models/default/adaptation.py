@@ -1,8 +1,8 @@
 """Fitting the default model to a new voice: from seconds of a reference, or minutes to enrol.
 
-The speech goes through the decoder as the nearest trained voice. A ridge regression then moves the
-output layer toward what was missed: a little with little speech, and further with more. Last, the
-synthesiser's voice is fitted through its waveform.
+The speech goes through the decoder as the nearest trained voice. A ridge regression moves the output
+layer toward what was missed: a little with little speech, and further with more. Then the decoder
+and the synthesiser train on through the waveform, for a few small steps.
 """
 
 from collections.abc import Sequence
@@ -14,18 +14,20 @@ from torch.nn import functional
 
 from rhythmsplit.audio.excitation import locked_pulse_train
 from rhythmsplit.audio.level import loudness_db
-from rhythmsplit.features.waves import samples_of
+from rhythmsplit.features.waves import bandwidth_hz, samples_of
 from rhythmsplit.models.decoders import Example
-from rhythmsplit.models.default.network import EnvelopeDecoder
+from rhythmsplit.models.default.network import DECODER_LAYERS, EnvelopeDecoder
 from rhythmsplit.models.synthesis.losses import WaveLosses
-from rhythmsplit.models.synthesis.synthesiser import Excitation, Synthesiser, draw_excitation
+from rhythmsplit.models.synthesis.synthesiser import Excitation, draw_excitation
 from rhythmsplit.rhythm.pitch_model import PitchProfile
 from rhythmsplit.utils.progress import progress
 
-RIDGE = 150.0
-# Quieter frames, and for the synthesiser the top band, hold more of the room than of the voice.
-ENVELOPE_RANGE_DB, WAVE_RANGE_DB, WAVE_TOP_HZ = 30.0, 20.0, 4000.0
-BATCH_SIZE, CROP_FRAMES, LEARNING_RATE = 10, 32, 0.01
+RIDGE = 3000.0
+# Quieter frames hold more of the room than of the voice.
+ENVELOPE_RANGE_DB, WAVE_RANGE_DB = 30.0, 35.0
+NARROWEST_HZ = 3400.0  # a telephone's
+BATCH_SIZE, CROP_FRAMES = 10, 32
+LAYER_RATE, VOICE_RATE = 4e-4, 7e-3  # A voice's own few numbers move furthest.
 
 
 class Sample:
@@ -40,6 +42,7 @@ class Sample:
         self.pitch = self.joined([pitch.decoder_input(clip.f0) for clip in self.clips])
         self.target = torch.cat([model.target_from(clip) for clip in self.clips])
         self.level_db = self.joined([clip.level - loudness_db(clip.level) for clip in self.clips])
+        self.is_loud = self.level_db > -ENVELOPE_RANGE_DB
 
     def joined(self, arrays: Sequence[np.ndarray]) -> Tensor:
         return self.model.tensor(np.concatenate(arrays))[0]
@@ -47,9 +50,9 @@ class Sample:
     @torch.no_grad()
     def as_voice(self, row: int) -> tuple[Tensor, Tensor]:
         """A trained voice's last layer for this speech, and what it misses of the loud frames."""
-        model, loud = self.model, self.level_db > -ENVELOPE_RANGE_DB
+        model = self.model
         hidden = model.hidden(self.content[None], self.pitch[None], model.voices[row][None])[0]
-        missed = (self.target - model.output(hidden))[loud]
+        missed = (self.target - model.output(hidden))[self.is_loud]
         missed[:, 0] -= missed[:, 0].mean()  # The recording's gain is no part of the voice.
         return hidden, missed
 
@@ -63,52 +66,76 @@ class Sample:
 def fit_voice(model: EnvelopeDecoder, sample: Sample, row: int, steps: int) -> None:
     """Change `model`, whose one voice is a copy of `row` of the sample's model, in place."""
     hidden, missed = sample.as_voice(row)
-    # The constant is large, so that the ridge leaves the mean unshrunk.
-    states = functional.pad(hidden[sample.level_db > -ENVELOPE_RANGE_DB], (0, 1), value=10.0)
+    states = functional.pad(hidden[sample.is_loud], (0, 1), value=1.0)
     penalty = RIDGE * torch.eye(states.shape[1], device=model.device)
+    penalty[-1, -1] = 1  # Even a moment of speech shows the mean.
     correction = torch.linalg.solve(states.T @ states + penalty, states.T @ missed)
     model.requires_grad_(False)
     model.output.weight.add_(correction[:-1].T)
-    model.output.bias.add_(10 * correction[-1])
-    if model.synthesiser:
-        _fit_synthesiser(
-            model.synthesiser, sample, hidden, model.envelope_of(model.output(hidden)), steps
-        )
+    model.output.bias.add_(correction[-1])
+    target = sample.target.clone()
+    target[:, 0] -= (target - model.output(hidden))[sample.is_loud][:, 0].mean()
+    _train(model, sample, target, steps)
+
+
+class Recorded:
+    """The sample's waves, and the excitation that a synthesiser needs to match them."""
+
+    def __init__(self, sample: Sample, rate: int, rng: np.random.Generator) -> None:
+        waves, drawn = [], []
+        for clip in sample.clips:
+            wave = samples_of(clip, rate)
+            pulses = locked_pulse_train(wave.ravel(), clip.f0, rate).reshape(wave.shape)
+            waves.append(wave * 10 ** (-loudness_db(clip.level) / 20))
+            drawn.append(draw_excitation(clip.f0, pulses, rng))
+        self.sources = [sample.joined([one[name] for one in drawn]) for name in Excitation._fields]
+        self.is_loud = (sample.level_db > -WAVE_RANGE_DB)[:, None]
+        self.wave = sample.joined(waves) * self.is_loud
+        # A band that the recording lacks is no part of the voice.
+        self.top_hz = max(bandwidth_hz(wave, rate, NARROWEST_HZ) for wave in waves)
+
+    def beside(self, model: EnvelopeDecoder, hidden: Tensor, at: Tensor) -> tuple[Tensor, Tensor]:
+        """The model's wave and the real one, at the (batch, frames) places `at`."""
+        assert model.synthesiser
+        excitation = Excitation(*(source[at] for source in self.sources))
+        envelope = model.envelope_of(model.output(hidden))
+        made = model.synthesiser(hidden, envelope, model.synthesiser.voices, excitation)
+        return (made.view_as(self.wave[at]) * self.is_loud[at]).flatten(1), self.wave[at].flatten(1)
 
 
 @torch.enable_grad()
-def _fit_synthesiser(
-    synthesiser: Synthesiser, sample: Sample, hidden: Tensor, envelope: Tensor, steps: int
-) -> None:
-    rate, rng, device = synthesiser.rate, np.random.default_rng(0), hidden.device
-    waves, drawn = [], []
-    for clip in sample.clips:
-        wave = samples_of(clip, rate)
-        pulses = locked_pulse_train(wave.ravel(), clip.f0, rate).reshape(wave.shape)
-        waves.append(wave * 10 ** (-loudness_db(clip.level) / 20))
-        drawn.append(draw_excitation(clip.f0, pulses, rng))
-    sources = [sample.joined([one[name] for one in drawn]) for name in Excitation._fields]
-    loud = (sample.level_db > -WAVE_RANGE_DB)[:, None]
-    real, frames = sample.joined(waves) * loud, min(CROP_FRAMES, len(hidden))
+def _train(model: EnvelopeDecoder, sample: Sample, target: Tensor, steps: int) -> None:
+    rng, frames, device = np.random.default_rng(0), min(CROP_FRAMES, len(target)), model.device
 
     def crops(count: int) -> tuple[Tensor, Tensor]:
-        starts = torch.from_numpy(rng.integers(len(hidden) - frames + 1, size=(count, 1)))
+        starts = torch.from_numpy(rng.integers(len(target) - frames + 1, size=(count, 1)))
         at = (starts + torch.arange(frames)).to(device)
-        excitation = Excitation(*(source[at] for source in sources))
-        made = synthesiser(hidden[at], envelope[at], synthesiser.voices, excitation)
-        return (made.view_as(real[at]) * loud[at]).flatten(1), real[at].flatten(1)
+        noise = model.tensor(rng.normal(0, model.settings.noise, sample.content[at].shape))[0]
+        return model.hidden(sample.content[at] + noise, sample.pitch[at], model.voices), at
 
-    made, wanted = crops(3 * BATCH_SIZE)
-    gain = made.norm() / (wanted.norm() + 1e-9)
-    with torch.random.fork_rng(devices=[]):
-        losses = WaveLosses(1, rate).to(device)
-    top_hz = torch.full((BATCH_SIZE,), WAVE_TOP_HZ, device=device)
-    fitted = [value.requires_grad_() for value in (synthesiser.voices, synthesiser.output.bias)]
-    optimiser = torch.optim.Adam(fitted)
+    if model.synthesiser:
+        recorded = Recorded(sample, model.synthesiser.rate, rng)
+        made, real = recorded.beside(model, *crops(3 * BATCH_SIZE))
+        gain = made.norm() / (real.norm() + 1e-9)
+        top_hz = torch.full((BATCH_SIZE,), recorded.top_hz, device=device)
+        with torch.random.fork_rng(devices=[]):
+            losses = WaveLosses(1, model.synthesiser.rate).to(device)
+    groups: dict[float, list[Tensor]] = {LAYER_RATE: [], VOICE_RATE: []}
+    for name, weight in model.named_parameters():
+        if name.startswith((*DECODER_LAYERS, "synthesiser")):
+            is_voice = name.endswith(("voices", "synthesiser.output.bias"))
+            groups[VOICE_RATE if is_voice else LAYER_RATE].append(weight.requires_grad_())
+    listed = [{"params": weights} for weights in groups.values()]
+    optimiser = torch.optim.Adam(listed, betas=(0.8, 0.99), fused=True)
     for step in progress(range(steps), "Fitting the voice", unit="step"):
-        optimiser.param_groups[0]["lr"] = LEARNING_RATE * (1 - step / steps)
-        made, wanted = crops(BATCH_SIZE)
-        losses(made, gain * wanted, top_hz)["spectral"].mean().backward()
+        for options, rate in zip(optimiser.param_groups, groups, strict=True):
+            options["lr"] = rate * (1 - step / steps)
+        hidden, at = crops(BATCH_SIZE)
+        loss = (model.frame_error(model.output(hidden), target[at]) * sample.is_loud[at]).mean()
+        if model.synthesiser:
+            made, real = recorded.beside(model, hidden, at)
+            loss = loss + losses(made, gain * real, top_hz)["spectral"].mean()
+        loss.backward()
         optimiser.step()
         optimiser.zero_grad()
-    synthesiser.requires_grad_(False)
+    model.requires_grad_(False)

@@ -36,7 +36,7 @@ WORLD_STEPS, LEARNED_STEPS = 1200, 3000
 WAVE_BATCH_SHARE = 0.5
 # Shares of `train.learning_rate`: the decoder's, the synthesiser's and the discriminators'.
 RATE_SHARES = {SPECTRAL_STAGE: (0.125, 0.5, 0.0), ADVERSARIAL_STAGE: (0.05, 0.1, 0.2)}
-NEW_VOICE_WIDENING = 0.3  # A voice fitted to little speech is blurred more than a trained one.
+NEW_VOICE_WIDENING = 0.15  # A voice fitted to little speech is blurred more than a trained one.
 WAVE_KINDS = ("wave", "pulses", "bandwidth")
 
 
