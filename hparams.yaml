@@ -66,7 +66,7 @@ segmentation:
 rhythm:
   model: phrases            # what retimes speech toward a voice: phrases, segments, uniform, none or a plugin's
   segmenter: phones         # what cuts the speech for it: phones, units, segment_np or a plugin's
-  vowel_weight: 0.13        # of the vowels' rate in a voice's tempo; the codes' speed has the rest
+  vowel_weight: 0.22        # of the vowels' rate in a voice's tempo; the codes' speed has the rest
   break_threshold: 1.5      # how sure of a word's start it must be to insert a pause; 100 inserts none
   tempo_gain: 1.15          # the segments model alone scales a change of tempo by this
   tempo_noise: 0.04         # a log difference of tempo this small is halved, as it may be chance

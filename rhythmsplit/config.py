@@ -170,7 +170,7 @@ class SegmentationSettings:
 class RhythmSettings:
     model: str = "phrases"
     segmenter: str = "phones"
-    vowel_weight: Share = 0.13
+    vowel_weight: Share = 0.22
     break_threshold: Annotated[float, Between(-10, 100)] = 1.5
     tempo_gain: Annotated[float, Between(0, 4)] = 1.15
     tempo_noise: Annotated[float, Between(1e-6, 1)] = 0.04

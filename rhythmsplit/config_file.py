@@ -172,9 +172,10 @@ def _parse(text: str) -> Any:
         budget = iter(range(MAX_VALUES))
         documents = [_plain(node, 0, budget) for node in yaml.compose_all(text, yaml.CBaseLoader)]
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else "?"
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        shown = "".join(text.splitlines()[line - 1 : line])[:40]
         raise ConfigError(
-            f"line {line} is not valid YAML ({error.problem}). "
+            f"line {line}, {shown!r}, is not valid YAML ({error.problem}). "
             "Check its quotes, and indent with spaces, not tabs."
         ) from None
     except yaml.YAMLError as error:

@@ -140,6 +140,9 @@ def _delimited_rows(path: Path, text: str) -> Iterator[tuple[int, dict[str, Any]
         if any(cells[len(names) :]):
             cure = f"Add a header line, or save a CSV with quotes round any {delimiter!r}."
             raise _bad(path, line, f"{len(cells)} cells for {len(names)} columns", cure)
+        if "speaker" in map(_column, names[len(cells) :]):
+            cure = "Complete or remove it; a line break in a cell needs a CSV."
+            raise _bad(path, line, f"{cells[0]!r} has {len(cells)} of {len(names)} cells", cure)
         if any("\n" in cell and any(map(_is_audio, re.split(r"[\n,;]", cell))) for cell in cells):
             raise _bad(path, line, "a quote left open swallows other rows", "Close it.")
         yield line, dict(zip(names, cells + [""] * len(names), strict=False))

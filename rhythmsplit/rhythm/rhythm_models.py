@@ -130,7 +130,10 @@ class PhraseRhythm(MeasuredRhythm):
                 "again to measure them, or set rhythm.model=segments."
             )
         segments, tempo = timed.segments, self.tempo(source, target)
-        factors = speech_factors(timed, tempo, source, target, self.norms, self.settings)
+        # Evidence adds up over frames, and a slow speaker's ordinary vowel has more of them.
+        evidence = self.settings.repair_evidence * np.exp(source.slowness)
+        settings = replace(self.settings, repair_evidence=evidence)
+        factors = speech_factors(timed, tempo, source, target, self.norms, settings)
         frames = segments.frames * np.where(
             segments.is_speech, factors.clip(*FACTOR_RANGE), np.exp(tempo)
         )

@@ -1,8 +1,8 @@
 """Fitting the default model to a new voice: from seconds of a reference, or minutes to enrol.
 
-The speech goes through the decoder as the nearest trained voice. A ridge regression moves the output
-layer toward what was missed: a little with little speech, and further with more. Then the decoder
-and the synthesiser train on through the waveform, for a few small steps.
+The speech goes through the decoder as the nearest trained voice. A ridge regression moves the
+output layer toward what was missed: a little with little speech, and further with more. Then the
+decoder and the synthesiser train on through the waveform, for a few small steps.
 """
 
 from collections.abc import Sequence
