@@ -193,6 +193,12 @@ def test_converting_imports_neither_trainer_nor_listeners(run, unseen, tmp_path)
     assert status == 0 and not modules & {"rhythmsplit.training", "rhythmsplit.evaluation"}
 
 
+def test_work_with_no_model_imports_no_torch(unseen, tmp_path):
+    for arguments in (["segment"], ["convert", "--speed", 0.8]):
+        status, modules = modules_after(*arguments, unseen, "--out", tmp_path / arguments[0])
+        assert status == 0 and not modules & {"torch", "matplotlib"}
+
+
 def import_graph():
     """Each module's imports of our own, wherever in the file they stand."""
     paths = {

@@ -10,6 +10,7 @@ from scipy import fft
 
 from rhythmsplit.audio.frames import SAMPLE_RATE, runs, smooth, windows
 from rhythmsplit.config import F0_RANGE_HZ
+from rhythmsplit.utils.compiling import compiled
 
 WINDOW = 720  # 45 ms: over two periods of the lowest F0
 FFT_SIZE = 1024
@@ -114,21 +115,31 @@ def _candidates(
     return f0_hz, periodicity, np.sqrt(np.maximum(products[:, 0], 0))
 
 
+@compiled()
 def _best_path(f0_hz: np.ndarray, strength: np.ndarray, unvoiced: np.ndarray) -> np.ndarray:
     """State 0 is unvoiced; the others are the candidates."""
-    gains = np.column_stack([unvoiced, strength])
-    octaves = np.log2(f0_hz)
-    costs = np.full((len(gains) - 1, CANDIDATES + 1, CANDIDATES + 1), VOICING_CHANGE_COST)
-    costs[:, 0, 0] = 0
-    costs[:, 1:, 1:] = JUMP_COST * np.abs(octaves[1:, :, None] - octaves[:-1, None, :])
-    for frame, cost in enumerate(costs):
-        gains[frame + 1] += (gains[frame] - cost).max(axis=1)
-    came_from = (gains[:-1, None, :] - costs).argmax(axis=2).tolist()
-    path = [int(gains[-1].argmax())]
-    for choices in reversed(came_from):
-        path.append(choices[path[-1]])
-    states = np.column_stack([np.zeros(len(gains)), f0_hz])
-    return states[np.arange(len(gains)), path[::-1]]
+    octaves, length = np.log2(f0_hz), len(f0_hz)
+    gains, came_from = (
+        np.empty((length, CANDIDATES + 1)),
+        np.zeros((length, CANDIDATES + 1), np.int8),
+    )
+    for frame in range(length):
+        for state in range(CANDIDATES + 1):
+            best = -np.inf if frame else 0.0
+            for before in range(CANDIDATES + 1 if frame else 0):
+                cost = VOICING_CHANGE_COST * (state != before)
+                if state and before:
+                    cost = JUMP_COST * abs(
+                        octaves[frame, state - 1] - octaves[frame - 1, before - 1]
+                    )
+                if gains[frame - 1, before] - cost > best:
+                    best, came_from[frame, state] = gains[frame - 1, before] - cost, before
+            gains[frame, state] = best + (strength[frame, state - 1] if state else unvoiced[frame])
+    path, state = np.zeros(length), gains[-1].argmax()
+    for frame in range(length - 1, -1, -1):
+        path[frame] = f0_hz[frame, state - 1] if state else 0.0
+        state = came_from[frame, state]
+    return path
 
 
 def fill_unvoiced(f0_hz: np.ndarray, default_hz: float = 150.0) -> np.ndarray:

@@ -26,10 +26,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from rhythmsplit.evaluation.comparison import as_table, compare
-    from rhythmsplit.evaluation.pages import write_csv
     from rhythmsplit.evaluation.summary import MEASURES
     from rhythmsplit.utils.files import refuse_overwriting, write_text
-    from rhythmsplit.utils.tables import aligned, latex
+    from rhythmsplit.utils.tables import aligned, latex, write_csv
 
     paths = [args.out / f"comparison{suffix}" for suffix in SUFFIXES] if args.out else []
     if args.out and args.out.suffix.lower() in SUFFIXES:

@@ -7,7 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from rhythmsplit.audio.reader import AUDIO_SUFFIXES
+import numpy as np
+
+from rhythmsplit.audio.frames import SAMPLE_RATE
+from rhythmsplit.audio.reader import AUDIO_SUFFIXES, load_audio
+from rhythmsplit.errors import AudioError
 
 URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 
@@ -41,6 +45,17 @@ class Corpus:
     sources: list[Source]
     layout: str = ""
     problems: list[str] = field(default_factory=list)  # one line for each entry left out
+
+
+def read_source(source: Source) -> np.ndarray:
+    end = None if source.end_s is None else round(source.end_s * SAMPLE_RATE)
+    wave = load_audio(source.path)[round(source.start_s * SAMPLE_RATE) : end]
+    if len(wave) < SAMPLE_RATE // 20:
+        raise AudioError(
+            f"{source.path}: the span of {source.name} is too short or past its end. "
+            f"Correct the list."
+        )
+    return wave
 
 
 def is_junk(name: str) -> bool:

@@ -6,12 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from rhythmsplit.audio.frames import SAMPLE_RATE
-from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.corpus.source import Source, find_audio, stem
-from rhythmsplit.errors import AudioError, RhythmSplitError
+from rhythmsplit.corpus.source import read_source as read_source
+from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.evaluation.listeners import normalise_text
 from rhythmsplit.features.store import safe_name
 
@@ -22,17 +19,6 @@ class Case:
     target: str
     real: Source | None  # the target's own reading of the sentence
     output: Path
-
-
-def read_source(source: Source) -> np.ndarray:
-    end = None if source.end_s is None else round(source.end_s * SAMPLE_RATE)
-    wave = load_audio(source.path)[round(source.start_s * SAMPLE_RATE) : end]
-    if len(wave) < SAMPLE_RATE // 20:
-        raise AudioError(
-            f"{source.path}: the span of {source.name} is too short or past its end. "
-            f"Correct the list."
-        )
-    return wave
 
 
 def short_name(source: Source) -> str:

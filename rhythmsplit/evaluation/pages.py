@@ -1,8 +1,6 @@
-"""Self-contained HTML pages and CSV tables, in which users' text stays text."""
+"""Self-contained HTML pages, in which users' text stays text."""
 
 import base64
-import csv
-import io
 from collections.abc import Iterable, Sequence
 from html import escape
 from pathlib import Path
@@ -14,6 +12,7 @@ from rhythmsplit.audio.frames import SAMPLE_RATE
 from rhythmsplit.audio.writer import flac_bytes
 from rhythmsplit.evaluation.figures import figure_bytes
 from rhythmsplit.utils.files import write_text
+from rhythmsplit.utils.tables import write_csv as write_csv
 
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222;
@@ -29,7 +28,6 @@ figure { display: inline-block; max-width: 100%; margin: .3em 1em .3em 0 }
 figcaption { font-size: 13px; color: #555 }
 .notice { background: #fff4d6; padding: .6em 1em }
 """
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 class Html(str):
@@ -86,22 +84,3 @@ def write_page(path: Path, title: str, *content: Html) -> None:
         "<!doctype html>"
         + tag("html", head, tag("body", tag("h1", title), *content), attributes='lang="en"'),
     )
-
-
-def write_csv(path: Path, rows: Sequence[dict[str, object]]) -> None:
-    """A spreadsheet would run text that looks like a formula, so such text gets a leading quote."""
-    buffer = io.StringIO()
-    writer = csv.DictWriter(
-        buffer, list(dict.fromkeys(key for row in rows for key in row)), lineterminator="\n"
-    )
-    writer.writeheader()
-    for row in rows:
-        writer.writerow(
-            {
-                key: f"'{cell}"
-                if isinstance(cell, str) and cell.startswith(FORMULA_STARTS)
-                else cell
-                for key, cell in row.items()
-            }
-        )
-    write_text(path, buffer.getvalue())

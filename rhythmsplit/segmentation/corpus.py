@@ -12,11 +12,9 @@ import numpy as np
 from rhythmsplit.audio.frames import SAMPLE_RATE
 from rhythmsplit.audio.reader import AUDIO_SUFFIXES
 from rhythmsplit.corpus.layouts import find_corpus
-from rhythmsplit.corpus.source import Source, distinct_names, find_audio, is_junk
+from rhythmsplit.corpus.source import Source, distinct_names, find_audio, is_junk, read_source
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.evaluation.cases import read_source
 from rhythmsplit.evaluation.metrics import BOUNDARY_TOLERANCE_S
-from rhythmsplit.evaluation.pages import write_csv
 from rhythmsplit.features.store import safe_name
 from rhythmsplit.rhythm.measures import Durations, rhythm_measures
 from rhythmsplit.rhythm.phones import KINDS
@@ -30,6 +28,7 @@ from rhythmsplit.segmentation.segmenting import Segmenting
 from rhythmsplit.utils.files import refuse_overwriting
 from rhythmsplit.utils.parallel import thread_map
 from rhythmsplit.utils.progress import progress
+from rhythmsplit.utils.tables import write_csv
 
 LABEL_SUFFIXES = (".textgrid", ".phn", ".labels.txt")
 OWN_TIERS = {"phones", "syllables", "units", "classes"}
