@@ -133,6 +133,9 @@ class PhraseRhythm(MeasuredRhythm):
         # Evidence adds up over frames, and a slow speaker's ordinary vowel has more of them.
         evidence = self.settings.repair_evidence * np.exp(source.slowness)
         settings = replace(self.settings, repair_evidence=evidence)
+        if not source.unit_habits.any():
+            # An unnamed speaker's habits cannot be told from quirks, and undoing them blurs words.
+            settings = replace(settings, habit_weight=0, speech_regression=0)
         factors = speech_factors(timed, tempo, source, target, self.norms, settings)
         frames = segments.frames * np.where(
             segments.is_speech, factors.clip(*FACTOR_RANGE), np.exp(tempo)
