@@ -104,7 +104,7 @@ model:
   code_dropout: 0.1         # share of the codes' channels hidden from each item, if they outnumber the bottleneck
   pooled_rate: 0.1          # share of items whose codes are pooled by segment_np
   perturbed_rate: 0.8       # how often an utterance's perturbed codes are used, if it has them
-  widening: 1.2             # of the predicted envelope's variance
+  widening: 1.25            # of the predicted envelope's variance
   synthesiser: learned      # or world, which trains sooner and sounds more synthetic
   sample_rate: 16000        # of the output: 16000, 24000 or 48000; the last two need learned
   synthesiser_width: 128    # channels of the learned synthesiser

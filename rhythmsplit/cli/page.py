@@ -42,8 +42,8 @@ class Controls:
         self.pace = gradio.Radio([SPEED, DURATION, LABELS], value=SPEED, label="Set the length by")
         self.speed = gradio.Slider(0.5, 2, value=1, step=0.05, label="Speed")
         self.duration = gradio.Number(label="Length, seconds")
-        self.timing_from = gradio.File(label="Labels of your recording", height=110)
-        self.timing = gradio.File(label="The same labels at their new times", height=110)
+        self.timing_from = gradio.File(label="Labels of your recording", height=160)
+        self.timing = gradio.File(label="The same labels at their new times", height=160)
         self.shift = gradio.Slider(-12, 12, value=0, step=0.5, label="Pitch shift, semitones")
         self.strength = gradio.Slider(0, 2, value=1, step=0.05, label="Strength of the change")
         self.switches = [self.voice, self.other, self.follows, self.pace]

@@ -23,7 +23,7 @@ img, audio { max-width: 100% } h1, h3, p { overflow-wrap: anywhere } .table { ov
 table { border-collapse: collapse; margin: 1em 0; font-variant-numeric: tabular-nums }
 th, td { padding: .3em .8em; border-bottom: 1px solid #e4e4e4;
   text-align: left; vertical-align: top }
-pre { background: #f5f5f5; padding: .8em; overflow-x: auto }
+pre { background: #f5f5f5; padding: .8em; white-space: pre-wrap; overflow-wrap: anywhere }
 figure { display: inline-block; max-width: 100%; margin: .3em 1em .3em 0 }
 figcaption { font-size: 13px; color: #555 }
 .notice { background: #fff4d6; padding: .6em 1em }

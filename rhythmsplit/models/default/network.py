@@ -29,7 +29,7 @@ class DefaultSettings:
     code_dropout: Annotated[float, Between(0, 0.9)] = 0.1
     pooled_rate: Share = 0.1
     perturbed_rate: Share = 0.8
-    widening: Annotated[float, Between(0.5, 2)] = 1.2
+    widening: Annotated[float, Between(0.5, 2)] = 1.25
     synthesiser: Literal["learned", "world"] = "learned"
     sample_rate: Literal[16_000, 24_000, 48_000] = 16_000
     synthesiser_width: Width = 128
