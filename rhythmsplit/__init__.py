@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from rhythmsplit.segmentation.corpus import Tables
     from rhythmsplit.segmentation.result import Segmentation
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "RhythmSplitError",
     "__version__",

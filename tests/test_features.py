@@ -130,6 +130,20 @@ def test_the_int8_teacher_stays_close(tmp_path):
 
 
 @needs_int8
+@pytest.mark.parametrize("length", [3, 16, 37])
+def test_positions_by_overlap_save_are_the_convolutions(tmp_path, length):
+    tiny_network("wav2vec2", tmp_path)
+    exact, quick = (
+        ssl.SslTeacher(str(tmp_path), 0, "main", CPU, dtype).network()
+        for dtype in (torch.float32, torch.int8)
+    )
+    hidden = torch.randn(length, 32)
+    torch.testing.assert_close(
+        quick._positions(hidden), exact._positions(hidden), atol=1e-4, rtol=0
+    )
+
+
+@needs_int8
 def test_int8_products_are_exact_at_their_extremes():
     hidden = torch.ones(4, 64)
     hidden[:, 0] = 0

@@ -16,7 +16,10 @@ from rhythmsplit.training.solver import Solver
 
 STORED = ROOT / "tests/stored"
 # What each release itself made of low/100.wav as "high": length, F0, and the start of its colour.
-SPOKEN = {"0.1.0": (0.912, 240.9, [2.975, -0.825, 0.536, -0.243])}
+SPOKEN = {
+    "0.1.0": (0.912, 240.9, [2.975, -0.825, 0.536, -0.243]),
+    "0.2.0": (1.6, 242.5, [2.853, -0.868, 0.46, -0.209]),
+}
 
 
 @pytest.mark.parametrize("release", SPOKEN)

@@ -1,6 +1,7 @@
 """The program: choose a command, run it, and turn what goes wrong into one line and a status."""
 
 import argparse
+import gc
 import importlib
 import io
 import logging
@@ -13,6 +14,7 @@ from rhythmsplit import __version__, load_plugins
 from rhythmsplit.errors import RhythmSplitError, suggestion
 
 DONE, SOME_FAILED, UNUSABLE, INTERRUPTED = 0, 1, 2, 130
+GARBAGE_THRESHOLD = 100_000
 COMMANDS = {
     "train": "train a model, and do whatever else its run still lacks (the default)",
     "convert": "convert recordings",
@@ -49,6 +51,16 @@ class ConsoleHandler(logging.Handler):
             text = f"{record.levelname.lower()}: " + text.replace("\n", "\\n")
         bars = sys.modules.get("tqdm")
         (bars.tqdm.write if bars else print)(text, file=sys.stderr)
+
+
+def program() -> int:
+    """`main` as a process's entry point."""
+    # Importing torch and numba makes a million lasting objects. Searching them for cycles over and
+    # over, and once more on the way out, would take a third of a short command's time.
+    gc.set_threshold(GARBAGE_THRESHOLD)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from rhythmsplit.corpus.source import Source, stem
+from rhythmsplit.corpus.transcripts import MICROPHONE
+from rhythmsplit.corpus.transcripts import add_transcripts as add_transcripts
 
 Parts: TypeAlias = tuple[str, ...]
 
 VCTK_FOLDERS = ("wav48_silence_trimmed", "wav48")
 ARCTIC_FOLDER = re.compile(r"cmu_us_(.+)_arctic")
-MICROPHONE = re.compile(r"_mic[12]$")
 TIMIT_PLACE = re.compile(r"dr[1-8]/[fm][a-z]{3}\d", re.IGNORECASE)
 MOST_STYLES = 16
 

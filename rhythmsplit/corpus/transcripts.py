@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from rhythmsplit.corpus.folders import MICROPHONE
 from rhythmsplit.corpus.listed import keyed_lines
 from rhythmsplit.corpus.source import Source, stem
 from rhythmsplit.errors import RhythmSplitError
@@ -17,6 +16,7 @@ log = logging.getLogger(__name__)
 
 # A start and an end, as TIMIT, HTK and Audacity write them: with a decimal mark, or in samples.
 TIMED_LABEL = re.compile(r"\s*(?:\d+[.,]\d+\s+\d+[.,]\d+|0\s+\d+|\d+\s+\d{4,})(?:\s+(.*))?")
+MICROPHONE = re.compile(r"_mic[12]$")  # VCTK's
 PAUSE_LABELS = ("sil", "sp", "pau", "h#")
 
 

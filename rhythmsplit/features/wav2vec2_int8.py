@@ -8,6 +8,7 @@ from torch.nn import functional
 from rhythmsplit.features.int8 import Int8Linear
 from rhythmsplit.features.wav2vec2 import Wav2Vec2Layers, conv_name
 
+POSITIONS = "encoder.pos_conv_embed.conv"
 ROWS_AT_ONCE = 192  # of a convolution, so that its intermediates stay in the cache
 
 
@@ -21,6 +22,7 @@ class Int8Layers(Wav2Vec2Layers):
             self.convolutions[index] = Int8Linear(
                 weight.flatten(1), None, weight.shape[2], stride, examples
             )
+        self.position_spectra = self._position_spectra()
         names = [
             name.removesuffix(".weight")
             for name, weight in weights.items()
@@ -30,6 +32,27 @@ class Int8Layers(Wav2Vec2Layers):
             name: Int8Linear(weights.pop(f"{name}.weight").float(), weights[f"{name}.bias"].float())
             for name in names
         }
+
+    def _position_spectra(self) -> Tensor:
+        """(real and imaginary, bins, groups, inputs, outputs), over twice the kernel's length."""
+        weight = self.weights.pop(f"{POSITIONS}.weight")[:, :, 0]
+        _, inputs, kernel = weight.shape
+        taps = weight.unflatten(0, (-1, inputs)).permute(3, 0, 2, 1).contiguous()
+        # As a product, the transform lands in this order at once. An FFT would need a slow copy.
+        transform = torch.view_as_real(torch.fft.rfft(torch.eye(kernel).flip(0), 2 * kernel))
+        return torch.tensordot(transform.permute(2, 1, 0), taps, 1)
+
+    def _positions(self, hidden: Tensor) -> Tensor:
+        """By overlap-save, which takes under half the time with a kernel of 128 frames."""
+        _, bins, groups, *_ = self.position_spectra.shape
+        kernel, length = bins - 1, len(hidden)
+        padded = functional.pad(hidden.T, (kernel // 2, kernel - kernel // 2 + -length % kernel))
+        spectra = torch.view_as_real(torch.fft.rfft(padded.unfold(1, 2 * kernel, kernel)))
+        rows = spectra.unflatten(0, (groups, -1)).permute(3, 0, 4, 2, 1).flatten(2, 3)
+        (rr, ir), (ri, ii) = ((rows @ part).chunk(2, dim=2) for part in self.position_spectra)
+        mixed = torch.complex(rr - ii, ri + ir).permute(1, 3, 2, 0).flatten(0, 1)
+        positions = torch.fft.irfft(mixed)[..., kernel - 1 : -1].flatten(1).T[:length]
+        return functional.gelu(positions + self.weights[f"{POSITIONS}.bias"])
 
     def _first_outputs(self, count: int = 1024) -> Tensor:
         """What the first layer makes of noise of many colours and levels, each of unit length.
