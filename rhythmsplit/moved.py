@@ -6,7 +6,6 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 MOVED = {
-    "rhythmsplit.conversion.aspects": "rhythmsplit.conversion.options",
     "rhythmsplit.conversion.timbre": "rhythmsplit.models.default.timbre",
     "rhythmsplit.conversion.timing": "rhythmsplit.rhythm.timing",
     "rhythmsplit.conversion.vocoders": "rhythmsplit.conversion.renderers.vocoders",
