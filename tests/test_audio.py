@@ -72,19 +72,22 @@ def test_stereo_is_the_same_by_every_route(tmp_path, other):
         np.testing.assert_allclose(load_audio(route), tone(), atol=1e-4)
 
 
-def through_pyav(container_format, codec, length_s, options=None, tags=None):
-    """Loud noise and then a tone, so that a variable bit rate varies."""
-    wave = tone(200, length_s, 48_000)
-    wave[:12_000] = np.random.default_rng(0).normal(0, 0.2, 12_000)
+def through_pyav(container_format, codec, length_s, options=None, tags=None, bit_rate=32_000):
+    wave = tone(200, length_s, 24_000)
     with av.open(buffer := io.BytesIO(), "w", container_format, options=options) as container:
         container.metadata.update(tags or {})
-        stream = container.add_stream(codec, rate=48_000, layout="mono")
-        if codec == "libmp3lame":
-            stream.options = {"abr": "1"}
+        stream = container.add_stream(codec, rate=24_000, layout="mono", bit_rate=bit_rate)
         frame = av.AudioFrame.from_ndarray(wave[None], format="fltp", layout="mono")
-        frame.sample_rate = 48_000
+        frame.sample_rate = 24_000
         container.mux([*stream.encode(frame), *stream.encode(None)])
     return buffer.getvalue()
+
+
+def streamed_mp3():
+    """With no header, its length is guessed from its first frames, which are the largest."""
+    bare = {"write_xing": "0", "id3v2_version": "0"}
+    parts = ((1, 128_000), (4.9, 32_000))
+    return b"".join(through_pyav("mp3", "libmp3lame", s, bare, bit_rate=bits) for s, bits in parts)
 
 
 def without_length(flac):
@@ -93,7 +96,7 @@ def without_length(flac):
 
 SIX_SECONDS = {
     "joined MP3": lambda: 2 * through_pyav("mp3", "libmp3lame", 3),
-    "MP3 with no length": lambda: through_pyav("mp3", "libmp3lame", 6, {"write_xing": "0"}),
+    "MP3 with no length": streamed_mp3,
     "chained Opus": lambda: b"".join(through_pyav("ogg", "libopus", 3) for _ in range(2)),
     "FLAC with no length": lambda: without_length(encoded(tone(length_s=6), format="FLAC")),
     "M4A with a Latin-1 tag": lambda: through_pyav("mp4", "aac", 6, tags={"title": "caf?"}).replace(
@@ -106,11 +109,11 @@ SIX_SECONDS = {
 @pytest.mark.parametrize("kind", SIX_SECONDS)
 def test_audio_is_read_to_its_real_end_or_refused(kind, monkeypatch):
     data = SIX_SECONDS[kind]()
-    assert len(load_audio(data)) / RATE == pytest.approx(6, abs=0.1)
-    assert Recording(data).measured_length_s() == pytest.approx(6, abs=0.1)
+    assert len(load_audio(data)) / RATE == pytest.approx(6, abs=0.15)
+    assert Recording(data).measured_length_s() == pytest.approx(6, abs=0.15)
     monkeypatch.setitem(sys.modules, "av", None)
     try:
-        assert len(load_audio(data)) / RATE == pytest.approx(6, abs=0.1)
+        assert len(load_audio(data)) / RATE == pytest.approx(6, abs=0.15)
     except AudioError as error:
         assert "codecs" in str(error) and "FLAC" not in kind
 

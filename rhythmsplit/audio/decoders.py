@@ -63,8 +63,10 @@ def _goes_past_its_header(file: BinaryIO, size: int) -> bool:
         if sound.format not in ("MP3", "OGG"):
             return False
         # Seeking in an Ogg jumps about the file, so only reading shows where a stream ends.
-        while len(sound.read(BLOCK_SAMPLES, dtype="float32")):
-            pass
+        # Asked for more than is left, it would decode the rest of an MP3 and throw that away.
+        left = sound.frames
+        while left and len(block := sound.read(min(left, BLOCK_SAMPLES), dtype="float32")):
+            left -= len(block)
         return size - file.tell() > MOST_TAG_BYTES
 
 

@@ -179,7 +179,8 @@ class Extractor:
             except AudioError as error:
                 return str(error)
             self._made.append(source.id)
-        self.store.append(record, self.ranks.rank)
+        if self.store.is_writable:  # One that is complete may be lent read-only.
+            self.store.append(record, self.ranks.rank)
         return record
 
     def _make(self, source: Source, record: Record, makers: list[Maker]) -> None:

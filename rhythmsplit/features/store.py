@@ -139,10 +139,17 @@ class FeatureStore:
             raise _damaged(path)
         return np.array(array[span])
 
+    @property
+    def is_writable(self) -> bool:
+        return os.access(self.root, os.W_OK)
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Runs that share a store take turns to extract."""
         self.root.mkdir(parents=True, exist_ok=True)
+        if not self.is_writable:
+            yield
+            return
         lock = FileLock(self.root / ".extracting")
         try:
             held = lock.acquire(blocking=False)

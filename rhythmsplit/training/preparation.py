@@ -87,7 +87,8 @@ class Preparation:
         self.ranks.barrier()
         if self.ranks.is_main:
             write_recipes(self.run, folders=self.store.folders)
-            write_manifest(self.run.manifest, utterances)
+            if utterances != earlier:
+                write_manifest(self.run.manifest, utterances)
             write_text(self.run.summary, self.inventory.summary(complete=True) + "\n")
         self.ranks.barrier()
         return utterances
