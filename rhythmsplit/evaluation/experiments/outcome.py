@@ -32,13 +32,18 @@ class Outcome:
 
 
 def with_intervals(outcome: Outcome) -> list[dict[str, Any]]:
-    """The rows with their `n`, and `<column> low` and `high` where n allows."""
+    """The rows with their `n`, and `<column> low` and `high` where n allows.
+
+    A figure with fewer cases than its row also has `<column> n`.
+    """
     rows = []
     for row in outcome.rows:
         own = outcome.samples.get(next(iter(row.values())), {})
         figures = {column: found for column in own if (found := mean(own[column]))}
         row = row | {"n": max((found["n"] for found in figures.values()), default=None)}
         for column, found in figures.items():
+            if found["n"] != row["n"]:
+                row[f"{column} n"] = found["n"]
             if found["low"] is not None:
                 row |= {f"{column} {end}": found[end] for end in ENDS}
         rows.append(row)
@@ -52,12 +57,14 @@ def cell(value: Any) -> str:
 def as_table(rows: Sequence[dict[str, Any]]) -> tuple[list[str], list[list[str]]]:
     """Each figure with its interval in one cell."""
     keys = dict.fromkeys(key for row in rows for key in row)
-    header = [key for key in keys if key.rpartition(" ")[2] not in ENDS]
+    header = [key for key in keys if key.rpartition(" ")[2] not in (*ENDS, "n") or key == "n"]
 
     def shown(row: dict[str, Any], key: str) -> str:
+        count = f", n={row[f'{key} n']}" if f"{key} n" in row else ""
         if f"{key} low" not in row:
-            return cell(row.get(key))
-        return with_interval({"value": row[key]} | {end: row[f"{key} {end}"] for end in ENDS})
+            return cell(row.get(key)) + count
+        ends = {end: row[f"{key} {end}"] for end in ENDS}
+        return with_interval({"value": row[key]} | ends) + count
 
     return header, [[shown(row, key) for key in header] for row in rows]
 
