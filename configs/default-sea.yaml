@@ -1,4 +1,4 @@
-# The default model with the SEA teacher: no download, and no leaning toward English.
+# The default model with the SEA teacher: no download, and less clear speech.
 # Keys left out have the values in hparams.yaml.
 
 features:
