@@ -17,7 +17,7 @@ from rhythmsplit.models.speechsplit.networks import BottleneckEncoder
 from rhythmsplit.training.batch_size import fit_batch_size
 from rhythmsplit.training.optimiser import Optimiser
 from rhythmsplit.utils import parallel
-from rhythmsplit.utils.devices import choose_device
+from rhythmsplit.utils.devices import choose_device, choose_dtype, choose_teacher_dtype
 
 
 @pytest.mark.parametrize(
@@ -31,6 +31,23 @@ def test_an_lstm_runs_with_autocast_off(layer):
     with torch.autocast("cpu", torch.bfloat16):
         layer(torch.randn(2, 6, 16, dtype=torch.bfloat16))
     assert seen == [(False, torch.float32)]
+
+
+@pytest.mark.parametrize(
+    ("name", "features", "training", "teacher"),
+    [
+        ("Intel Xeon", "avx2 avx512_bf16 amx_bf16", torch.bfloat16, torch.bfloat16),
+        ("Intel Xeon", "avx2 avx512_bf16", torch.float32, torch.int8),
+        ("AMD EPYC", "avx2 avx512_bf16", torch.bfloat16, torch.int8),
+        ("AMD EPYC", "avx2", torch.float32, torch.int8),
+        ("Apple M2", "", torch.float32, torch.float32),
+    ],
+)
+def test_each_cpu_gets_its_fastest_precision(monkeypatch, name, features, training, teacher):
+    capabilities = {"cpu_name": name, **dict.fromkeys(features.split(), True)}
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
+    cpu = torch.device("cpu")
+    assert (choose_dtype(cpu), choose_teacher_dtype(cpu)) == (training, teacher)
 
 
 @pytest.fixture

@@ -78,7 +78,10 @@ def choose_dtype(device: torch.device, precision: Precision = "auto") -> torch.d
         return torch.float32 if precision == "int8" else getattr(torch, precision)
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
-    return torch.bfloat16 if _cpu_has(device, "avx512_bf16", "amx_bf16") else torch.float32
+    # Intel's AVX-512 BF16 trains more slowly than its float32. AMD's is faster.
+    is_intel = "Intel" in torch.cpu.get_capabilities().get("cpu_name", "")
+    is_faster = _cpu_has(device, "amx_bf16") or (_cpu_has(device, "avx512_bf16") and not is_intel)
+    return torch.bfloat16 if is_faster else torch.float32
 
 
 def choose_teacher_dtype(device: torch.device, precision: Precision = "auto") -> torch.dtype:
@@ -93,8 +96,8 @@ def choose_teacher_dtype(device: torch.device, precision: Precision = "auto") ->
     return choose_dtype(device, precision)
 
 
-def _cpu_has(device: torch.device, *features: str) -> bool:
-    return device.type == "cpu" and any(map(torch.cpu.get_capabilities().get, features))
+def _cpu_has(device: torch.device, feature: str) -> bool:
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get(feature))
 
 
 def get_available_memory(device: torch.device) -> int:
