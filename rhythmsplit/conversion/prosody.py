@@ -11,7 +11,8 @@ from rhythmsplit.audio.world import retime_f0
 from rhythmsplit.conversion.analysis import Analysis
 from rhythmsplit.rhythm.alignment import Alignment
 from rhythmsplit.rhythm.pitch_model import PitchProfile, convert_pitch
-from rhythmsplit.rhythm.rhythm_models import RhythmModel
+from rhythmsplit.rhythm.rhythm_models import RhythmModel, as_rhythm_model
+from rhythmsplit.rhythm.tempo import TimingNorms
 from rhythmsplit.rhythm.timing import Timing
 from rhythmsplit.rhythm.units import LEAST_PAUSE_FRAMES
 from rhythmsplit.rhythm.voices import Prosody
@@ -37,6 +38,12 @@ class Plan:
     def following(cls, timing: Timing, source_f0_hz: np.ndarray) -> "Plan":
         """A contour given on the source's frames, carried along with the timing."""
         return cls(timing, retime_f0(source_f0_hz, timing.positions) * ~timing.inserted)
+
+    def adjusted(self, speed: float, semitones: float) -> "Plan":
+        """Faster and higher, for a caller who has no analysis to give `retimed`."""
+        timing = self.timing.faster(speed)
+        f0_hz = retime_f0(self.f0_hz, (np.arange(len(timing)) + 0.5) * speed - 0.5)
+        return replace(self, timing=timing, f0_hz=f0_hz * 2 ** (semitones / 12))
 
     def pitch_ratio(self, analysis: Analysis) -> np.ndarray:
         """(output frames,) the planned F0 over the source's there, with its gaps filled."""
@@ -86,11 +93,11 @@ class Plan:
 
 
 def estimate_prosody(
-    analysis: Analysis, rhythm_model: RhythmModel, earlier: Prosody | None
+    analysis: Analysis, norms: RhythmModel | TimingNorms, earlier: Prosody | None
 ) -> Prosody:
     """An unnamed speaker's habits, from this part of the recording and all before it."""
     pitch = PitchProfile.fit([analysis.clip.f0])
-    rhythm = rhythm_model.estimate(analysis.timed, earlier.rhythm if earlier else None)
+    rhythm = as_rhythm_model(norms).estimate(analysis.timed, earlier.rhythm if earlier else None)
     return Prosody(earlier.pitch.joined(pitch) if earlier else pitch, rhythm)
 
 
@@ -98,7 +105,7 @@ def plan_toward(
     analysis: Analysis,
     source: Prosody,
     target: Prosody,
-    rhythm_model: RhythmModel,
+    norms: RhythmModel | TimingNorms,
     aspects: frozenset[str],
 ) -> Plan:
     timing, f0_hz = (
@@ -106,6 +113,7 @@ def plan_toward(
         analysis.clip.f0,
     )
     if "rhythm" in aspects:
+        rhythm_model = as_rhythm_model(norms)
         rhythm_model.check(analysis.timed, target.rhythm)
         timing = rhythm_model.retime(analysis.timed, source.rhythm, target.rhythm)
     if "pitch" in aspects and target.pitch.num_frames:

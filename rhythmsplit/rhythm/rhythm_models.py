@@ -160,3 +160,8 @@ class PhraseRhythm(MeasuredRhythm):
         edges, scores = word_breaks(timed.frames, timed.phones, self.norms.word_onsets)
         best_first = np.argsort(-scores)[: np.sum(scores > self.settings.break_threshold)]
         return spread_out(edges[best_first], timed.segments)
+
+
+def as_rhythm_model(norms: RhythmModel | TimingNorms) -> RhythmModel:
+    """Programs written for release 0.1.0 pass bare norms, and mean its one rhythm model."""
+    return SegmentRhythm(RhythmSettings(), norms) if isinstance(norms, TimingNorms) else norms

@@ -7,7 +7,7 @@ import numpy as np
 
 from rhythmsplit.rhythm.durations import RhythmProfile
 from rhythmsplit.rhythm.pitch_model import PitchProfile
-from rhythmsplit.rhythm.rhythm_models import RhythmModel
+from rhythmsplit.rhythm.rhythm_models import RhythmModel, as_rhythm_model
 from rhythmsplit.rhythm.segments import SONORANT, Segments
 from rhythmsplit.rhythm.tempo import Timed, TimingNorms
 from rhythmsplit.rhythm.units import Codebook
@@ -41,9 +41,9 @@ class Prosody:
     rhythm: RhythmProfile
 
     @classmethod
-    def fit(cls, utterances: Sequence[Heard], rhythm_model: RhythmModel) -> "Prosody":
+    def fit(cls, utterances: Sequence[Heard], norms: RhythmModel | TimingNorms) -> "Prosody":
         pitch = PitchProfile.fit([one.f0_hz for one in utterances])
-        return cls(pitch, rhythm_model.fit([one.timed for one in utterances]))
+        return cls(pitch, as_rhythm_model(norms).fit([one.timed for one in utterances]))
 
 
 @dataclass(frozen=True)
@@ -54,14 +54,14 @@ class VoiceProfile:
     styles: dict[str, Prosody] = field(default_factory=dict)
 
     @classmethod
-    def fit(cls, utterances: Sequence[Heard], rhythm_model: RhythmModel) -> "VoiceProfile":
+    def fit(cls, utterances: Sequence[Heard], norms: RhythmModel | TimingNorms) -> "VoiceProfile":
         styles = sorted({one.style for one in utterances} - {""})
         return cls(
-            Prosody.fit(utterances, rhythm_model),
+            Prosody.fit(utterances, norms),
             float(np.median([one.loudness_db for one in utterances])),
             np.mean([one.signature for one in utterances], axis=0),
             {
-                style: Prosody.fit([one for one in utterances if one.style == style], rhythm_model)
+                style: Prosody.fit([one for one in utterances if one.style == style], norms)
                 for style in styles
             },
         )
