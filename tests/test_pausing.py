@@ -80,6 +80,17 @@ def test_pauses_are_inserted_between_words_in_the_targets_amount(model):
     assert np.abs((places + 15) % WORD_FRAMES - 15).max() < 1
 
 
+def test_a_sentence_does_not_get_the_pauses_between_a_paragraphs_sentences(model):
+    def count(pause_rate, recording_s):
+        target = voice(pause_time=0.6 * pause_rate, pause_rate=pause_rate)
+        target.measures["recording_s"] = recording_s
+        return len(pauses_of(model.retime(speech(), voice(), target), speech()))
+
+    # The speech has room for pauses in 4 of its 4.8 s.
+    assert [count(0.25, 5), count(0.25, 15), count(0.75, 15)] == [1, 0, 3]
+    assert model.fit([speech(), speech()]).measures["recording_s"] == pytest.approx(4.8)
+
+
 def test_noisy_codes_only_lengthen_a_pause_that_is_there(model):
     unsure, timed = PhraseRhythm(model.settings, replace(model.norms, trust=0.3)), speech([(24, 2)])
     timing = unsure.retime(timed, voice(1, 0.04, 0.25), voice(1, 0.3, 0.5))

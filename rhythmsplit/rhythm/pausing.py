@@ -14,6 +14,9 @@ MIN_PAUSE_FRAMES, CLOSED_GAP_FRAMES = 10, 2
 MIN_PHRASE_FRAMES = 20  # between an inserted pause and any other
 MAX_LENGTHENING = 2.5  # A pause grows to at most so many of the target's usual ones.
 PRIOR_PAUSES = 1.0
+# Many of a long recording's pauses lie between sentences, and say nothing of those within one.
+# Speech under this share of the target's recordings gets new pauses only if so many are expected.
+SHORT_SHARE, MIN_EXPECTED_PAUSES = 0.5, 2.0
 
 
 def _room_s(speech_s: float) -> float:
@@ -32,10 +35,12 @@ class Pausing:
     time: float
     rate: float
     speech_s: float  # behind those
+    recording_s: float = 0.0  # of that, in a usual recording
 
     @classmethod
     def of(cls, measures: Mapping[str, float], num_frames: int) -> "Pausing":
-        return cls(measures["pause_time"], measures["pause_rate"], max(1, num_frames) * FRAME_S)
+        speech_s, recording_s = max(1, num_frames) * FRAME_S, measures.get("recording_s", 0.0)
+        return cls(measures["pause_time"], measures["pause_rate"], speech_s, recording_s)
 
     @property
     def usual_frames(self) -> float:
@@ -69,7 +74,10 @@ def plan_pauses(
     room_s = _room_s(speech_s * stretch)
     added = (time - source.time) * room_s / FRAME_S
     count = round((rate - source.rate) * room_s)
-    if not len(frames):
+    is_short = speech_s * stretch < SHORT_SHARE * target.recording_s
+    if is_short and target.rate * room_s < MIN_EXPECTED_PAUSES:
+        count = 0
+    elif not len(frames):
         count = max(1, count)
     count = max(0, min(count, places, int(added / MIN_PAUSE_FRAMES)))
     longest = MAX_LENGTHENING * target.usual_frames

@@ -65,6 +65,7 @@ class MeasuredRhythm(RhythmModel):
             "syllable_rate": sum(len(own.syllables_s) for own in phones) / speech_s,
             "vowel_rate": sum(own.num_vocalic_stretches for own in phones) / speech_s,
             "code_speed": float(paces.clip(0).sum() / max(1, len(paces))),
+            "recording_s": speech_s / max(1, len(recordings)),
             **measure_pausing([timed.segments for timed in recordings]),
         }
 
