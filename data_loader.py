@@ -1,11 +1,11 @@
 """Segmentation and batches, by the names that researchers import."""
 
+from rhythmsplit.analysis.random_segments import segment_np
 from rhythmsplit.data.authors import MyCollator, Utterances, get_loader
 from rhythmsplit.data.collator import Batch
 from rhythmsplit.data.loader import worker_init_fn
 from rhythmsplit.data.samplers import MultiSampler
-from rhythmsplit.rhythm.pooling import pool
-from rhythmsplit.rhythm.random_segments import segment_np
+from rhythmsplit.models.pooling import pool
 
 __all__ = [
     "Batch",

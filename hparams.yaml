@@ -32,7 +32,7 @@ features:
   ssl_layer: 6              # the hidden layer to read; later ones are not run
   code_dir: ""              # for npy: <speaker>/<name>.npy files; empty means beside each recording
   perturbed_share: 0.35     # of the utterances, also encoded with another voice, room and noise
-  harshness: 1.0            # scales the odds of that room and noise; 0 changes the voice alone
+  harshness: 1.0            # scales the probability of that room and noise; 0 changes the voice alone
   split_length_s: 20.0      # longer recordings are split at pauses
   workers: 0                # files worked on at once; 0 means one a core
   f0_min_hz: 50.0           # the lowest F0 that is tracked

@@ -1,6 +1,7 @@
 """The models, by the names that researchers import."""
 
-from rhythmsplit.models.autopst.model import AutoPst, AutoPstSettings
+from rhythmsplit.models.autopst.model import AutoPst
+from rhythmsplit.models.autopst.network import AutoPstSettings
 from rhythmsplit.models.base import MelModel, Model, Sizes
 from rhythmsplit.models.decoders import DecoderInput, MelDecoder, WaveDecoder, WorldDecoder
 from rhythmsplit.models.default import DefaultModel, DefaultSettings

@@ -5,7 +5,8 @@ from functools import partial
 
 import torch
 
-from rhythmsplit.models.autopst.model import AutoPst, AutoPstSettings
+from rhythmsplit.models.autopst.model import AutoPst
+from rhythmsplit.models.autopst.network import AutoPstSettings
 from rhythmsplit.models.base import Sizes
 
 FRAMES = 250

@@ -31,7 +31,7 @@ QUICK = ["features.teacher=cepstrum", "train.steps=20", "segmentation.units=16"]
 UNRANDOM = {"autopst-small": ["model.frame_dropout=0", "model.code_noise=0"]}
 TIMED_STEPS = 5
 # 16 bits keep two or three digits, and a layer's gradient adds up many such numbers.
-MOST_LOSS_GAP, LEAST_COSINE, MOST_MEL_GAP_DB = 0.05, 0.9, 2.0
+MAX_LOSS_GAP, MIN_COSINE, MAX_MEL_GAP_DB = 0.05, 0.9, 2.0
 
 
 def step(
@@ -72,7 +72,7 @@ def check(name: str, scratch: Path, device: torch.device, dtype: torch.dtype) ->
             for part in wanted
             if wanted[part].any()
         )
-        verdicts.append(abs(loss / exact - 1) < MOST_LOSS_GAP and cosine > LEAST_COSINE)
+        verdicts.append(abs(loss / exact - 1) < MAX_LOSS_GAP and cosine > MIN_COSINE)
         print(
             f"{name}, {stage}: loss {loss:.4g} against {exact:.4g}; worst gradient's cosine "
             f"{cosine:.3f} ({worst}); {1000 * device_s:.0f} ms against {1000 * cpu_s:.0f}"
@@ -88,7 +88,7 @@ def check(name: str, scratch: Path, device: torch.device, dtype: torch.dtype) ->
         f"{ours.elapsed_s:.2f} s against {theirs.elapsed_s:.2f}",
         flush=True,
     )
-    return all(verdicts) and bool(gap_db < MOST_MEL_GAP_DB)
+    return all(verdicts) and bool(gap_db < MAX_MEL_GAP_DB)
 
 
 def main() -> None:

@@ -5,8 +5,9 @@ import parselmouth
 
 from benchmarks.judging import SPEECH
 from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE, nearest
+from rhythmsplit.audio.pitch import track_f0
 from rhythmsplit.audio.reader import load_audio
-from rhythmsplit.audio.world import extract_f0, retime_f0
+from rhythmsplit.audio.world import retime_f0
 from rhythmsplit.config import F0_RANGE_HZ
 
 TOLERANCE_CENTS = 50
@@ -24,7 +25,7 @@ def main() -> None:
     wave = load_audio(SPEECH / "singing/vocadito_1.flac")
     times_s, true_hz = np.loadtxt(SPEECH / "singing/vocadito_1_f0.csv", delimiter=",").T
     sung = true_hz > 0
-    ours = retime_f0(extract_f0(wave), times_s / FRAME_S)
+    ours = retime_f0(track_f0(wave), times_s / FRAME_S)
     for name, f0_hz in (("ours", ours), ("Praat", praat_f0(wave, times_s))):
         cents = 1200 * np.abs(np.log2(f0_hz[sung].clip(1) / true_hz[sung]))
         print(

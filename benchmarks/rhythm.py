@@ -17,13 +17,13 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.judging import SHARED, SPEECH
+from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.analysis.segments import NO_UNIT
 from rhythmsplit.config_file import load_config
-from rhythmsplit.conversion.analysis import Analysis
 from rhythmsplit.conversion.converter import Converter
 from rhythmsplit.corpus.source import Source
 from rhythmsplit.evaluation.experiments.study import Fold, Study
-from rhythmsplit.rhythm.segments import NO_UNIT
-from rhythmsplit.rhythm.tiers import read_tiers
+from rhythmsplit.labels.files import read_tiers
 from rhythmsplit.utils.parallel import thread_map
 
 MODELS = ("none", "uniform", "segments", "phrases")

@@ -23,9 +23,10 @@ import transformers
 import rhythmsplit
 from benchmarks.judging import TEST, TRAIN
 from benchmarks.processes import timed_run
-from rhythmsplit.audio.world import pyworld
+from rhythmsplit.audio.world_library import pyworld
 from rhythmsplit.config import Config
-from rhythmsplit.conversion.batch import convert_files, plan_tasks
+from rhythmsplit.conversion.corpora.batch import convert_tasks
+from rhythmsplit.conversion.corpora.tasks import plan_tasks
 from rhythmsplit.corpus.layouts import find_corpus
 from rhythmsplit.features.extraction import Extractor
 from rhythmsplit.features.makers import code_makers, signal_makers
@@ -91,12 +92,14 @@ def main() -> None:
         job.convert(short)
         print(f"Precision {precision}: the teacher runs in {converter.teacher.dtype}")
         for name, share in (("Features", 0), ("With perturbed codes", FEATURES.perturbed_share)):
-            extractor = Extractor(FeatureStore(out / name), FEATURES.split_length_s)
+            extractor = Extractor(FeatureStore(out / name), Config())
             makers = [*signal_makers(), *code_makers(converter.teacher, share)]
             started = time.perf_counter()
             extractor.run(sources, makers)
             report(f"  {name}", time.perf_counter() - started, features_s, audio_s)
-        folder_s = seconds(lambda: convert_files(job, plan_tasks([TEST], out / "converted")))
+        folder_s = seconds(
+            lambda: convert_tasks({None: job}, plan_tasks([TEST], out / "converted"))
+        )
         report("  Converting a folder", folder_s, converting_s, audio_s)
         options = ["--model", args.run, "--to", converter.voices[0], "--precision", precision]
         cold_s = min(timed_run("convert", short, *options, "--out", out)[0] for _ in range(3))

@@ -2,12 +2,13 @@
 
 import sys
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.moved import MovedModules
-from rhythmsplit.registry import load_plugins, register
+from rhythmsplit.legacy import MovedModules
+from rhythmsplit.registry import check, load_plugins, register
 
 if TYPE_CHECKING:
     from rhythmsplit.config import Precision
@@ -106,9 +107,9 @@ def segment(
         seed: of segment_np's draws.
         q: a fixed quantile instead of them.
     """
-    from rhythmsplit.segmentation.segmenting import Segmenting
+    from rhythmsplit.segmentation.result import Segmentation
 
-    return Segmenting((model or load()).analyser, method, seed, q)(audio)
+    return Segmentation.of(audio, (model or load()).analyser, method, seed, q)
 
 
 def measure(
@@ -132,10 +133,10 @@ def measure(
         **options: `tier` and `vowels` of the labels, and the `tolerance_s` of a match.
     """
     from rhythmsplit.segmentation.corpus import CorpusJob
-    from rhythmsplit.segmentation.segmenting import Segmenting
 
     folder, labels = (Path(path) if path else None for path in (out, against))
+    check("segmenter", method, "method")
     job = CorpusJob(
-        Segmenting((model or load()).analyser, method), folder, against=labels, **options
+        partial(segment, model=model or load(), method=method), folder, against=labels, **options
     )
     return job.run(inputs, from_labels)

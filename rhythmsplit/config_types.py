@@ -82,8 +82,8 @@ def coerce(hint: Any, value: Any, key: str) -> Any:
     words = [str(word) for option in options for word in _choices(option)]
     wanted = " or ".join(filter(None, map(_describe, options)))
     got = "nothing" if value is None else repr(value)[:60]
-    cure = suggestion(str(value)[:60], words) or " Correct it."
-    raise ConfigError(f"{key} must be {wanted}, not {got}.{cure}")
+    advice = suggestion(str(value)[:60], words) or " Correct it."
+    raise ConfigError(f"{key} must be {wanted}, not {got}.{advice}")
 
 
 @cache

@@ -30,13 +30,13 @@ BUILT_IN = {
     "teacher": {
         "ssl": "rhythmsplit.features.ssl:SslTeacher",
         "sea": "rhythmsplit.models.sea:SeaTeacher",
-        "cepstrum": "rhythmsplit.features.teachers:CepstrumTeacher",
-        "npy": "rhythmsplit.features.teachers:NpyTeacher",
+        "cepstrum": "rhythmsplit.analysis.teachers:CepstrumTeacher",
+        "npy": "rhythmsplit.analysis.teachers:NpyTeacher",
     },
     "segmenter": {
-        "phones": "rhythmsplit.rhythm.segmenters:PhoneSegmenter",
-        "units": "rhythmsplit.rhythm.segmenters:UnitSegmenter",
-        "segment_np": "rhythmsplit.rhythm.segmenters:RandomSegmenter",
+        "phones": "rhythmsplit.analysis.segmenters:PhoneSegmenter",
+        "units": "rhythmsplit.analysis.segmenters:UnitSegmenter",
+        "segment_np": "rhythmsplit.analysis.segmenters:RandomSegmenter",
     },
     "rhythm model": {
         "phrases": "rhythmsplit.rhythm.rhythm_models:PhraseRhythm",
@@ -45,11 +45,11 @@ BUILT_IN = {
         "segments": "rhythmsplit.rhythm.rhythm_models:SegmentRhythm",
     },
     "renderer": {
-        "waveform": "rhythmsplit.conversion.renderers.waveform:WaveformRenderer",
-        "resynthesis": "rhythmsplit.conversion.renderers.waveform:ResynthesisRenderer",
+        "waveform": "rhythmsplit.conversion.renderers.own_timbre:OverlapAddRenderer",
+        "resynthesis": "rhythmsplit.conversion.renderers.own_timbre:ResynthesisRenderer",
         "world": "rhythmsplit.conversion.renderers.decoded:WorldRenderer",
         "mel": "rhythmsplit.conversion.renderers.decoded:MelRenderer",
-        "wave": "rhythmsplit.conversion.renderers.decoded:WaveRenderer",
+        "wave": "rhythmsplit.conversion.renderers.decoded:DirectRenderer",
         "self_timed": "rhythmsplit.conversion.renderers.self_timed:SelfTimedRenderer",
     },
 }

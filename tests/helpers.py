@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from rhythmsplit.audio import world
+from rhythmsplit.audio.pitch import track_f0
 from rhythmsplit.config_file import load_config
 from rhythmsplit.models.bundle import load_bundle
 
@@ -55,7 +56,7 @@ def tone(hz=200.0, length_s=0.5, rate=RATE):
 
 
 def median_f0(wave):
-    f0_hz = world.extract_f0(wave)
+    f0_hz = track_f0(wave)
     return np.median(f0_hz[f0_hz > 0])
 
 

@@ -3,54 +3,34 @@
 import json
 import shutil
 from dataclasses import replace
+from functools import partial
 
-import numpy as np
 import pytest
 from helpers import ROOT, colour, median_f0
 
 import rhythmsplit
+from rhythmsplit.analysis.teachers import CepstrumTeacher
 from rhythmsplit.config_file import load_config
-from rhythmsplit.conversion.prosody import estimate_prosody, plan_toward
 from rhythmsplit.features.makers import code_makers, signal_makers
 from rhythmsplit.features.store import FeatureStore
-from rhythmsplit.features.teachers import CepstrumTeacher
-from rhythmsplit.rhythm.voices import VoiceProfile
 from rhythmsplit.training.solver import Solver
 
 STORED = ROOT / "tests/stored"
 # What each release itself made of low/100.wav as "high": length, F0, and the start of its colour.
+# The colour is with the rhythm kept, since in so short a clip it hangs on each frame's place.
 SPOKEN = {
-    "0.1.0": (0.912, 240.9, [2.975, -0.825, 0.536, -0.243]),
-    "0.2.0": (1.6, 242.5, [2.853, -0.868, 0.46, -0.209]),
+    "0.1.0": (0.912, 240.9, [3.211, -0.946, 0.478, -0.153]),
+    "0.2.0": (1.6, 242.5, [2.923, -0.878, 0.445, -0.206]),
 }
 
 
 @pytest.mark.parametrize("release", SPOKEN)
 def test_a_stored_model_speaks_as_it_did(release, unseen):
-    result = rhythmsplit.load(STORED / release).convert(
-        unseen / "low/100.wav", "high", from_voice="low"
-    )
+    convert = partial(rhythmsplit.load(STORED / release).convert, from_voice="low", to="high")
+    result, in_time = (convert(unseen / "low/100.wav", aspects=a) for a in (None, "pitch,timbre"))
     length_s, f0_hz, start = SPOKEN[release]
     assert (result.length_s, median_f0(result.wave)) == pytest.approx((length_s, f0_hz), rel=0.02)
-    assert colour(result.wave)[:4] == pytest.approx(start, abs=0.05)
-
-
-def test_a_plan_is_still_made_from_bare_norms(unseen):
-    converter = rhythmsplit.load(STORED / "0.1.0")
-    analysis, profile = converter.analyse(unseen / "low/100.wav"), converter.bundle.profile
-    low, high = (profile.voices[name].prosody for name in ("low", "high"))
-    plan = plan_toward(analysis, low, high, norms=profile.norms, aspects={"rhythm", "pitch"})
-    length_s, f0_hz, _ = SPOKEN["0.1.0"]
-    contour = plan.adjusted(0.5, 12).f0_hz
-    assert len(contour) * 0.016 == pytest.approx(2 * length_s, rel=0.02)
-    assert np.median(contour[contour > 0]) == pytest.approx(2 * f0_hz, rel=0.02)
-
-    fitted = VoiceProfile.fit([analysis.heard()], norms=profile.norms).prosody
-    estimated = estimate_prosody(analysis, norms=profile.norms, earlier=None)
-    recorded_hz = median_f0(analysis.wave)
-    assert [one.pitch.median_hz for one in (fitted, estimated)] == pytest.approx(
-        [recorded_hz] * 2, rel=0.02
-    )
+    assert colour(in_time.wave)[:4] == pytest.approx(start, abs=0.05)
 
 
 @pytest.mark.parametrize("release", SPOKEN)

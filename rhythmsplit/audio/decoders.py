@@ -15,7 +15,7 @@ from rhythmsplit.errors import AudioError, first_line
 BLOCK_SAMPLES = 1 << 18
 UNKNOWN_WAV_SIZE = 0x7FFF_0000  # Programs that write to a pipe claim at least this many bytes.
 UNKNOWN_LENGTH = 1 << 62  # What libsndfile reports when the header has no length.
-MOST_TAG_BYTES = 1024  # after the last of an MP3's or an Ogg's sound
+MAX_TAG_BYTES = 1024  # after the last of an MP3's or an Ogg's sound
 # Only these, and from a file object: a playlist in disguise cannot name other files or URLs.
 PYAV_FORMATS = "mov,matroska,aac,mp3,ogg"
 
@@ -67,7 +67,7 @@ def _goes_past_its_header(file: BinaryIO, size: int) -> bool:
         left = sound.frames
         while left and len(block := sound.read(min(left, BLOCK_SAMPLES), dtype="float32")):
             left -= len(block)
-        return size - file.tell() > MOST_TAG_BYTES
+        return size - file.tell() > MAX_TAG_BYTES
 
 
 def _truncated(name: str) -> AudioError:
@@ -118,11 +118,9 @@ def _with_pyav(file: BinaryIO, name: str, why: str) -> Decoded:
     if not container.streams.audio:
         raise AudioError(f"{name}: the file has no sound track. Choose a recording with audio.")
     stream = container.streams.audio[0]
-    rate, layout, may_be_joined = (
-        stream.rate,
-        stream.layout,
-        container.format.name in ("mp3", "ogg"),
-    )
+    rate = stream.rate
+    layout = stream.layout
+    may_be_joined = container.format.name in ("mp3", "ogg")
 
     def blocks() -> Iterator[np.ndarray]:
         to_float = av.AudioResampler(format="fltp", layout=layout, rate=rate)

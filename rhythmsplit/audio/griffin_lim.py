@@ -11,12 +11,12 @@ from rhythmsplit.audio.mel import FFT_SIZE, GAIN, mel_filters, mel_to_amplitude
 
 ITERATIONS = 32
 UNMIXING_STEPS = 20
-LEAST_FRAMES = 8
+MIN_FRAMES = 8
 
 
 def griffin_lim(mel: np.ndarray) -> np.ndarray:
     """A (frames, 80) mel as a 16 kHz wave, 256 samples a frame."""
-    padded = np.pad(np.clip(mel, -0.2, 1.2), ((0, max(1, LEAST_FRAMES - len(mel))), (0, 0)), "edge")
+    padded = np.pad(np.clip(mel, -0.2, 1.2), ((0, max(1, MIN_FRAMES - len(mel))), (0, 0)), "edge")
     bands, filters = mel_to_amplitude(padded), mel_filters()
     # Multiplicative updates find a non-negative spectrum with these bands, far sooner than NNLS.
     spectrum, coverage = bands @ filters, filters.sum(axis=0) + 1e-12

@@ -28,7 +28,7 @@ SLOPE = 0.1
 # The authors' 16 kHz generator goes round with HiFi-GAN's stock config_v1.json, which says this.
 # So these values tell nothing, and only a round trip shows which mel a generator takes.
 STOCK_RATE, STOCK_BAND_HZ = 22_050, (0, 8000)
-MOST_ROUND_TRIP_ERROR_DB = 12.0
+MAX_ROUND_TRIP_ERROR_DB = 12.0
 
 
 class ResidualBlock(nn.Module):
@@ -36,18 +36,11 @@ class ResidualBlock(nn.Module):
 
     def __init__(self, width: int, kernel: int, dilations: list[int], paired: bool) -> None:
         super().__init__()
-        layout = (
-            {"convs1": dilations, "convs2": [1] * len(dilations)}
-            if paired
-            else {"convs": dilations}
-        )
+        both = {"convs1": dilations, "convs2": [1] * len(dilations)}
+        layout = both if paired else {"convs": dilations}
         for name, rates in layout.items():
-            self.add_module(
-                name,
-                nn.ModuleList(
-                    nn.Conv1d(width, width, kernel, dilation=rate, padding="same") for rate in rates
-                ),
-            )
+            convs = (nn.Conv1d(width, width, kernel, dilation=n, padding="same") for n in rates)
+            self.add_module(name, nn.ModuleList(convs))
 
     def forward(self, hidden: Tensor) -> Tensor:
         for chain in zip(*(group.children() for group in self.children()), strict=True):
@@ -90,13 +83,8 @@ class HifiGan(nn.Module):
 
     @torch.inference_mode()
     def vocode(self, mel: np.ndarray) -> np.ndarray:
-        return (
-            self(
-                torch.as_tensor(mel, dtype=torch.float32, device=self.conv_pre.weight.device)[None]
-            )[0]
-            .cpu()
-            .numpy()
-        )
+        batch = torch.as_tensor(mel, dtype=torch.float32, device=self.conv_pre.weight.device)[None]
+        return self(batch)[0].cpu().numpy()
 
 
 def load_hifigan(checkpoint: Path, config_path: Path | None = None) -> HifiGan:
@@ -117,7 +105,7 @@ def load_hifigan(checkpoint: Path, config_path: Path | None = None) -> HifiGan:
             f"{checkpoint}: not a HiFi-GAN generator that fits {config_path} "
             f"({first_line(error)}). Give the matching pair."
         ) from None
-    if (error_db := round_trip_error_db(generator.vocode)) > MOST_ROUND_TRIP_ERROR_DB:
+    if (error_db := round_trip_error_db(generator.vocode)) > MAX_ROUND_TRIP_ERROR_DB:
         log.warning(
             "%s: it speaks a test mel %.0f dB wrong, so it was trained on another mel scale and "
             "its output will not be the model's. Use one trained on AutoVC's mel.",

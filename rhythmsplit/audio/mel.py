@@ -49,8 +49,3 @@ def mel_to_amplitude(mel: np.ndarray) -> np.ndarray:
 def mel_spectrogram(wave: np.ndarray) -> np.ndarray:
     """(frames, 80) float32, as (dB + 80) / 100 and not clipped."""
     return magnitudes_to_mel(magnitudes(wave))
-
-
-def cepstrum(mel: np.ndarray) -> np.ndarray:
-    """The orthonormal DCT-II of an unclipped mel, (frames, 80), not standardised."""
-    return fft.dct(mel, norm="ortho")

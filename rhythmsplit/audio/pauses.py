@@ -23,6 +23,16 @@ class Window:
     is_last: bool = True
 
     @property
+    def offset(self) -> int:
+        """The sample of the recording at which `wave` begins."""
+        return self.start - self.lead
+
+    @property
+    def own_frames(self) -> tuple[int, int]:
+        """Those that are not context. The last window also owns its closing frame."""
+        return self.lead // HOP, (len(self.wave) - self.tail) // HOP + self.is_last
+
+    @property
     def end(self) -> int:
         return self.start + len(self.wave) - self.lead - self.tail
 

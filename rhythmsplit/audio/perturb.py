@@ -18,7 +18,7 @@ def perturb(
     """Return a random variant of `wave`, and how many times faster it plays.
 
     Playing at another speed moves the formants and the pitch together, as another throat would.
-    `harshness` scales the odds of reverberation, noise and a telephone line.
+    `harshness` scales the probability of reverberation, noise and a telephone line.
     """
     speed = float(2 ** rng.uniform(-SPEED_OCTAVES, SPEED_OCTAVES))
     wave = soxr.resample(wave, SAMPLE_RATE * speed, SAMPLE_RATE, quality="MQ")

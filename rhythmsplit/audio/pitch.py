@@ -8,13 +8,15 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
-from rhythmsplit.audio.frames import SAMPLE_RATE, runs, smooth, windows
+from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE, runs, smooth, windows
+from rhythmsplit.audio.world_library import pyworld
 from rhythmsplit.config import F0_RANGE_HZ
 from rhythmsplit.utils.compiling import compiled
 
 WINDOW = 720  # 45 ms: over two periods of the lowest F0
 FFT_SIZE = 1024
 BAND_HZ = (45.0, 1500.0)  # Voicing shows below this band's top, hum and rumble below its bottom.
+FEW_PERIODS_HZ = 65.0  # Below this the window reads too high, and WORLD's StoneMask corrects it.
 CANDIDATES = 5
 VOICING_THRESHOLD = 0.42
 SILENCE_LEVEL = 0.03  # relative to the loud frames
@@ -26,11 +28,20 @@ FAR_OCTAVES, FAR_COST = 0.6, 0.9
 SURE_FRAMES, SURE_STRENGTH, SURE_LEVEL, JUMP_OCTAVES = 8, 0.9, 0.1, 0.25
 RIVAL_STRENGTH, CLEAN_STRENGTH, SUBHARMONIC_COST = 0.7, 0.97, 0.15
 NEARBY_FRAMES = 48  # either side
+DEFAULT_F0_HZ = 150.0  # of speech that is never voiced
 ABOVE_NOISE = 6.0  # times the level of the quietest frames
 
 
 def track_f0(wave: np.ndarray, range_hz: tuple[float, float] = F0_RANGE_HZ) -> np.ndarray:
     """F0 in Hz for each frame of a 16 kHz wave, (frames,), with 0 where it is unvoiced."""
+    f0_hz = _search(wave, range_hz)
+    if len(low := np.flatnonzero((f0_hz > 0) & (f0_hz < FEW_PERIODS_HZ))):
+        refined = pyworld().stonemask(wave.astype(float), f0_hz[low], low * FRAME_S, SAMPLE_RATE)
+        f0_hz[low] = np.where(refined > 0, refined, f0_hz[low])
+    return f0_hz.astype(np.float32)
+
+
+def _search(wave: np.ndarray, range_hz: tuple[float, float]) -> np.ndarray:
     f0_hz, periodicity, level = _candidates(wave, range_hz)
     loud = _loud_level(level, periodicity.max(axis=1))
     unvoiced = VOICING_THRESHOLD + 1.2 * np.maximum(0, 1 - level / (SILENCE_LEVEL * loud + 1e-9))
@@ -44,13 +55,14 @@ def track_f0(wave: np.ndarray, range_hz: tuple[float, float] = F0_RANGE_HZ) -> n
     first = _best_path(f0_hz, strength, unvoiced)
     if not first.any():
         return first
-    chosen = (periodicity * (f0_hz == first[:, None])).sum(axis=1)
+    is_chosen = f0_hz == first[:, None]
+    chosen = (periodicity * is_chosen).sum(axis=1)
     # Speech also repeats at twice its period, so a choice with a strong rival above it is unsure.
     rival = (periodicity * (np.abs(f0_hz - 2 * first[:, None]) < 0.1 * f0_hz)).max(axis=1)
     chosen[rival > RIVAL_STRENGTH] = 0
     low, high = _expected_octaves(first, chosen * (level > SURE_LEVEL * loud), level)
     far = np.maximum(0, np.maximum(low[:, None] - octaves, octaves - high[:, None]) - FAR_OCTAVES)
-    if not far[f0_hz == first[:, None]].any():
+    if not far[is_chosen].any():
         return first  # Only paths that had already lost would pay.
     return _best_path(f0_hz, strength - FAR_COST * far, unvoiced)
 
@@ -119,10 +131,8 @@ def _candidates(
 def _best_path(f0_hz: np.ndarray, strength: np.ndarray, unvoiced: np.ndarray) -> np.ndarray:
     """State 0 is unvoiced; the others are the candidates."""
     octaves, length = np.log2(f0_hz), len(f0_hz)
-    gains, came_from = (
-        np.empty((length, CANDIDATES + 1)),
-        np.zeros((length, CANDIDATES + 1), np.int8),
-    )
+    gains = np.empty((length, CANDIDATES + 1))
+    came_from = np.zeros((length, CANDIDATES + 1), np.int8)
     for frame in range(length):
         for state in range(CANDIDATES + 1):
             best = -np.inf if frame else 0.0
@@ -142,7 +152,7 @@ def _best_path(f0_hz: np.ndarray, strength: np.ndarray, unvoiced: np.ndarray) ->
     return path
 
 
-def fill_unvoiced(f0_hz: np.ndarray, default_hz: float = 150.0) -> np.ndarray:
+def fill_unvoiced(f0_hz: np.ndarray, default_hz: float = DEFAULT_F0_HZ) -> np.ndarray:
     """Bridge the unvoiced frames in log F0, so that the contour can be retimed or smoothed."""
     voiced = np.flatnonzero(f0_hz > 0)
     if not len(voiced):

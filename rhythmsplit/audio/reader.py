@@ -17,29 +17,9 @@ Audio: TypeAlias = str | os.PathLike[str] | bytes | bytearray | np.ndarray | tup
 """A path; a file's bytes (also as a uint8 array); or (samples, sample rate)."""
 
 AUDIO_SUFFIXES = frozenset(
-    [
-        ".wav",
-        ".wave",
-        ".flac",
-        ".mp3",
-        ".ogg",
-        ".oga",
-        ".opus",
-        ".aif",
-        ".aiff",
-        ".aifc",
-        ".sph",
-        ".wv1",
-        ".nist",
-        ".rf64",
-        ".w64",
-        ".au",
-        ".caf",
-        ".m4a",
-        ".mp4",
-        ".aac",
-        ".webm",
-    ]
+    {".wav", ".wave", ".rf64", ".w64", ".aif", ".aiff", ".aifc", ".au", ".caf"}
+    | {".sph", ".wv1", ".nist"}
+    | {".flac", ".mp3", ".ogg", ".oga", ".opus", ".m4a", ".mp4", ".aac", ".webm"}
 )
 MIN_LENGTH_S = 0.05
 MAX_LENGTH_S = 12 * 3600

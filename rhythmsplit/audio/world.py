@@ -1,18 +1,13 @@
 """The WORLD vocoder on our frames, with guards against the inputs that crash it."""
 
-import importlib.machinery
-import importlib.util
-import sys
-import threading
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import numpy as np
 
 from rhythmsplit.audio.frames import FRAME_S, HOP, SAMPLE_RATE, interpolate, nearest
 from rhythmsplit.audio.pitch import fill_unvoiced, track_f0
-from rhythmsplit.config import F0_RANGE_HZ
+from rhythmsplit.audio.world_library import pyworld
 
 FFT_SIZE = 1024
 ENVELOPE_SIZE = 60
@@ -20,8 +15,6 @@ APERIODICITY_SIZE = 1  # WORLD codes one band at 16 kHz.
 SYNTHESIS_STEPS = 4  # per frame: 4 ms
 SYNTHESIS_F0_HZ = (30.0, 2000.0)  # pyworld crashes the process as F0 nears the sample rate.
 POWER_RANGE = (1e-20, 1e4)  # A zero envelope gives NaN audio.
-
-_loading = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -39,36 +32,12 @@ class WorldFrames:
         )
 
 
-@cache
-def pyworld() -> Any:
-    """The compiled module. Its package's `__init__` needs `pkg_resources`, which is gone."""
-    name = "pyworld.pyworld"
-    with _loading:
-        if name not in sys.modules:
-            package = importlib.util.find_spec("pyworld")
-            folders = package.submodule_search_locations if package else None
-            spec = importlib.machinery.PathFinder.find_spec(name, folders) if folders else None
-            if spec is None or spec.loader is None:
-                raise ModuleNotFoundError("pyworld is not installed", name="pyworld")
-            module = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(module)
-            sys.modules[name] = module
-        return sys.modules[name]
-
-
 def _doubles(values: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(values, dtype=np.float64)
 
 
 def _times(f0_hz: np.ndarray) -> np.ndarray:
     return np.arange(len(f0_hz)) * FRAME_S
-
-
-def extract_f0(wave: np.ndarray, range_hz: tuple[float, float] = F0_RANGE_HZ) -> np.ndarray:
-    """Our tracker's contour, refined by StoneMask: (frames,) in Hz, 0 where unvoiced."""
-    rough = track_f0(wave, range_hz)
-    refined = pyworld().stonemask(_doubles(wave), rough, _times(rough), SAMPLE_RATE)
-    return np.where(refined > 0, refined, rough).astype(np.float32)
 
 
 def extract_envelope(wave: np.ndarray, f0_hz: np.ndarray) -> np.ndarray:
@@ -82,7 +51,7 @@ def extract_aperiodicity(wave: np.ndarray, f0_hz: np.ndarray) -> np.ndarray:
 
 
 def analyse(wave: np.ndarray) -> WorldFrames:
-    f0_hz = extract_f0(wave)
+    f0_hz = track_f0(wave)
     return WorldFrames(f0_hz, extract_envelope(wave, f0_hz), extract_aperiodicity(wave, f0_hz))
 
 

@@ -4,12 +4,14 @@ import logging
 import os
 import re
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, Any, NoReturn, get_args
 
 import rhythmsplit
 from rhythmsplit.config import Config, CorpusSettings, Layout, Precision
+from rhythmsplit.errors import RhythmSplitError, suggestion
 
 if TYPE_CHECKING:
     from rhythmsplit.conversion.converter import Converter
@@ -17,33 +19,54 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def add_layout(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--layout",
-        choices=get_args(Layout),
-        metavar="LAYOUT",
-        help="the corpus's layout, if it is not recognised: %(choices)s",
-    )
+# What an option's value is called in the help also says its type.
+VALUE_TYPES: dict[str, type] = {
+    **dict.fromkeys(["PATH", "DIR", "FILE", "AUDIO", "LABELS", "NPY", "RUN"], Path),
+    **dict.fromkeys(["N", "MB"], int),
+    **dict.fromkeys(["SECONDS", "INCHES", "Q"], float),
+}
 
 
-def add_config(parser: ArgumentParser) -> None:
+class Parser(ArgumentParser):
+    def option(self, usage: str, text: str, **options: Any) -> None:
+        """`usage` is "--flag", "--flag VALUE" or "--flag VALUE..."."""
+        flag, _, value = usage.partition(" ")
+        if value.endswith("..."):
+            value, options = value[:-3], {"nargs": "+", "default": []} | options
+        typed = {"metavar": value, "type": VALUE_TYPES.get(value, str)}
+        self.add_argument(
+            flag, help=text, **(typed if value else {"action": "store_true"}) | options
+        )
+
+    def choice(self, flag: str, choices: Sequence[str], text: str, **options: Any) -> None:
+        self.add_argument(flag, choices=choices, help=text, **options)
+
+    def paths(self, name: str, shown: str, text: str) -> None:
+        self.add_argument(name, nargs="+", type=Path, metavar=shown, help=text)
+
+    def error(self, message: str) -> NoReturn:
+        unknown = message.partition("unrecognized arguments: ")[2].split(" ")[0]
+        hint = suggestion(unknown, self._option_string_actions)
+        raise RhythmSplitError(f"{message}.{hint} See: {self.prog} --help")
+
+
+def add_layout(parser: Parser) -> None:
+    text = "the corpus's layout, if it is not recognised: %(choices)s"
+    parser.option("--layout LAYOUT", text, choices=get_args(Layout))
+
+
+def add_config(parser: Parser) -> None:
     parser.add_argument("--config", metavar="YAML", help="a file, or the name of a packaged config")
     parser.add_argument(
         "overrides", nargs="*", metavar="key.path=value", help="settings that replace the config's"
     )
 
 
-def add_run(parser: ArgumentParser) -> None:
+def add_run(parser: Parser) -> None:
     add_config(parser)
-    parser.add_argument(
-        "--data",
-        action="extend",
-        nargs="+",
-        default=[],
-        metavar="DIR",
-        help="a corpus: a folder or a list. Without one, a demo corpus is made",
-    )
-    parser.add_argument("--out", metavar="RUN", help="the run folder (default: runs/<corpus name>)")
+    text = "a corpus: a folder or a list. Without one, a demo corpus is made"
+    parser.option("--data DIR...", text, action="extend", type=str)
+    parser.option("--out RUN", "the run folder (default: runs/<corpus name>)", type=str)
     add_layout(parser)
 
 
@@ -77,33 +100,16 @@ def read_config(args: Namespace) -> Config:
     return replace(config, data=data, out=args.out or config.out)
 
 
-def add_model(parser: ArgumentParser, *, required: bool = True, vocoder: bool = False) -> None:
-    parser.add_argument(
-        "--model", type=Path, required=required, metavar="RUN", help="a run, or its exported model"
-    )
-    parser.add_argument("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps")
-    parser.add_argument(
-        "--precision", choices=get_args(Precision), default="auto", help="of the teacher"
-    )
-    parser.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        dest="settings",
-        metavar="key.path=value",
-        help="replace one of the model's settings that act when converting",
-    )
+def add_model(parser: Parser, *, required: bool = True, vocoder: bool = False) -> None:
+    parser.option("--model RUN", "a run, or its exported model", required=required)
+    parser.option("--device DEVICE", "auto, cpu, cuda, cuda:N or mps", default="auto")
+    parser.choice("--precision", get_args(Precision), "of the teacher", default="auto")
+    text = "replace one of the model's settings that act when converting"
+    parser.option("--set key.path=value", text, action="append", default=[], dest="settings")
     parser.set_defaults(vocoder="", vocoder_config="")
     if vocoder:
-        parser.add_argument(
-            "--vocoder",
-            help="for models that write a mel: griffin-lim, a run, or a HiFi-GAN checkpoint",
-        )
-        parser.add_argument(
-            "--vocoder-config",
-            metavar="JSON",
-            help="HiFi-GAN's config, if it is not beside the checkpoint",
-        )
+        parser.option("--vocoder VOCODER", "of a mel: griffin-lim, a run, or a HiFi-GAN checkpoint")
+        parser.option("--vocoder-config JSON", "HiFi-GAN's, if it is not beside the checkpoint")
 
 
 def load_model(args: Namespace) -> "Converter":

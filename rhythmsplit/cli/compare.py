@@ -1,27 +1,16 @@
 """Set results side by side."""
 
-from argparse import ArgumentParser, Namespace
-from pathlib import Path
+from argparse import Namespace
 
+from rhythmsplit.cli.arguments import Parser
 from rhythmsplit.errors import RhythmSplitError
 
 SUFFIXES = (".txt", ".csv", ".tex")
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "results",
-        nargs="+",
-        type=Path,
-        metavar="RESULTS",
-        help="folders that evaluate or reproduce wrote; differences are from the first",
-    )
-    parser.add_argument(
-        "--out",
-        type=Path,
-        metavar="PATH",
-        help="a .txt, .csv or .tex file, or a folder for all three",
-    )
+def add_arguments(parser: Parser) -> None:
+    parser.paths("results", "RESULTS", "of evaluate or reproduce; differences are from the first")
+    parser.option("--out PATH", "a .txt, .csv or .tex file, or a folder for all three")
 
 
 def run(args: Namespace) -> int:

@@ -1,27 +1,14 @@
 """Add a voice to a model."""
 
-from argparse import ArgumentParser, Namespace
-from pathlib import Path
+from argparse import Namespace
 
-from rhythmsplit.cli.arguments import add_model, load_model, report_skipped
+from rhythmsplit.cli.arguments import Parser, add_model, load_model, report_skipped
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "audio",
-        nargs="+",
-        type=Path,
-        metavar="AUDIO",
-        help="10 s to a few minutes of one speaker: files or folders",
-    )
-    parser.add_argument("--name", required=True, metavar="VOICE", help="what to call the voice")
-    parser.add_argument(
-        "--out",
-        type=Path,
-        required=True,
-        metavar="NEW_RUN",
-        help="the new run; the old one is left as it is",
-    )
+def add_arguments(parser: Parser) -> None:
+    parser.paths("audio", "AUDIO", "10 s to a few minutes of one speaker: files or folders")
+    parser.option("--name VOICE", "what to call the voice", required=True)
+    parser.option("--out RUN", "the new run; the old one is left as it is", required=True)
     add_model(parser)
 
 

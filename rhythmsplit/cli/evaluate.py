@@ -1,62 +1,27 @@
 """Score a model, or another system's output, on a corpus."""
 
-from argparse import ArgumentParser, Namespace
-from pathlib import Path
+from argparse import Namespace
 
-from rhythmsplit.cli.arguments import add_layout, add_model, load_model, report_skipped
-from rhythmsplit.config import ASPECTS, DataSettings
+from rhythmsplit.cli.arguments import Parser, add_layout, add_model, load_model, report_skipped
+from rhythmsplit.config import DataSettings
 from rhythmsplit.errors import RhythmSplitError
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        "--data",
-        type=Path,
-        required=True,
-        metavar="DIR",
-        help="the source recordings, unseen in training",
-    )
-    add("--out", type=Path, required=True, metavar="DIR")
-    add(
-        "--outputs",
-        type=Path,
-        metavar="DIR",
-        help="score these <target>/<source>/<utterance>.wav files instead of converting",
-    )
-    add(
-        "--voices",
-        type=Path,
-        metavar="DIR",
-        help="real speech of the targets, for similarity (default: theirs in --data)",
-    )
-    add("--to", nargs="+", default=[], metavar="VOICE", help="only these targets")
-    add("--aspects", metavar=",".join(ASPECTS), help="what to convert (default: all)")
-    add(
-        "--use-reference",
-        action="store_true",
-        help="convert with the target's reading as the reference",
-    )
-    add(
-        "--unknown-source",
-        action="store_true",
-        help="convert without --from, even for known voices",
-    )
-    add("--limit", type=int, default=600, metavar="N", help="conversions at most (default: 600)")
-    add(
-        "--skip",
-        nargs="+",
-        default=[],
-        choices=("recogniser", "aligner", "speaker", "naturalness"),
-        help="listeners to do without",
-    )
-    add(
-        "--recogniser",
-        default="openai/whisper-base",
-        metavar="MODEL",
-        help="a Whisper model (default: %(default)s)",
-    )
-    add("--language", default="en", help="of the speech, for the recogniser (default: en)")
+def add_arguments(parser: Parser) -> None:
+    add = parser.option
+    add("--data DIR", "the source recordings, unseen in training", required=True)
+    add("--out DIR", "for the results", required=True)
+    add("--outputs DIR", "score these <target>/<source>/<utterance>.wav instead of converting")
+    add("--voices DIR", "real speech of the targets, for similarity (default: theirs in --data)")
+    add("--to VOICE...", "only these targets")
+    add("--aspects rhythm,pitch,timbre", "what to convert (default: all)")
+    add("--use-reference", "convert with the target's reading as the reference")
+    add("--unknown-source", "convert without --from, even for known voices")
+    add("--limit N", "conversions at most (default: 600)", default=600)
+    listeners = ("recogniser", "aligner", "speaker", "naturalness")
+    parser.choice("--skip", listeners, "listeners to do without", nargs="+", default=[])
+    add("--recogniser MODEL", "a Whisper (default: %(default)s)", default="openai/whisper-base")
+    add("--language LANGUAGE", "of the speech, for the recogniser (default: en)", default="en")
     add_layout(parser)
     add_model(parser, required=False, vocoder=True)
 
@@ -77,12 +42,11 @@ def run(args: Namespace) -> int:
     RunFolder(args.out).require_new()  # A run has a report.html of its own.
     corpus = find_corpus(args.data, DataSettings(layout=args.layout or "auto"), with_text=True)
     device = choose_device(args.device)
+    dtype = choose_dtype(device, args.precision)
     results = Evaluation(
         corpus.sources,
         args.out,
-        Panel(
-            device, choose_dtype(device, args.precision), args.skip, args.recogniser, args.language
-        ),
+        Panel(device, dtype, args.skip, args.recogniser, args.language),
         converter=load_model(args) if args.model else None,
         outputs=args.outputs,
         voices=find_corpus(args.voices).sources if args.voices else (),

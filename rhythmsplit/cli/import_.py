@@ -1,18 +1,14 @@
 """Turn the authors' published checkpoints into a run."""
 
-from argparse import ArgumentParser, Namespace
-from pathlib import Path
+from argparse import Namespace
+
+from rhythmsplit.cli.arguments import Parser
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "checkpoints",
-        nargs="+",
-        type=Path,
-        metavar="CHECKPOINT",
-        help="SpeechSplit's G and P; or AutoPST or SEA, with mfcc_stats.pkl and spk2emb_82.pkl",
-    )
-    parser.add_argument("--out", type=Path, required=True, metavar="RUN")
+def add_arguments(parser: Parser) -> None:
+    text = "SpeechSplit's G and P; or AutoPST or SEA, with mfcc_stats.pkl and spk2emb_82.pkl"
+    parser.paths("checkpoints", "CHECKPOINT", text)
+    parser.option("--out RUN", "the new run", required=True)
 
 
 def run(args: Namespace) -> int:

@@ -1,11 +1,13 @@
 """Describe a run's model and voices."""
 
 import json
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from pathlib import Path
 
+from rhythmsplit.cli.arguments import Parser
 
-def add_arguments(parser: ArgumentParser) -> None:
+
+def add_arguments(parser: Parser) -> None:
     parser.add_argument("run", type=Path, metavar="RUN", help="a run, or its exported model")
     parser.add_argument("--json", action="store_true", help="print one JSON object instead")
 

@@ -1,25 +1,15 @@
 """Write a packaged config out for editing."""
 
-from argparse import ArgumentParser, Namespace
-from pathlib import Path
+from argparse import Namespace
 
+from rhythmsplit.cli.arguments import Parser
 from rhythmsplit.errors import RhythmSplitError
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "name",
-        nargs="?",
-        default="hparams",
-        help="a packaged config, such as autopst-small (default: hparams)",
-    )
-    parser.add_argument(
-        "--out",
-        type=Path,
-        default=Path("hparams.yaml"),
-        metavar="FILE",
-        help="default: hparams.yaml",
-    )
+def add_arguments(parser: Parser) -> None:
+    text = "a packaged config, such as autopst-small (default: hparams)"
+    parser.option("name NAME", text, nargs="?", default="hparams")
+    parser.option("--out FILE", "default: hparams.yaml", default="hparams.yaml")
 
 
 def run(args: Namespace) -> int:

@@ -8,9 +8,9 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
 
 from rhythmsplit import __version__, load_plugins
+from rhythmsplit.cli.arguments import Parser
 from rhythmsplit.errors import RhythmSplitError, suggestion
 
 DONE, SOME_FAILED, UNUSABLE, INTERRUPTED = 0, 1, 2, 130
@@ -32,14 +32,6 @@ COMMANDS = {
 }
 
 log = logging.getLogger("rhythmsplit")
-
-
-class Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        unknown = message.partition("unrecognized arguments: ")[2].split(" ")[0]
-        raise RhythmSplitError(
-            f"{message}.{suggestion(unknown, self._option_string_actions)} See: {self.prog} --help"
-        )
 
 
 class ConsoleHandler(logging.Handler):
@@ -115,13 +107,8 @@ def _run(arguments: list[str]) -> int:
         )
     command = importlib.import_module(f"rhythmsplit.cli.{'import_' if name == 'import' else name}")
     command.add_arguments(parser)
-    parser.add_argument(
-        "--plugin",
-        action="append",
-        default=[],
-        metavar="FILE_OR_MODULE",
-        help="Python code that registers parts of your own; repeat it for several",
-    )
+    text = "Python code that registers parts of your own; repeat it for several"
+    parser.option("--plugin FILE_OR_MODULE", text, action="append", default=[])
     args = parser.parse_intermixed_args(arguments)
     load_plugins(args.plugin)
     failures = command.run(args)

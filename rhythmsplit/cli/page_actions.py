@@ -14,7 +14,7 @@ from rhythmsplit.conversion.result import Conversion
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.evaluation.figures import save_figure, speech_figure
 
-MOST_LENGTH_S = 600
+MAX_LENGTH_S = 600
 FIGURE_INCHES = 6.5
 
 
@@ -45,13 +45,13 @@ class Actions:
     def _convert(self, source: str | None, options: dict[str, Any]) -> Shown:
         if not source:
             raise RhythmSplitError("There is no recording yet. Upload or record one.")
-        if Recording(source).measured_length_s() > MOST_LENGTH_S:
+        if Recording(source).measured_length_s() > MAX_LENGTH_S:
             raise RhythmSplitError(
-                f"The page takes up to {MOST_LENGTH_S // 60} minutes. "
+                f"The page takes up to {MAX_LENGTH_S // 60} minutes. "
                 f"Use the convert command for more."
             )
         job = self.converter.prepare(**options)
-        if job.request.abilities.follows_plan and not job.request.timbre:
+        if job.request.keeps_samples:
             job = job.with_options(output_rate="source")
         result, changes = job.convert(source), _changes(job)
         # One conversion runs at a time, and Gradio copies these files before the next begins.

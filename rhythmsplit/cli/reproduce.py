@@ -1,17 +1,9 @@
 """Run one of the papers' experiments."""
 
 import importlib
-from argparse import ArgumentParser, Namespace
-from pathlib import Path
+from argparse import Namespace
 
-from rhythmsplit.cli.arguments import (
-    add_config,
-    add_layout,
-    add_model,
-    load_model,
-    report_skipped,
-    take_overrides,
-)
+from rhythmsplit.cli import arguments
 from rhythmsplit.errors import RhythmSplitError
 
 # Each experiment's module in `evaluation.experiments`.
@@ -26,57 +18,28 @@ EXPERIMENTS = {
 }
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("experiment", choices=EXPERIMENTS, metavar="EXPERIMENT", help="%(choices)s")
-    add_config(parser)
-    add(
-        "--data",
-        type=Path,
-        required=True,
-        metavar="DIR",
-        help="a corpus, or a folder with train/ and test/. With --model, all of it is tested",
-    )
-    add("--out", type=Path, required=True, metavar="DIR")
-    add(
-        "--folds",
-        type=int,
-        default=0,
-        metavar="K",
-        help="train K systems, so that every sentence is tested unseen",
-    )
-    add(
-        "--sentences",
-        type=int,
-        default=30,
-        metavar="N",
-        help="tested in each fold at most (default: 30)",
-    )
-    add(
-        "--train-only",
-        nargs="+",
-        default=[],
-        metavar="NAME",
-        help="sentences never to test on, such as 007",
-    )
-    add(
-        "--fast",
-        nargs="+",
-        default=[],
-        metavar="NAME",
-        help="the fast speakers, or the fast style (default: measured)",
-    )
-    add("--slow", nargs="+", default=[], metavar="NAME", help="the slow ones")
-    add("--skip", nargs=1, default=[], choices=["recogniser"], help="leave the WER out")
-    add("--language", default="en", help="of the speech, for the recogniser (default: en)")
-    add_layout(parser)
-    add_model(parser, required=False, vocoder=True)
+def add_arguments(parser: arguments.Parser) -> None:
+    add = parser.option
+    add("experiment EXPERIMENT", "%(choices)s", choices=EXPERIMENTS)
+    arguments.add_config(parser)
+    text = "a corpus, or a folder with train/ and test/. With --model, all of it is tested"
+    add("--data DIR", text, required=True)
+    add("--out DIR", "for the results, and any runs", required=True)
+    add("--folds N", "train so many systems, so that every sentence is tested unseen", default=0)
+    add("--sentences N", "tested in each fold at most (default: 30)", default=30)
+    add("--train-only NAME...", "sentences never to test on, such as 007")
+    add("--fast NAME...", "the fast speakers, or the fast style (default: measured)")
+    add("--slow NAME...", "the slow ones")
+    parser.choice("--skip", ["recogniser"], "leave the WER out", nargs=1, default=[])
+    add("--language LANGUAGE", "of the speech, for the recogniser (default: en)", default="en")
+    arguments.add_layout(parser)
+    arguments.add_model(parser, required=False, vocoder=True)
 
 
 def run(args: Namespace) -> int:
     from rhythmsplit.config_file import load_config
 
-    overrides = take_overrides(args, "train_only", "fast", "slow")
+    overrides = arguments.take_overrides(args, "train_only", "fast", "slow")
     if args.model and (args.config or overrides or args.folds):
         raise RhythmSplitError(
             "--model tests a finished system, so --config, settings and --folds do not apply. "
@@ -84,11 +47,8 @@ def run(args: Namespace) -> int:
         )
     if args.folds < 0 or args.folds == 1 or args.sentences < 1:
         raise RhythmSplitError("--folds takes 2 or more, and --sentences 1 or more. Correct them.")
-    chosen = [
-        f"{name}={value}"
-        for name in ("device", "precision")
-        if (value := getattr(args, name)) != "auto"
-    ]
+    given = {"device": args.device, "precision": args.precision}
+    chosen = [f"{name}={value}" for name, value in given.items() if value != "auto"]
     config = load_config(args.config, [*chosen, *overrides, *args.settings])
 
     from rhythmsplit.evaluation.experiments.outcome import as_table, write_outcome
@@ -103,7 +63,7 @@ def run(args: Namespace) -> int:
     device = choose_device(config.device)
     if args.language != "en":
         language_code(args.language)
-    converter = load_model(args) if args.model else None
+    converter = arguments.load_model(args) if args.model else None
     study = Study(
         args.data,
         args.out,
@@ -124,4 +84,4 @@ def run(args: Namespace) -> int:
     header, rows = as_table(result["rows"])
     print(aligned([header, *rows]))
     print(f"Report: {args.out / 'report.html'}")
-    return report_skipped(list(dict.fromkeys(study.problems)))
+    return arguments.report_skipped(list(dict.fromkeys(study.problems)))

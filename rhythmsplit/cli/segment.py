@@ -1,79 +1,47 @@
 """Write recordings' phones and syllables, measure their rhythm, and score them against labels."""
 
-from argparse import ArgumentParser, Namespace
-from pathlib import Path
+from argparse import Namespace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from rhythmsplit.cli.arguments import add_model, load_model, report_skipped
+from rhythmsplit import registry
+from rhythmsplit.cli.arguments import Parser, add_model, load_model, report_skipped
 from rhythmsplit.errors import RhythmSplitError
 
 if TYPE_CHECKING:
-    from rhythmsplit.segmentation.segmenting import Segmenting
+    pass
 
 FORMATS = ("TextGrid", "json", "txt", "png", "pdf", "svg")
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        "inputs",
-        nargs="+",
-        type=Path,
-        metavar="INPUT",
-        help="recordings, folders or lists; or TextGrids to measure",
-    )
-    add(
-        "--out",
-        type=Path,
-        metavar="PATH",
-        help="a folder, or for one recording a file whose suffix is a --format",
-    )
-    add(
-        "--format",
-        type=lambda text: {name.lower(): name for name in FORMATS}.get(text.lower(), text),
-        choices=FORMATS,
-        help="of each recording's file in a folder (default: TextGrid)",
-    )
-    add(
-        "--method",
-        default="phones",
-        help="phones (default), a codebook's units, AutoPST's segment_np, or a plugin's",
-    )
-    add("--seed", type=int, default=0, help="of segment_np's draws")
-    add(
-        "--quantile",
-        type=float,
-        metavar="Q",
-        help="a fixed q for segment_np, 0 to 2, instead of draws",
-    )
-    add(
-        "--against",
-        type=Path,
-        metavar="LABELS",
-        help="score against this label file, or a folder laid out like INPUT",
-    )
-    add("--tier", help="of the labels given (default: phones, else the finest)")
-    add(
-        "--tolerance",
-        type=float,
-        default=0.02,
-        metavar="SECONDS",
-        help="of a match (default: 0.02)",
-    )
-    add(
-        "--from-labels",
-        action="store_true",
-        help="measure a folder's own label files, and not its audio",
-    )
-    add("--vowels", metavar="a,e,...", help="the labels that are vowels, if not ARPAbet, IPA or V")
-    add("--start", type=float, default=0.0, metavar="SECONDS", help="of a figure")
-    add("--end", type=float, metavar="SECONDS", help="of a figure")
-    add("--width", type=float, default=7.0, metavar="INCHES", help="of a figure (default: 7)")
-    add("--codes", type=Path, metavar="NPY", help="for a model trained on your own codes")
+def _format(text: str) -> str:
+    return "TextGrid" if text.lower() == "textgrid" else text.lower()
+
+
+def add_arguments(parser: Parser) -> None:
+    add = parser.option
+    parser.paths("inputs", "INPUT", "recordings, folders or lists; or TextGrids to measure")
+    add("--out PATH", "a folder, or for one recording a file whose suffix is a --format")
+    parser.choice("--format", FORMATS, "of each file in a folder (default: TextGrid)", type=_format)
+    add("--method METHOD", "phones (default), units, segment_np or a plugin's", default="phones")
+    add("--seed N", "of segment_np's draws", default=0)
+    add("--quantile Q", "a fixed q for segment_np, 0 to 2, instead of draws")
+    add("--against LABELS", "score against this label file, or a folder laid out like INPUT")
+    add("--tier TIER", "of the labels given (default: phones, else the finest)")
+    add("--tolerance SECONDS", "of a match (default: 0.02)", default=0.02)
+    add("--from-labels", "measure a folder's own label files, and not its audio")
+    add("--vowels a,e,...,u", "the labels that are vowels, if not ARPAbet, IPA or V")
+    add("--start SECONDS", "of a figure", default=0.0)
+    add("--end SECONDS", "of a figure")
+    add("--width INCHES", "of a figure (default: 7)", default=7.0)
+    add("--codes NPY", "for a model trained on your own codes")
     add_model(parser, required=False)
 
 
 def run(args: Namespace) -> int:
+    from rhythmsplit.analysis.teachers import load_array
+    from rhythmsplit.segmentation.result import Segmentation
+
     if not (args.out or args.against):
         raise RhythmSplitError("Nothing to do. Give --out, or --against labels to score.")
     if not (0 < args.tolerance <= 1 and 2 <= args.width <= 100):
@@ -85,7 +53,6 @@ def run(args: Namespace) -> int:
 
     from rhythmsplit.segmentation.corpus import CorpusJob
     from rhythmsplit.segmentation.result import SUFFIXES, check_suffix
-    from rhythmsplit.segmentation.segmenting import Segmenting
 
     first, out = args.inputs[0], args.out
     is_one = len(args.inputs) == 1 and not first.is_dir()
@@ -102,40 +69,32 @@ def run(args: Namespace) -> int:
         raise RhythmSplitError(
             "--codes, or one file as --against, goes with one recording and one file as --out."
         )
-    segmenting = Segmenting(load_model(args).analyser, args.method, abs(args.seed), args.quantile)
+    registry.check("segmenter", args.method, "method")
+    analyser = load_model(args).analyser
+    segmenting = partial(
+        Segmentation.of, analyser=analyser, method=args.method, seed=abs(args.seed), q=args.quantile
+    )
     figure_options = {"start_s": args.start, "end_s": args.end, "width": args.width}
-    if names_a_file:
-        print(f"Wrote {out}: {_describe(_segment_one(args, segmenting, figure_options), args)}")
-        return 0
+
+    segmenting = partial(segmenting, codes=load_array(args.codes) if args.codes else None)
     vowels = args.vowels.replace(",", " ").split() if args.vowels else None
     suffix = f".{args.format or 'TextGrid'}"
     job = CorpusJob(
         segmenting, out, suffix, args.against, args.tier, args.tolerance, vowels, figure_options
     )
+    if names_a_file:
+        model = (
+            [args.model / "units.txt", args.model / "model.json", *args.model.glob("model/*")]
+            if args.model
+            else []
+        )
+        print(f"Wrote {out}: {_describe(job.run_one(first, out, model), args)}")
+        return 0
     tables = job.run(args.inputs, args.from_labels)
     failures = report_skipped(tables.problems)
     where = f", into {out} with clips.csv and speakers.csv" if out else ""
     print(f"{len(tables.measured)} files{where}: {_describe(tables.overall, args)}")
     return failures
-
-
-def _segment_one(
-    args: Namespace, segmenting: "Segmenting", figure_options: dict[str, Any]
-) -> dict[str, Any]:
-    from rhythmsplit.features.teachers import load_array
-    from rhythmsplit.rhythm.tiers import find_labels
-    from rhythmsplit.utils.files import refuse_overwriting
-
-    (audio,), model = args.inputs, args.model
-    reference = args.against and find_labels(args.against, Path(audio.name), args.tier)
-    if args.against and not reference:
-        raise RhythmSplitError(f"{args.against}: it has no labels for {audio.name}. Name the file.")
-    stored = [model / "units.txt", model / "model.json", *model.glob("model/*")] if model else []
-    refuse_overwriting([args.out], [audio, *stored, *filter(None, [reference])])
-    result = segmenting(audio, load_array(args.codes) if args.codes else None)
-    scores = result.score(reference, args.tier, args.tolerance) if reference else {}
-    result.save(args.out, reference=reference, tier=args.tier, **figure_options)
-    return result.measures() | scores
 
 
 def _describe(row: dict[str, Any], args: Namespace) -> str:

@@ -2,20 +2,18 @@
 
 import logging
 import os
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
-from rhythmsplit.cli.arguments import add_model, load_model
+from rhythmsplit.cli.arguments import Parser, add_model, load_model
 from rhythmsplit.errors import RhythmSplitError
 
 log = logging.getLogger(__name__)
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--host", default="127.0.0.1", help="the address to listen on (default: this machine only)"
-    )
-    parser.add_argument("--port", type=int, default=7860, help="default: 7860")
-    parser.add_argument("--max-upload-mb", type=int, default=50, metavar="MB", help="default: 50")
+def add_arguments(parser: Parser) -> None:
+    parser.option("--host HOST", "to listen on (default: this machine only)", default="127.0.0.1")
+    parser.option("--port N", "default: 7860", default=7860)
+    parser.option("--max-upload-mb MB", "default: 50", default=50)
     add_model(parser, vocoder=True)
 
 

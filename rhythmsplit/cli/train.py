@@ -2,20 +2,17 @@
 
 import shlex
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from rhythmsplit.cli.arguments import add_run, read_config
+from rhythmsplit.cli.arguments import Parser, add_run, read_config
 
 
-def add_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: Parser) -> None:
     add_run(parser)
-    parser.add_argument(
-        "--warm-start",
-        metavar="RUN",
-        help="start from this run's weights; voices carry over by name",
-    )
+    text = "start from this run's weights; voices carry over by name"
+    parser.option("--warm-start RUN", text, type=str)
 
 
 def run(args: Namespace) -> int:
@@ -34,21 +31,16 @@ def run(args: Namespace) -> int:
             example = write_training_report(pipeline.config, inventory, pipeline.curves)
             print(f"Report: {folder.report}")
             if example:
-                program = (
-                    ["python", sys.argv[0]]
-                    if Path(sys.argv[0]).name == "main.py"
-                    else ["rhythmsplit"]
-                )
-                words = [
-                    *program,
-                    "convert",
-                    example.path,
+                is_checkout = Path(sys.argv[0]).name == "main.py"
+                program = ["python", sys.argv[0]] if is_checkout else ["rhythmsplit"]
+                source, target = example
+                options = [
                     "--model",
                     folder.root,
                     "--to",
-                    example.target,
+                    target,
                     "--out",
                     folder.root / "converted.wav",
                 ]
-                print(f"Try next: {shlex.join(map(str, words))}")
+                print(f"Try next: {shlex.join(map(str, [*program, 'convert', source, *options]))}")
     return len(inventory.dropped.get("unreadable", []))

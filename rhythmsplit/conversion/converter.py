@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from rhythmsplit import registry
+from rhythmsplit.analysis.analyser import Analyser
 from rhythmsplit.audio.reader import Audio
 from rhythmsplit.config import Precision
-from rhythmsplit.conversion.analyser import Analyser
-from rhythmsplit.conversion.analysis import Analysis
 from rhythmsplit.conversion.job import Job
 from rhythmsplit.conversion.options import Options, Target
 from rhythmsplit.conversion.renderers.base import Renderer, Setup
@@ -18,16 +17,15 @@ from rhythmsplit.conversion.request import Request
 from rhythmsplit.conversion.result import Speech
 from rhythmsplit.conversion.retimer import Retimer
 from rhythmsplit.conversion.voices import Voices
-from rhythmsplit.conversion.windows import own_frames, trimmed
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.features.clip import Clip
+from rhythmsplit.legacy import OldConverter
 from rhythmsplit.models.abilities import Abilities
 from rhythmsplit.models.bundle import Bundle
 from rhythmsplit.models.registry import find_renderer
 from rhythmsplit.utils.devices import choose_device
 
 
-class Converter(Retimer):
+class Converter(Retimer, OldConverter):
     """Made by `rhythmsplit.load(run)`."""
 
     def __init__(
@@ -86,8 +84,7 @@ class Converter(Retimer):
     def prepare(self, to: Target = None, **options: Any) -> Job:
         """Check the options and analyse any reference once, for converting many recordings."""
         request = Request.of(Options(to, **options), self.known_voices, self.analyser)
-        keeps_timbre = self.abilities.follows_plan and not request.timbre
-        renderer = self.retimer if keeps_timbre else self.renderer
+        renderer = self.retimer if request.keeps_samples else self.renderer
         return Job(request, self.analyser, self.rhythm_model, renderer)
 
     def segment(
@@ -108,21 +105,10 @@ class Converter(Retimer):
             codes: (frames, channels), for a model trained on the user's own.
         """
         method = method or self.bundle.settings.rhythm.segmenter
-        segmenter, parts = registry.find("segmenter", method, "method")(), []
-        for window, clip in self.analyser.clips(audio, codes):
-            segments = self.analyser.analyse(clip).cut_by(segmenter, seed, q)
-            parts.append(trimmed(Speech(clip.wave, segments, clip.f0), *own_frames(window)))
-        return Speech.joined(parts)
+        segmenter = registry.find("segmenter", method, "method")()
+        windows = self.analyser.windows(audio, codes)
+        return Speech.joined([Speech.of(one, one.cut_by(segmenter, seed, q)) for one in windows])
 
     def vocode(self, mel: np.ndarray) -> np.ndarray:
         """A 16 kHz wave from a (frames, 80) mel."""
         return self.renderer.vocode(mel)
-
-    def analyse_clip(self, clip: Clip) -> Analysis:
-        return self.analyser.analyse(clip)
-
-    def analyse_reference(self, audio: Audio, most_s: float) -> Analysis:
-        return self.analyser.reference(audio, most_s)
-
-    def own_codes(self, audio: Audio, codes: np.ndarray | None) -> np.ndarray | None:
-        return self.analyser.own_codes(audio, codes)

@@ -3,21 +3,20 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 from typing import cast
 
+from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio.frames import FRAME_S
 from rhythmsplit.audio.level import is_silent
 from rhythmsplit.audio.reader import Audio
-from rhythmsplit.conversion.analysis import Analysis
 from rhythmsplit.conversion.converter import Converter
 from rhythmsplit.errors import AudioError, RhythmSplitError
-from rhythmsplit.features.clip import Clip
 from rhythmsplit.models.bundle import Bundle, save_bundle
-from rhythmsplit.models.decoders import Decoder, Example
-from rhythmsplit.rhythm.voices import VoiceProfile
-from rhythmsplit.utils.parallel import thread_map
-from rhythmsplit.utils.progress import progress
+from rhythmsplit.models.decoders import Decoder
+from rhythmsplit.rhythm.profiles import VoiceProfile
+from rhythmsplit.utils.parallel import map_with_progress
 from rhythmsplit.utils.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -49,7 +48,7 @@ def enroll(
         )
     run.require_new()
     analyses, problems = _analyse(converter, audio)
-    speech_s = sum(analysis.timed.speech.sum() for analysis in analyses) * FRAME_S
+    speech_s = sum(analysis.speech.sum() for analysis in analyses) * FRAME_S
     if speech_s < MIN_SPEECH_S:
         raise RhythmSplitError(
             problems[0]
@@ -63,23 +62,14 @@ def enroll(
             name,
         )
 
-    voice = VoiceProfile.fit([analysis.heard() for analysis in analyses], converter.rhythm_model)
-    decoder = cast(Decoder, bundle.model).adapt(
-        [Example(analysis.clip, analysis.codes) for analysis in analyses],
-        voice.prosody.pitch,
-        steps or bundle.settings.conversion.enrolment_steps,
-    )
+    voice = VoiceProfile.fit({"": analyses}, converter.rhythm_model)
+    steps = steps or bundle.settings.conversion.enrolment_steps
+    decoder = cast(Decoder, bundle.model).adapt(analyses, voice.prosody.pitch, steps)
     profile = replace(bundle.profile, voices=bundle.profile.voices | {name: voice})
-    minutes = sum(analysis.clip.num_frames for analysis in analyses) * FRAME_S / 60
+    minutes = sum(analysis.num_frames for analysis in analyses) * FRAME_S / 60
     about = {"minutes": {name: {"": minutes}}}
-    save_bundle(
-        replace(
-            bundle,
-            profile=profile,
-            enrolled=[*bundle.enrolled, Bundle(bundle.name, decoder, [name], about=about)],
-        ),
-        run.model,
-    )
+    enrolled = [*bundle.enrolled, Bundle(bundle.name, decoder, [name], about=about)]
+    save_bundle(replace(bundle, profile=profile, enrolled=enrolled), run.model)
     return problems
 
 
@@ -87,7 +77,7 @@ def _analyse(converter: Converter, audio: Sequence[Audio]) -> tuple[list[Analysi
     clips, problems, total_s = [], [], 0.0
     for one in audio:
         try:
-            for _, clip in converter.analyser.clips(one, None, 12.0, 0):
+            for clip in converter.analyser.windows(one, None, 12.0, 0):
                 if total_s < MAX_AUDIO_S and not is_silent(clip.wave):
                     clips.append(clip)
                     total_s += clip.num_frames * FRAME_S
@@ -99,11 +89,6 @@ def _analyse(converter: Converter, audio: Sequence[Audio]) -> tuple[list[Analysi
             MAX_AUDIO_S // 60,
         )
 
-    def analyse(clip: Clip) -> Analysis:
-        analysis = converter.analyse_clip(clip)
-        _ = clip.world  # while this thread has the core
-        return analysis
-
-    return list(
-        progress(thread_map(analyse, clips), "Listening", total=len(clips), unit="clip")
-    ), problems
+    # WORLD's frames are made now, while each thread has a core.
+    map_with_progress(attrgetter("segments", "envelope", "aperiodicity"), clips, "Listening")
+    return clips, problems

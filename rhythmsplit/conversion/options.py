@@ -21,7 +21,7 @@ from rhythmsplit.config import (
 from rhythmsplit.errors import RhythmSplitError, suggestion
 
 if TYPE_CHECKING:
-    from rhythmsplit.conversion.analysis import Analysis
+    from rhythmsplit.analysis.analysis import Analysis
 
 Target: TypeAlias = str | Mapping[str, float] | None
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rhythmsplit.analysis.analyser import Analyser
+from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio.reader import Recording
 from rhythmsplit.config import ASPECTS
-from rhythmsplit.conversion.analyser import Analyser
-from rhythmsplit.conversion.analysis import Analysis
 from rhythmsplit.conversion.options import Options, parse_aspects
-from rhythmsplit.conversion.reference import LENIENT_LIMIT, MAX_REFERENCE_S, Reference
-from rhythmsplit.conversion.time_map import TimeMap
+from rhythmsplit.conversion.planning.reference import LENIENT_LIMIT, MAX_REFERENCE_S, Reference
+from rhythmsplit.conversion.planning.time_map import TimeMap
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.models.abilities import Abilities
 
@@ -80,17 +80,17 @@ class Request:
     def notes_on(self, recording: Recording) -> list[str]:
         """What the output will lack of this recording."""
         rate = self.output_rate(recording)
-        if self.timbre or not self.abilities.follows_plan:
+        if not self.keeps_samples:
             rate = min(rate, self.abilities.sample_rate)
-            cure = "Only a model trained with a higher model.sample_rate speaks above that."
+            advice = "Only a model trained with a higher model.sample_rate speaks above that."
         else:
-            cure = "--sample-rate source keeps it."
+            advice = "--sample-rate source keeps it."
         is_chosen = rate == self.options.output_rate
         if rate >= recording.rate or is_chosen:
             return []
         return [
             f"The recording is at {recording.rate} Hz, "
-            f"and its sound above {rate // 2} Hz is dropped. {cure}"
+            f"and its sound above {rate // 2} Hz is dropped. {advice}"
         ]
 
     @property
@@ -98,6 +98,11 @@ class Request:
         """None where the source keeps its own."""
         is_converted = "timbre" in self.aspects and self.options.strength_of("timbre") > 0
         return self.target.timbre if self.target and is_converted else None
+
+    @property
+    def keeps_samples(self) -> bool:
+        """Whether the output is made of the recording itself."""
+        return self.abilities.follows_plan and not self.timbre
 
     @property
     def notes(self) -> list[str]:
@@ -128,19 +133,16 @@ def _choose_aspects(options: Options, abilities: Abilities, model: str) -> froze
         possible |= abilities.from_reference
     aspects = possible if named is None else named
     if beyond := " and ".join(sorted(aspects - possible)):
-        cure = "Use the default model."
+        advice = "Use the default model."
         if abilities.from_reference:
-            cure = "Give --reference with a reading of the same sentence."
-        raise RhythmSplitError(f"{model} cannot convert {beyond} toward a voice alone. {cure}")
+            advice = "Give --reference with a reading of the same sentence."
+        raise RhythmSplitError(f"{model} cannot convert {beyond} toward a voice alone. {advice}")
     if not abilities.is_separable and aspects != abilities.to_voice:
         raise RhythmSplitError(
             f"{model} changes rhythm, pitch and timbre together. "
             "Give --to, and leave out --aspects."
         )
-    if not abilities.follows_plan and "timbre" not in aspects and options.from_voice is None:
-        raise RhythmSplitError(
-            f"{model} can keep only a timbre that it knows. Name it with --from."
-        )
+
     if options.remove and options.remove not in abilities.removable:
         raise RhythmSplitError(f"{model} has no {options.remove} input. Leave out --remove.")
     if abilities.follows_plan:
@@ -148,6 +150,10 @@ def _choose_aspects(options: Options, abilities: Abilities, model: str) -> froze
             raise RhythmSplitError(
                 f"Removing {options.remove} needs the decoder. Convert timbre too."
             )
+    elif "timbre" not in aspects and options.from_voice is None:
+        raise RhythmSplitError(
+            f"{model} can keep only a timbre that it knows. Name it with --from."
+        )
     elif options.duration or options.timing or any(options.strength_of(a) != 1 for a in ASPECTS):
         raise RhythmSplitError(
             f"{model} decides its own timing and pitch. "

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from rhythmsplit.audio.frames import SAMPLE_RATE, resample
+from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.analysis.segment_files import write_retimed
+from rhythmsplit.analysis.segments import Segments
+from rhythmsplit.audio.frames import SAMPLE_RATE, frames_to_samples, resample
 from rhythmsplit.audio.writer import write_wav
-from rhythmsplit.features.clip import Clip
-from rhythmsplit.rhythm.labels import write_retimed
-from rhythmsplit.rhythm.segments import Segments
 
 CONVERTED_NOTICE = "Converted speech: this recording was altered by RhythmSplit voice conversion."
 
@@ -34,6 +34,19 @@ class Speech:
             sample_rate=parts[0].sample_rate,
         )
 
+    @classmethod
+    def of(cls, analysis: Analysis, segments: Segments) -> "Speech":
+        """A window's own part, without its context."""
+        return Speech(analysis.wave, segments, analysis.f0).between(*analysis.window.own_frames)
+
+    def between(self, start: int, end: int) -> "Speech":
+        """From one frame up to another."""
+        rate = self.sample_rate
+        wave = self.wave[frames_to_samples(start, rate) : frames_to_samples(end, rate)]
+        return Speech(
+            wave, self.segments.between(start, end), self.f0_hz[start:end], sample_rate=rate
+        )
+
     def wave_at(self, rate: int = SAMPLE_RATE) -> np.ndarray:
         return resample(self.wave, self.sample_rate, rate)
 
@@ -50,7 +63,7 @@ class Speech:
     def spectrogram(self) -> np.ndarray:
         """(frames, 80) mel, as (dB + 80) / 100."""
         wave = self.wave_at()
-        return Clip(np.pad(wave, (0, max(0, 32 - len(wave))))).mel
+        return Analysis(np.pad(wave, (0, max(0, 32 - len(wave))))).mel
 
 
 @dataclass(frozen=True)
@@ -112,10 +125,5 @@ class Conversion(Speech):
 
     def save_labels(self, path: str | Path, *source_labels: str | Path) -> None:
         """Write a TextGrid of the output's segments, with the tiers of the source's label files."""
-        write_retimed(
-            Path(path),
-            self.segments,
-            self.length_s,
-            self.source_times_s,
-            list(map(Path, source_labels)),
-        )
+        own = list(map(Path, source_labels))
+        write_retimed(Path(path), self.segments, self.length_s, self.source_times_s, own)

@@ -1,28 +1,26 @@
 """The verbs of conversion, and all that they can do with no model: speed, timing and pitch."""
 
-import time
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from rhythmsplit.audio.frames import FRAME_S
-from rhythmsplit.audio.reader import Audio, Recording
+from rhythmsplit.analysis.analyser import Analyser
+from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.audio.reader import Audio
 from rhythmsplit.config import Config
-from rhythmsplit.conversion.analyser import Analyser
-from rhythmsplit.conversion.analysis import Analysis
 from rhythmsplit.conversion.job import Job
 from rhythmsplit.conversion.options import Options, Target
-from rhythmsplit.conversion.prosody import Plan
-from rhythmsplit.conversion.renderers.waveform import WaveformRenderer
+from rhythmsplit.conversion.renderers.own_timbre import OverlapAddRenderer
 from rhythmsplit.conversion.request import Request
-from rhythmsplit.conversion.result import Conversion, Speech
+from rhythmsplit.conversion.result import Conversion
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.rhythm.timing import Timing
+from rhythmsplit.models.abilities import Abilities
 
 
 class Retimer:
     """Made by `rhythmsplit.load()`. `audio` is a path, a file's bytes, or (samples, rate)."""
+
+    abilities = Abilities()
 
     def __init__(self, settings: Config | None = None) -> None:
         self.analyser = Analyser(None, None, settings or Config())
@@ -54,7 +52,7 @@ class Retimer:
     def prepare(self, to: Target = None, **options: Any) -> Job:
         """Check the options once, for converting many recordings."""
         request = Request.without_model(Options(to, **options))
-        return Job(request, self.analyser, None, WaveformRenderer(None))
+        return Job(request, self.analyser, None, OverlapAddRenderer(None))
 
     def analyse(
         self, audio: Audio, *, sample_rate: int | None = None, codes: np.ndarray | None = None
@@ -64,24 +62,11 @@ class Retimer:
 
     def synthesise(self, analysis: Analysis, to: Target = None) -> Conversion:
         """Speak an analysis with its `durations_s` and `f0_hz`, in `to`'s timbre or its own."""
-        started, analysis, job = time.perf_counter(), analysis.edit(), self.prepare(to)
-        if not job.request.abilities.follows_plan:
+        if not self.abilities.follows_plan:
             raise RhythmSplitError(
                 "This model decides its own timing and pitch. Edit with the default model."
             )
-        timing = Timing.of_durations(analysis.segments, analysis.durations_s / FRAME_S)
-        rate = job.request.output_rate(Recording(analysis.original))
-        plan = replace(Plan.following(timing, analysis.f0_hz), sample_rate=rate)
-        speech = job.renderer.render(analysis, plan, job.request)
-        return Conversion(
-            speech.wave_at(rate),
-            speech.segments,
-            speech.f0_hz,
-            Speech(analysis.wave, analysis.segments, analysis.clip.f0),
-            elapsed_s=time.perf_counter() - started,
-            source_times_s=timing.positions * FRAME_S,
-            sample_rate=rate,
-        )
+        return self.convert(analysis.edit(), to, aspects=None if to is None else "timbre")
 
 
 def _with_rate(audio: Any, sample_rate: int | None) -> Any:

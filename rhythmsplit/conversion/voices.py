@@ -6,17 +6,17 @@ from typing import Any, cast
 
 import numpy as np
 
+from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio.frames import FRAME_S
-from rhythmsplit.conversion.analysis import Analysis
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.models.abilities import Abilities
 from rhythmsplit.models.bundle import Bundle
-from rhythmsplit.models.decoders import Decoder, Example, Timbre
+from rhythmsplit.models.decoders import Decoder, Timbre
 from rhythmsplit.models.records import blend_records
 from rhythmsplit.rhythm.durations import TRUSTED_FRAMES
 from rhythmsplit.rhythm.pitch_model import PitchProfile
+from rhythmsplit.rhythm.profiles import Prosody
 from rhythmsplit.rhythm.rhythm_models import RhythmModel
-from rhythmsplit.rhythm.voices import Prosody
 from rhythmsplit.utils.vocabulary import Vocabulary
 
 # How far a trained voice's recording may lie from its signature. That of one sentence is noisy.
@@ -44,11 +44,13 @@ class Voices:
     ) -> None:
         self.abilities, self.rhythm_model = abilities, rhythm_model
         self.bundle, self.profile = bundle, bundle.profile
+        self.decoder = cast(Decoder, bundle.model)
         self._owners = {
             name: (owner.model, row)
             for owner in (bundle, *bundle.enrolled)
             for row, name in enumerate(owner.voices)
         }
+        self.has_decoder = abilities.follows_plan
         self.names = Vocabulary(self._owners, noun="voice")
 
     def styles(self, name: str) -> list[str]:
@@ -72,23 +74,16 @@ class Voices:
         profile = self.profile.voices[name]
         timbre = (
             cast(Decoder, model).timbre(row, profile.prosody.pitch)
-            if self.abilities.follows_plan and "timbre" in self.abilities.to_voice
+            if self.has_decoder and "timbre" in self.abilities.to_voice
             else None
         )
-        return Voice(
-            name,
-            row,
-            profile.styles[style] if style else profile.prosody,
-            profile.loudness_db,
-            timbre,
-        )
+        prosody = profile.styles[style] if style else profile.prosody
+        return Voice(name, row, prosody, profile.loudness_db, timbre)
 
     def without_timbre(self, voice: Voice) -> Voice:
         """A fitted voice has a decoder of its own, so only the trained one can leave it out."""
         assert voice.prosody, "a model that follows a plan has profiles"
-        return replace(
-            voice, timbre=cast(Decoder, self.bundle.model).timbre(0, voice.prosody.pitch)
-        )
+        return replace(voice, timbre=self.decoder.timbre(0, voice.prosody.pitch))
 
     def _blend(self, shares: Mapping[str, Any], style: str | None) -> Voice:
         try:
@@ -99,32 +94,26 @@ class Voices:
             raise RhythmSplitError(
                 "A blend gives each voice a share of 0 or more. Write it as anna=0.7,ben=0.3."
             )
-        if not (self.abilities.follows_plan and self.profile):
+        if not (self.has_decoder and self.profile):
             raise RhythmSplitError(f"The {self.bundle.name} model cannot blend voices. Name one.")
-        voices, shared = (
-            [self.known(name, style) for name in shares],
-            (weights / weights.sum()).tolist(),
-        )
+        voices = [self.known(name, style) for name in shares]
+        shared = (weights / weights.sum()).tolist()
         return Voice(
             " + ".join(shares),
             None,
             blend_records([voice.prosody for voice in voices], shared),
             blend_records([voice.loudness_db for voice in voices], shared),
-            cast(Decoder, self.bundle.model).blend([voice.timbre for voice in voices], shared),
+            self.decoder.blend([voice.timbre for voice in voices], shared),
         )
 
     def of_reference(
         self, reference: Analysis, named: str | Mapping[str, float] | None, aspects: frozenset[str]
     ) -> Voice:
         """The recording's own prosody, with a known voice's timbre if it is one, else a new one."""
-        prosody = Prosody.fit([reference.heard()], self.rhythm_model) if self.rhythm_model else None
-        speech_s = reference.timed.speech.sum() * FRAME_S
+        prosody = Prosody.fit([reference], self.rhythm_model) if self.rhythm_model else None
+        speech_s = reference.speech.sum() * FRAME_S
         notes, warnings = [], []
-        if (
-            "rhythm" in aspects
-            and self.abilities.follows_plan
-            and speech_s < TRUSTED_FRAMES * FRAME_S
-        ):
+        if "rhythm" in aspects and speech_s < TRUSTED_FRAMES * FRAME_S and self.has_decoder:
             notes.append(
                 f"The reference has {speech_s:.1f} s of speech, too little to show a tempo, so "
                 "that leans on the source's. Give 3 s or more."
@@ -134,7 +123,7 @@ class Voices:
         if named is not None:
             voice, is_unseen = self.known(named), False
         elif self.profile:
-            name, distance = self.profile.nearest_voice(reference.heard().signature)
+            name, distance = self.profile.nearest_voice(reference.signature)
             allowance = SENTENCE_ALLOWANCE * SENTENCE_S / max(SENTENCE_S, speech_s)
             voice, is_unseen = self.known(name), distance > KNOWN_VOICE_DISTANCE + allowance
         else:
@@ -150,23 +139,11 @@ class Voices:
                     f"Give 10 s or more."
                 )
             if speech_s >= MIN_REFERENCE_S:
-                pitch, example = (
-                    PitchProfile.fit([reference.clip.f0]),
-                    Example(reference.clip, reference.codes),
-                )
+                pitch = PitchProfile.fit([reference.f0])
                 steps = self.bundle.settings.conversion.reference_steps
-                timbre = (
-                    cast(Decoder, self.bundle.model).adapt([example], pitch, steps).timbre(0, pitch)
-                )
+                timbre = self.decoder.adapt([reference], pitch, steps).timbre(0, pitch)
                 notes.append("The reference is not a trained voice, so a new one is fitted to it.")
         if named is None and timbre is voice.timbre:
             notes.append(f"Timbre comes from the nearest trained voice, {voice.name}.")
-        return Voice(
-            "the reference",
-            voice.row,
-            prosody,
-            reference.loudness_db if is_unseen else voice.loudness_db,
-            timbre,
-            tuple(notes),
-            tuple(warnings),
-        )
+        level_db = reference.loudness_db if is_unseen else voice.loudness_db
+        return Voice("the reference", voice.row, prosody, level_db, timbre, (*notes,), (*warnings,))

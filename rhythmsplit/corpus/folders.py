@@ -3,6 +3,7 @@
 import os
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, TypeAlias
 
@@ -15,7 +16,7 @@ Parts: TypeAlias = tuple[str, ...]
 VCTK_FOLDERS = ("wav48_silence_trimmed", "wav48")
 ARCTIC_FOLDER = re.compile(r"cmu_us_(.+)_arctic")
 TIMIT_PLACE = re.compile(r"dr[1-8]/[fm][a-z]{3}\d", re.IGNORECASE)
-MOST_STYLES = 16
+MAX_STYLES = 16
 
 
 def recognise(
@@ -50,35 +51,25 @@ def _is_librispeech(parts: Parts) -> bool:
     return len(parts) >= 3 and re.split("[-_]", parts[-1])[:2] == list(parts[-3:-1])
 
 
-def read_vctk(root: Path, files: list[Parts]) -> list[Source]:
+# Each known layout's speaker and name for a file, from the parts of its whole path.
+NAMES: dict[str, Callable[[Parts], tuple[str, str]]] = {
+    "vctk": lambda parts: (parts[-2], MICROPHONE.sub("", stem(parts[-1]))),
+    "arctic": lambda parts: (_arctic_speaker(parts), stem(parts[-1])),
+    "timit": lambda parts: (parts[-2], parts[-1].split(".")[0]),
+    "librispeech": lambda parts: (parts[-3], stem(parts[-1])),
+}
+
+
+def read_known_layout(root: Path, files: list[Parts], layout: str) -> list[Source]:
+    """The first file of each name: VCTK's mic1 and not mic2, TIMIT's SA1.WAV and not its copy."""
     whole = [(*root.parts, *parts) for parts in files]
+    if layout == "vctk":
+        whole = list(filter(_is_vctk, whole)) or whole
     sources: dict[tuple[str, str], Source] = {}
-    for parts in [parts for parts in whole if _is_vctk(parts)] or whole:
-        key = parts[-2], MICROPHONE.sub("", stem(parts[-1]))
-        sources.setdefault(key, Source(os.path.join(*parts), *key))  # mic1 sorts before mic2
-    return list(sources.values())
-
-
-def read_arctic(root: Path, files: list[Parts]) -> list[Source]:
-    whole = [(*root.parts, *parts) for parts in files]
-    return [
-        Source(os.path.join(*parts), speaker, stem(parts[-1]))
-        for parts in whole
-        if (speaker := _arctic_speaker(parts))
-    ]
-
-
-def read_timit(root: Path, files: list[Parts]) -> list[Source]:
-    sources: dict[tuple[str, str], Source] = {}
-    for parts in [(*root.parts, *parts) for parts in files]:
-        key = parts[-2], parts[-1].split(".")[0]  # Some copies have SA1.WAV.wav beside SA1.WAV.
+    for parts in whole:
+        key = NAMES[layout](parts)
         sources.setdefault(key, Source(os.path.join(*parts), *key))
-    return list(sources.values())
-
-
-def read_librispeech(root: Path, files: list[Parts]) -> list[Source]:
-    whole = [(*root.parts, *parts) for parts in files]
-    return [Source(os.path.join(*parts), parts[-3], stem(parts[-1])) for parts in whole]
+    return [source for source in sources.values() if source.speaker]
 
 
 def read_voice_folders(
@@ -108,4 +99,4 @@ def read_voice_folders(
 
 def _look_like_styles(names: set[str]) -> bool:
     """A few words, unlike the numbers of chapters and sessions."""
-    return 2 <= len(names) <= MOST_STYLES and not any(re.search(r"\d", name) for name in names)
+    return 2 <= len(names) <= MAX_STYLES and not any(re.search(r"\d", name) for name in names)

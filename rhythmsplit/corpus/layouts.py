@@ -37,29 +37,17 @@ def find_corpus(
         "commonvoice": listed.read_common_voice,
         "list": listed.read_list,
     }
-    corpus = (
-        replace(readers[layout](root), layout=layout)
-        if layout in readers
-        else _read_tree(root, layout, settings)
-    )
+    corpus = readers[layout](root) if layout in readers else _read_tree(root, layout, settings)
+    corpus.layout = corpus.layout or layout
     if not corpus.sources:
-        cure = "Give a folder of <voice>/<recording> files (WAV, FLAC, MP3, ...)."
-        raise RhythmSplitError(
-            corpus.problems[0]
-            if corpus.problems
-            else f"{path}: no audio found ({corpus.layout} layout). {cure}"
-        )
+        advice = "Give a folder of <voice>/<recording> files (WAV, FLAC, MP3, ...)."
+        corpus.problems.append(f"{path}: no audio found ({corpus.layout} layout). {advice}")
+        raise RhythmSplitError(corpus.problems[0])
     if with_text:
         corpus.sources = add_transcripts(root, corpus.sources)
     corpus.sources = _with_unique_names(corpus.sources)
-    voices = {source.speaker for source in corpus.sources}
-    log.info(
-        "%s: %s layout, %d recordings, %d voices",
-        path,
-        corpus.layout,
-        len(corpus.sources),
-        len(voices),
-    )
+    counts = len(corpus.sources), len({source.speaker for source in corpus.sources})
+    log.info("%s: %s layout, %d recordings, %d voices", path, corpus.layout, *counts)
     return corpus
 
 
@@ -103,13 +91,7 @@ def _read_tree(root: Path, layout: str, settings: DataSettings) -> Corpus:
         layout = folders.recognise(root, files)
     if layout == "folders":
         return Corpus(folders.read_voice_folders(root, files, settings.styles), layout)
-    readers = {
-        "vctk": folders.read_vctk,
-        "timit": folders.read_timit,
-        "arctic": folders.read_arctic,
-        "librispeech": folders.read_librispeech,
-    }
-    return Corpus(readers[layout](root, files), layout)
+    return Corpus(folders.read_known_layout(root, files, layout), layout)
 
 
 def _with_unique_names(sources: list[Source]) -> list[Source]:

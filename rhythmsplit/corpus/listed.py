@@ -55,21 +55,13 @@ def is_ljspeech(path: Path) -> bool:
 
 
 def read_ljspeech(path: Path) -> Corpus:
-    folder = path if path.is_dir() else path.parent
-    rows = [
-        line.split("|") for line in read_text(folder / "metadata.csv").split("\n") if line.strip()
-    ]
-    return Corpus(
-        [
-            Source(
-                str(folder / "wavs" / f"{row[0].strip()}.wav"),
-                folder.name,
-                row[0].strip(),
-                text=row[-1].strip(),
-            )
-            for row in rows
-        ]
-    )
+    folder, corpus = path if path.is_dir() else path.parent, Corpus([])
+    for line in filter(str.strip, read_text(folder / "metadata.csv").split("\n")):
+        name, text = line.split("|")[0].strip(), line.split("|")[-1].strip()
+        corpus.sources.append(
+            Source(str(folder / f"wavs/{name}.wav"), folder.name, name, text=text)
+        )
+    return corpus
 
 
 def common_voice_table(path: Path) -> Path | None:
@@ -86,19 +78,16 @@ def read_common_voice(path: Path) -> Corpus:
         raise RhythmSplitError(f"{path}: no validated.tsv beside clips/. Give a language's folder.")
     rows = read_rows(table)
     clients = {row["speaker"] for row, _ in rows}
-    is_distinct = len({client[:CLIENT_DIGITS] for client in clients}) == len(clients)
-    return Corpus(
-        [
-            Source(
-                resolve_listed(row["path"], table.parent / "clips"),
-                row["speaker"][: CLIENT_DIGITS if is_distinct else None],
-                stem(os.path.basename(row["path"])),
-                text=row.get("text", ""),
-                columns=others,
-            )
-            for row, others in rows
-        ]
+    digits = (
+        CLIENT_DIGITS if len({one[:CLIENT_DIGITS] for one in clients}) == len(clients) else None
     )
+    corpus = Corpus([])
+    for row, others in rows:
+        audio = resolve_listed(row["path"], table.parent / "clips")
+        speaker = row["speaker"][:digits]
+        name, text = stem(os.path.basename(row["path"])), row.get("text", "")
+        corpus.sources.append(Source(audio, speaker, name, text=text, columns=others))
+    return corpus
 
 
 def keyed_lines(path: Path) -> dict[str, tuple[int, str]]:

@@ -15,7 +15,7 @@ from rhythmsplit.corpus.tables import MANIFEST_VERSION, held_out_rank, json_rows
 from rhythmsplit.errors import DamagedError, RhythmSplitError
 from rhythmsplit.utils.files import check_version, write_text
 
-CURE = "Delete it to have it made again."
+ADVICE = "Delete it to have it made again."
 
 
 @dataclass
@@ -81,14 +81,14 @@ def read_manifest(path: Path) -> list[Utterance]:
         try:
             yield from json_rows(path)
         except RhythmSplitError:
-            raise DamagedError(f"{path}: the manifest is missing or damaged. {CURE}") from None
+            raise DamagedError(f"{path}: the manifest is missing or damaged. {ADVICE}") from None
 
     utterances = []
     for line, row in rows():
-        check_version(path, row, MANIFEST_VERSION, "manifest", CURE)
+        check_version(path, row, MANIFEST_VERSION, "manifest", ADVICE)
         del row["version"]
         try:
             utterances.append(Utterance(**row))
         except TypeError:
-            raise DamagedError(f"{path}, line {line}: the manifest is damaged. {CURE}") from None
+            raise DamagedError(f"{path}, line {line}: the manifest is damaged. {ADVICE}") from None
     return utterances

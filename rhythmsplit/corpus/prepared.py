@@ -9,6 +9,8 @@ from rhythmsplit.corpus.source import Corpus, Source, is_junk
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.utils.pickles import load_data_pickle
 
+FOLDER_WORDS = {"cep": "cepstrum", "mfcc": "cepstrum", "mel": "mel", "sp": "mel"}
+
 
 def is_autopst(path: Path) -> bool:
     return path.suffix == ".meta" or (path.is_dir() and any(path.glob("[!.]*.meta")))
@@ -53,13 +55,7 @@ def _feature_folder(root: Path, kind: str, sample: str, number: int) -> Path:
     matching = []
     for folder in root.iterdir():
         name = folder.name.lower()
-        holds = (
-            "cepstrum"
-            if "cep" in name or "mfcc" in name
-            else "mel"
-            if "mel" in name or "sp" in name
-            else "code"
-        )
+        holds = next((own for word, own in FOLDER_WORDS.items() if word in name), "code")
         if holds == kind and not is_junk(name) and (folder / sample).is_file():
             matching.append(folder)
     if len(matching) != 1:
@@ -71,20 +67,12 @@ def _feature_folder(root: Path, kind: str, sample: str, number: int) -> Path:
 
 def read_speechsplit(root: Path) -> Corpus:
     listing = root / "train.pkl" if (root / "train.pkl").is_file() else root / "spmel" / "train.pkl"
-    return Corpus(
-        [
-            Source(
-                str(root / "spmel" / file),
-                speaker,
-                Path(file).stem,
-                arrays=(
-                    ("speechsplit_mel", str(root / "spmel" / file)),
-                    ("speechsplit_f0", str(root / "raptf0" / file)),
-                ),
-            )
-            for speaker, file in _entries(listing)
-        ]
-    )
+    corpus = Corpus([])
+    for speaker, file in _entries(listing):
+        mel, f0 = str(root / "spmel" / file), str(root / "raptf0" / file)
+        arrays = ("speechsplit_mel", mel), ("speechsplit_f0", f0)
+        corpus.sources.append(Source(mel, speaker, Path(file).stem, arrays=arrays))
+    return corpus
 
 
 def _entries(path: Path) -> list[tuple[str, str]]:
@@ -101,18 +89,13 @@ def read_speakers(path: Path) -> list[tuple[str, np.ndarray, list[str]]]:
         and all(isinstance(text, str) for text in [entry[0], *entry[2:]])
         for entry in speakers
     )
-    entries = (
-        [
-            (name, np.asarray(vector, np.float32), [file.replace("\\", "/") for file in files])
-            for name, vector, *files in speakers
-            if files
-        ]
-        if well_formed
-        else []
-    )
-    if not entries:
+    if not (well_formed and any(entry[2:] for entry in speakers)):
         raise RhythmSplitError(
             f"{path}: not a list of [name, speaker vector, file, ...]. "
             f"Make it again with the authors' script."
         )
-    return entries
+    return [
+        (name, np.asarray(vector, np.float32), [file.replace("\\", "/") for file in files])
+        for name, vector, *files in speakers
+        if files
+    ]

@@ -4,14 +4,16 @@ import os
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rhythmsplit.audio.frames import SAMPLE_RATE
-from rhythmsplit.audio.reader import AUDIO_SUFFIXES, load_audio
+from rhythmsplit.audio.reader import AUDIO_SUFFIXES, MIN_LENGTH_S, Audio, Recording, load_audio
 from rhythmsplit.errors import AudioError
+from rhythmsplit.utils.files import stamp
 
 URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 
@@ -36,6 +38,17 @@ class Source:
     columns: dict[str, Any] | None = field(default=None, compare=False)
 
     @property
+    def is_span(self) -> bool:
+        return bool(self.start_s) or self.end_s is not None
+
+    def audio(self) -> Audio:
+        """A whole recording stays in its file, however long it is."""
+        if not self.is_span:
+            return self.path
+        rate = Recording(self.path).rate
+        return read_source(self, rate), rate
+
+    @property
     def id(self) -> str:
         return f"{self.speaker}/{self.name}"
 
@@ -47,15 +60,22 @@ class Corpus:
     problems: list[str] = field(default_factory=list)  # one line for each entry left out
 
 
-def read_source(source: Source) -> np.ndarray:
-    end = None if source.end_s is None else round(source.end_s * SAMPLE_RATE)
-    wave = load_audio(source.path)[round(source.start_s * SAMPLE_RATE) : end]
-    if len(wave) < SAMPLE_RATE // 20:
+@lru_cache(maxsize=4)  # Neighbouring spans come from one recording.
+def _read_whole(path: str, _stamp: str, rate: int) -> np.ndarray:
+    return load_audio(path, rate)
+
+
+def read_source(source: Source, rate: int = SAMPLE_RATE) -> np.ndarray:
+    if not source.is_span:
+        return load_audio(source.path, rate)
+    end = None if source.end_s is None else round(source.end_s * rate)
+    wave = _read_whole(source.path, stamp(source.path), rate)[round(source.start_s * rate) : end]
+    if len(wave) < MIN_LENGTH_S * rate - 1:
         raise AudioError(
             f"{source.path}: the span of {source.name} is too short or past its end. "
-            f"Correct the list."
+            "Correct the list."
         )
-    return wave
+    return wave.copy()
 
 
 def is_junk(name: str) -> bool:

@@ -81,8 +81,8 @@ def json_rows(path: Path, text: str | None = None) -> Iterator[tuple[int, dict[s
             value = decode(document)
         except (ValueError, RecursionError) as error:
             where, cause = line - 1 + getattr(error, "lineno", 1), getattr(error, "msg", error)
-            cure = "Write one whole object a line, or one array."
-            raise _bad(path, where, f"not valid JSON ({cause})", cure) from None
+            advice = "Write one whole object a line, or one array."
+            raise _bad(path, where, f"not valid JSON ({cause})", advice) from None
         for row in value if isinstance(value, list) else [value]:
             if not isinstance(row, dict):
                 raise _bad(path, line, "not a JSON object", 'Write {"path": ..., "speaker": ...}.')
@@ -96,8 +96,8 @@ def _no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return values
 
 
-def _bad(path: Path, line: int, cause: str, cure: str) -> RhythmSplitError:
-    return RhythmSplitError(f"{path}, line {line}: {cause}. {cure}")
+def _bad(path: Path, line: int, cause: str, advice: str) -> RhythmSplitError:
+    return RhythmSplitError(f"{path}, line {line}: {cause}. {advice}")
 
 
 def _column(name: str) -> str:
@@ -138,11 +138,11 @@ def _delimited_rows(path: Path, text: str) -> Iterator[tuple[int, dict[str, Any]
         if list(map(_column, cells)) == list(map(_column, names)):
             continue  # the header again, as in two lists joined end to end
         if any(cells[len(names) :]):
-            cure = f"Add a header line, or save a CSV with quotes round any {delimiter!r}."
-            raise _bad(path, line, f"{len(cells)} cells for {len(names)} columns", cure)
+            advice = f"Add a header line, or save a CSV with quotes round any {delimiter!r}."
+            raise _bad(path, line, f"{len(cells)} cells for {len(names)} columns", advice)
         if "speaker" in map(_column, names[len(cells) :]):
-            cure = "Complete or remove it; a line break in a cell needs a CSV."
-            raise _bad(path, line, f"{cells[0]!r} has {len(cells)} of {len(names)} cells", cure)
+            advice = "Complete or remove it; a line break in a cell needs a CSV."
+            raise _bad(path, line, f"{cells[0]!r} has {len(cells)} of {len(names)} cells", advice)
         if any("\n" in cell and any(map(_is_audio, re.split(r"[\n,;]", cell))) for cell in cells):
             raise _bad(path, line, "a quote left open swallows other rows", "Close it.")
         yield line, dict(zip(names, cells + [""] * len(names), strict=False))

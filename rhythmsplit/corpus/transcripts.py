@@ -39,16 +39,9 @@ def add_transcripts(root: Path, sources: list[Source]) -> list[Source]:
 
 def _nearby_text(source: Source) -> str:
     audio = Path(source.path)
-    own_files = [
-        audio.with_suffix(".normalized.txt"),  # LibriTTS
-        audio.with_suffix(".txt"),
-        audio.with_suffix(".TXT"),
-        audio.with_suffix(".lab"),
-        audio.parent.parent.parent
-        / "txt"
-        / audio.parent.name
-        / f"{MICROPHONE.sub('', audio.stem)}.txt",  # VCTK
-    ]
+    own_files = list(map(audio.with_suffix, (".normalized.txt", ".txt", ".TXT", ".lab")))
+    name = MICROPHONE.sub("", audio.stem)
+    own_files.append(audio.parent.parent.parent / f"txt/{audio.parent.name}/{name}.txt")  # VCTK
     for file in filter(os.path.isfile, own_files):
         try:
             return _words(read_text(file))

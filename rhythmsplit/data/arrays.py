@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 Key: TypeAlias = tuple[str, str, str, int]  # kind, speaker, name, frames
 
-MOST_PROCESSES = 4
+MAX_PROCESSES = 4
 SHARED_MEMORY_FOLDER = "/dev/shm"
 ALIGNMENT = 64
 
@@ -67,7 +67,7 @@ class SharedArrays:
             release()
 
     def _fill(self, places: list[tuple[Key, int]]) -> None:
-        count = min(MOST_PROCESSES, os.cpu_count() or 1)
+        count = min(MAX_PROCESSES, os.cpu_count() or 1)
         with ProcessPoolExecutor(count, initializer=_follow_parent) as pool:
             try:
                 jobs = [

@@ -14,11 +14,15 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from rhythmsplit.config import Config
+from rhythmsplit.corpus.manifest import Utterance
 from rhythmsplit.corpus.prepared import read_speakers
-from rhythmsplit.data import collator, loader, utterances
+from rhythmsplit.data import collator, loader
 from rhythmsplit.data.arrays import open_arrays
+from rhythmsplit.data.needs import Needs
 from rhythmsplit.data.samplers import MultiSampler
+from rhythmsplit.data.utterances import Utterances as StoredUtterances
 from rhythmsplit.errors import ConfigError, RhythmSplitError, first_line
+from rhythmsplit.utils.distributed import Ranks
 
 KINDS = ("feat_dir_1", "feat_dir_2", "feat_dir_3")  # mel, cepstra and codes
 NUM_CEPSTRA = 14
@@ -68,13 +72,20 @@ class PreparedFolders:
         return np.array(self.open(kind, name)[span], np.float32)
 
 
-class Utterances(utterances.Utterances):
+class Utterances(StoredUtterances):
     """With flat hparams, item i is the authors' nine values for a random utterance of speaker i."""
 
-    def __init__(self, config: Any, *arguments: Any, **options: Any) -> None:
+    def __init__(
+        self,
+        config: Any,
+        utterances: Sequence[Utterance] | None = None,
+        needs: Needs | None = None,
+        *,
+        like: "Utterances | None" = None,
+    ) -> None:
         self.is_flat = not isinstance(config, Config)
         if not self.is_flat:
-            super().__init__(config, *arguments, **options)
+            super().__init__(config, utterances, needs, like=like)
             return
         folders = PreparedFolders(config)
         speakers = read_speakers(folders.root)
@@ -125,11 +136,27 @@ class MyCollator(collator.MyCollator):
         return tensors
 
 
-def get_loader(config: Any, *arguments: Any, **options: Any) -> DataLoader[Any]:
+def get_loader(
+    config: Any,
+    utterances: Utterances | None = None,
+    *,
+    batch_size: int | None = None,
+    start: int = 0,
+    ranks: Ranks | None = None,
+    pin_memory: bool = False,
+) -> DataLoader[Any]:
     """With flat hparams, each pass over the loader is one epoch. With a `Config`, it is endless."""
     if isinstance(config, Config):
-        return loader.get_loader(config, *arguments, **options)
-    dataset, batch_size = Utterances(config), getattr(config, "batch_size", 4)
+        return loader.get_loader(
+            config,
+            utterances,
+            batch_size=batch_size,
+            start=start,
+            ranks=ranks,
+            pin_memory=pin_memory,
+        )
+    dataset = utterances or Utterances(config)
+    batch_size = batch_size or getattr(config, "batch_size", 4)
     repeats, shuffle = getattr(config, "samplier", 1), getattr(config, "shuffle", True)
     sampler = MultiSampler(len(dataset), repeats, shuffle, _seed_of(config))
     return DataLoader(
@@ -139,6 +166,7 @@ def get_loader(config: Any, *arguments: Any, **options: Any) -> DataLoader[Any]:
         num_workers=getattr(config, "num_workers", 0),
         drop_last=len(sampler) >= batch_size,  # Too few speakers still give one batch.
         worker_init_fn=loader.worker_init_fn,
+        pin_memory=pin_memory,
         collate_fn=MyCollator(config if hasattr(config, "max_len_pad") else dataset),
     )
 

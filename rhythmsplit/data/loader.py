@@ -74,11 +74,11 @@ def get_loader(
     )
 
 
-def choose_validation(utterances: Sequence[Utterance], most: int) -> list[Utterance]:
+def choose_validation(utterances: Sequence[Utterance], max_count: int) -> list[Utterance]:
     """Held-out utterances, the voices taking turns. Every voice that has one is covered."""
     groups = by_speaker([u for u in utterances if u.split == "validation"]).values()
-    turns = zip_longest(*(spread_out(own, -(-most // len(groups))) for own in groups))
-    return [u for turn in turns for u in turn if u][: max(most, len(groups))]
+    turns = zip_longest(*(spread_out(own, -(-max_count // len(groups))) for own in groups))
+    return [u for turn in turns for u in turn if u][: max(max_count, len(groups))]
 
 
 def validation_batches(training: Utterances, held_out: Sequence[Utterance]) -> list[Batch]:

@@ -16,11 +16,11 @@ SAMPLE_SIZE = 400
 SAMPLE_SIZE_PER_VOICE = 100
 
 
-def spread_out(items: Sequence[T], most: int) -> list[T]:
-    """At most `most` of the items, evenly spaced."""
+def spread_out(items: Sequence[T], max_count: int) -> list[T]:
+    """At most `max_count` of the items, evenly spaced."""
     return [
         items[n]
-        for n in np.linspace(0, len(items), min(most, len(items)), endpoint=False, dtype=int)
+        for n in np.linspace(0, len(items), min(max_count, len(items)), endpoint=False, dtype=int)
     ]
 
 

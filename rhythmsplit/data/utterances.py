@@ -9,15 +9,16 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
+from rhythmsplit.analysis.random_segments import segment_with
 from rhythmsplit.config import Config
 from rhythmsplit.corpus.manifest import Utterance, read_manifest
 from rhythmsplit.data.arrays import DiskArrays, Key, SharedArrays, fits_in_memory, size_of
 from rhythmsplit.data.needs import Drawn, Item, Needs
 from rhythmsplit.data.statistics import mean_and_deviation, pitch_profiles
 from rhythmsplit.errors import ConfigError, RhythmSplitError
-from rhythmsplit.features.store import FeatureStore, safe_name
+from rhythmsplit.features.store import FeatureStore
 from rhythmsplit.rhythm.pitch_model import PitchProfile
-from rhythmsplit.rhythm.random_segments import segment_with
+from rhythmsplit.utils.files import safe_name
 from rhythmsplit.utils.run_folder import RunFolder
 from rhythmsplit.utils.vocabulary import Vocabulary
 

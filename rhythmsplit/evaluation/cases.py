@@ -4,13 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from rhythmsplit.corpus.source import Source, find_audio, stem
 from rhythmsplit.corpus.source import read_source as read_source
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.evaluation.listeners import normalise_text
-from rhythmsplit.features.store import safe_name
+from rhythmsplit.utils.files import safe_name
 
 
 @dataclass(frozen=True)
@@ -66,21 +67,12 @@ def parallel_pairs(sources: Sequence[Source]) -> list[tuple[Source, Source]]:
 
 
 def cases_to_convert(sources: Sequence[Source], targets: Sequence[str], folder: Path) -> list[Case]:
-    readings = Readings(sources)
-    return [
-        Case(
-            source,
-            target,
-            readings.of(source, target),
-            folder
-            / safe_name(target)
-            / safe_name(source.speaker)
-            / f"{safe_name(source.name)}.wav",
-        )
-        for target in targets
-        for source in sources
-        if target != source.speaker
-    ]
+    readings, cases = Readings(sources), []
+    for target, source in product(targets, sources):
+        place = Path(*map(safe_name, (target, source.speaker)), f"{safe_name(source.name)}.wav")
+        if target != source.speaker:
+            cases.append(Case(source, target, readings.of(source, target), folder / place))
+    return cases
 
 
 def cases_in_folder(sources: Sequence[Source], folder: Path) -> tuple[list[Case], list[str]]:

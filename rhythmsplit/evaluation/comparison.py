@@ -14,7 +14,7 @@ from rhythmsplit.evaluation.estimates import Samples, difference, with_interval
 from rhythmsplit.utils.files import read_text, read_versioned_json
 
 NEWEST_VERSION = 1
-CURE = "Give a folder that evaluate or reproduce wrote."
+ADVICE = "Give a folder that evaluate or reproduce wrote."
 COLUMNS = ("value", "low", "high", "n")
 
 
@@ -28,8 +28,8 @@ class Result:
 def read_result(path: Path) -> Result:
     file = path if path.is_file() else path / "results.json"
     if not file.is_file():
-        raise RhythmSplitError(f"{path}: no results.json here. {CURE}")
-    content = read_versioned_json(file, NEWEST_VERSION, "result", CURE)
+        raise RhythmSplitError(f"{path}: no results.json here. {ADVICE}")
+    content = read_versioned_json(file, NEWEST_VERSION, "result", ADVICE)
     try:
         if "experiment" in content:
             return _of_experiment(content)
@@ -37,7 +37,7 @@ def read_result(path: Path) -> Result:
         figures = {name: figure for name, figure in figures.items() if "value" in figure}
         return Result("evaluate", figures, _read_cases(file.with_name("cases.csv"), figures))
     except (KeyError, TypeError, ValueError, AttributeError, IndexError):
-        raise DamagedError(f"{file}: the result is damaged. {CURE}") from None
+        raise DamagedError(f"{file}: the result is damaged. {ADVICE}") from None
 
 
 def _read_cases(path: Path, measures: dict[str, Any]) -> dict[str, Samples]:

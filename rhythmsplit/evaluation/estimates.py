@@ -11,7 +11,9 @@ T = TypeVar("T")
 # A measure's cases, by name. Each has its sentence, and the sum and count that it adds to the mean.
 Samples: TypeAlias = Mapping[str, Sequence[Any]]
 
-LEAST_SENTENCES = 5  # With fewer, resampling gives an interval that is far too narrow.
+# What one case adds to a table: by row and column, its sum and its count.
+Figures: TypeAlias = Mapping[str, Mapping[str, tuple[float, float]]]
+MIN_SENTENCES = 5  # With fewer, resampling gives an interval that is far too narrow.
 
 
 def estimate(
@@ -21,7 +23,7 @@ def estimate(
     found = bootstrap(groups, statistic) if groups else None
     if found is None:
         return None
-    low, high = found[1:] if len(groups) >= LEAST_SENTENCES else (None, None)
+    low, high = found[1:] if len(groups) >= MIN_SENTENCES else (None, None)
     counts = {"n": sum(map(len, groups)), "sentences": len(groups)}
     return {"value": found[0], "low": low, "high": high} | counts
 
@@ -29,6 +31,21 @@ def estimate(
 def _pooled(cases: Iterable[Sequence[Any]]) -> float | None:
     _, totals, counts = zip(*cases, strict=True)
     return float(sum(totals) / sum(counts)) if sum(counts) else None
+
+
+def samples_of_cases(cases: Iterable[tuple[str, str, Figures]]) -> dict[str, dict[str, Samples]]:
+    """By row and column, from each case's name, sentence and figures."""
+    samples: dict[str, Any] = {}
+    for name, sentence, figures in cases:
+        for row, columns in figures.items():
+            for column, (total, count) in columns.items():
+                own = samples.setdefault(row, {}).setdefault(column, {})
+                own[name] = sentence, float(total), float(count)
+    return samples
+
+
+def value_of(samples: Samples) -> Any:
+    return _pooled(samples.values())
 
 
 def _by_sentence(samples: Samples, names: Iterable[str]) -> list[list[str]]:

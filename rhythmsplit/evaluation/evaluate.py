@@ -7,35 +7,25 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import safetensors.numpy
 from pydantic_core import to_jsonable_python
 
-from rhythmsplit.audio.frames import SAMPLE_RATE
-from rhythmsplit.config import CONVERSION_KEYS
-from rhythmsplit.config_file import config_to_dict, flatten
+from rhythmsplit.analysis.segment_files import phones_beside, read_boundaries
+from rhythmsplit.audio.frames import SAMPLE_RATE, edges_to_seconds
 from rhythmsplit.conversion.converter import Converter
-from rhythmsplit.corpus.source import Source
+from rhythmsplit.corpus.source import Source, read_source
 from rhythmsplit.data.statistics import spread_out
 from rhythmsplit.errors import AudioError, RhythmSplitError
 from rhythmsplit.evaluation import metrics
-from rhythmsplit.evaluation.cases import (
-    Case,
-    cases_in_folder,
-    cases_to_convert,
-    read_source,
-    sentence_of,
-)
-from rhythmsplit.evaluation.observations import Panel
+from rhythmsplit.evaluation.cases import Case, cases_in_folder, cases_to_convert, sentence_of
+from rhythmsplit.evaluation.observations import Panel, for_each
 from rhythmsplit.evaluation.provenance import describe_data, versions
 from rhythmsplit.evaluation.report import write_report, write_tables
 from rhythmsplit.evaluation.scoring import Row, recordings_of, score_cases
 from rhythmsplit.evaluation.summary import summarise
+from rhythmsplit.models.bundle import conversion_settings
 from rhythmsplit.models.description import describe_model
-from rhythmsplit.rhythm.labels import labels_beside, read_boundaries
 from rhythmsplit.utils.files import refuse_overwriting, write_json
-from rhythmsplit.utils.parallel import thread_map
-from rhythmsplit.utils.progress import progress
 
 RESULTS_VERSION = 1
 
@@ -63,30 +53,16 @@ class Evaluation:
         """Write results.json, the CSV tables and report.html. Returns the first's content."""
         self.panel.hire_recogniser()
         cases = self._cases()
-        measured = dict(
-            zip(
-                cases,
-                list(
-                    progress(
-                        thread_map(self._prepare, cases),
-                        "Converting",
-                        total=len(cases),
-                        unit="clip",
-                    )
-                ),
-                strict=True,
-            )
-        )
+        measured = for_each(self._prepare, cases, "Converting")
         cases = self._keep(
             cases, [case for case in cases if measured[case] is not None], "unreadable"
         )
         self.problems = list(dict.fromkeys(self.problems))
         if not cases:
-            raise RhythmSplitError(
-                self.problems[0]
-                if self.problems
-                else "Nothing to score. Give a corpus with a speaker other than the target."
+            self.problems.append(
+                "Nothing to score. Give a corpus with a speaker other than the target."
             )
+            raise RhythmSplitError(self.problems[0])
         rows = score_cases(cases, self._real_speech(cases), self.panel)
         for row in rows:
             row |= (measured[row["case"]] or {}).get(row["system"], {})
@@ -108,11 +84,11 @@ class Evaluation:
         if self.converter:
             bundle = self.converter.bundle
             weights = safetensors.numpy.save(bundle.model.arrays())
-            settings = flatten(config_to_dict(bundle.settings))
+
             model = describe_model(bundle) | {
                 "path": path and str(path),
                 "sha256": hashlib.sha256(weights).hexdigest(),
-                "conversion": {k: v for k, v in settings.items() if k.startswith(CONVERSION_KEYS)},
+                "conversion": conversion_settings(bundle.settings),
             }
         return {
             "model": model,
@@ -189,7 +165,7 @@ class Evaluation:
             audio = read_source(case.source), SAMPLE_RATE
             reading = (read_source(case.real), SAMPLE_RATE) if case.real else None
             if converter := self.converter:
-                codes = converter.own_codes(case.source.path, None)
+                codes = converter.analyser.own_codes(case.source.path, None)
                 if not self.outputs:
                     aim = self._aim(converter, case, reading)
                     result = converter.convert(audio, codes=codes, **aim, **self.options)
@@ -197,21 +173,12 @@ class Evaluation:
                     measured["converted"] = {
                         "real_time_factor": (result.elapsed_s, result.source.length_s)
                     }
-                if labels := labels_beside(Path(case.source.path)):
-                    found_s = np.array(
-                        [
-                            segment.start_s
-                            for segment in converter.segment(audio, codes=codes).segments
-                        ][1:]
-                    )
+                if labels := phones_beside(Path(case.source.path)):
+                    segments = converter.segment(audio, codes=codes).segments
                     true_s = read_boundaries(labels)
-                    measured["source"] = {
-                        "boundaries": (
-                            metrics.count_hits(found_s, true_s),
-                            len(found_s),
-                            len(true_s),
-                        )
-                    }
+                    found_s = edges_to_seconds(segments.edges[1:-1])
+                    hits = metrics.count_hits(found_s, true_s)
+                    measured["source"] = {"boundaries": (hits, len(found_s), len(true_s))}
             read_source(recordings_of(case)["converted"])
         except AudioError as error:
             self.problems.append(str(error))
@@ -225,10 +192,7 @@ class Evaluation:
         )
         targets = {case.target for case in cases} - given - {source.speaker for source in readable}
         voices: dict[str, list[Source]] = defaultdict(list)
-        for source in (
-            *self.voices,
-            *(s for s in readable if s.speaker not in given),
-            *(s for s in self.sources if s.speaker in targets),
-        ):
+        others = [source for source in readable if source.speaker not in given]
+        for source in (*self.voices, *others, *(s for s in self.sources if s.speaker in targets)):
             voices[source.speaker].append(source)
         return voices

@@ -3,8 +3,9 @@
 import io
 import threading
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
@@ -12,15 +13,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from rhythmsplit.analysis.segments import CLASSES
 from rhythmsplit.audio.frames import FRAME_S
 from rhythmsplit.conversion.result import Speech
-from rhythmsplit.rhythm.segments import CLASSES, Segments
+from rhythmsplit.labels.tiers import Interval, Tier
 from rhythmsplit.utils.files import atomic_path
 
-CLASS_COLOURS = dict(zip(CLASSES, ("#f0a63c", "#4d9de0", "#dddddd"), strict=True))
+# From Okabe and Ito's palette, which stays apart for colour-blind readers.
+COLOURS = {"vowel": "#e69f00", "sonorant": "#f0e442", "obstruent": "#56b4e9", "pause": "#ffffff"}
+PLAIN_COLOUR, LABEL_POINTS = "#e8e8e8", 6
 F0_COLOUR = "#19e6c8"
-MOST_LABELLED_S = 6.0
-MOST_COLUMNS = 4000
+
+MAX_COLUMNS = 4000
 _SAVING = threading.Lock()  # Matplotlib's settings and fonts are shared between threads.
 
 
@@ -29,43 +33,41 @@ def literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def draw_spectrogram(axes: Axes, mel: np.ndarray) -> None:
-    shown = mel[:: len(mel) // MOST_COLUMNS + 1]
-    top = float(shown.max())
-    extent = (-FRAME_S / 2, (len(mel) - 0.5) * FRAME_S, 0, mel.shape[1])
+def draw_image(
+    axes: Axes, values: np.ndarray, extent: Any, colours: str, top: float, depth: float
+) -> None:
     axes.imshow(
-        shown.T,
-        origin="lower",
-        aspect="auto",
-        extent=extent,
-        cmap="magma",
-        vmin=top - 0.75,
-        vmax=top,
+        values, colours, vmin=top - depth, vmax=top, origin="lower", aspect="auto", extent=extent
     )
-    axes.set_ylabel("mel band")
 
 
-def draw_segments(axes: Axes, segments: Segments, labelled: bool) -> None:
-    spans = list(segments)
-    axes.broken_barh(
-        [(s.start_s, s.end_s - s.start_s) for s in spans],
-        (0, 1),
-        facecolors=[CLASS_COLOURS[s.kind] for s in spans],
-        edgecolor="white",
-        linewidth=0.6 * (len(spans) < 400),
-    )
-    for segment in spans if labelled else ():
-        if segment.kind != "pause":
-            axes.text(
-                (segment.start_s + segment.end_s) / 2,
-                0.5,
-                segment.unit[1:],
-                ha="center",
-                va="center",
-                fontsize=5.5,
-                rotation=90,
-            )
+def add_legend(figure: Figure, labels: Iterable[str], place: Any) -> None:
+    keys = [Patch(facecolor=COLOURS[name], edgecolor="k", lw=0.4, label=name) for name in labels]
+    compact = {"frameon": False, "fontsize": 7, "handlelength": 1, "columnspacing": 1}
+    figure.legend(handles=keys, loc=place, ncols=len(keys), **compact)
+
+
+def draw_tier(axes: Axes, intervals: Tier, points_per_s: float, line_width: float) -> None:
+    colours = [
+        COLOURS.get(one.label, "white" if one.is_silence else PLAIN_COLOUR) for one in intervals
+    ]
+    spans = [(one.start_s, one.end_s - one.start_s) for one in intervals]
+    axes.broken_barh(spans, (0, 1), facecolors=colours, edgecolor="black", linewidth=line_width)
+    for start_s, end_s, label in intervals:
+        room = (end_s - start_s) * points_per_s / LABEL_POINTS  # in ems
+        is_upright = room > 0.6 * len(label)
+        if label not in COLOURS and (is_upright or (room > 0.9 and len(label) <= 3)):
+            look: dict[str, Any] = {"fontsize": LABEL_POINTS, "rotation": 0 if is_upright else 90}
+            axes.text((start_s + end_s) / 2, 0.45, literal(label), ha="center", va="center", **look)
     axes.set(ylim=(0, 1), yticks=[])
+
+
+def draw_spectrogram(axes: Axes, mel: np.ndarray) -> None:
+    shown = mel[:: len(mel) // MAX_COLUMNS + 1]
+
+    extent = (-FRAME_S / 2, (len(mel) - 0.5) * FRAME_S, 0, mel.shape[1])
+    draw_image(axes, shown.T, extent, "magma", float(shown.max()), 0.75)
+    axes.set_ylabel("mel band")
 
 
 def speech_figure(rows: Mapping[str, Speech], width: float = 9.0) -> Figure:
@@ -80,25 +82,13 @@ def speech_figure(rows: Mapping[str, Speech], width: float = 9.0) -> Figure:
         draw_spectrogram(above, speech.spectrogram)
         above.set_title(f"{literal(title)} ({speech.length_s:.2f} s)", loc="left", fontsize=10)
         pitch = above.twinx()
-        (line,) = pitch.plot(
-            np.arange(len(speech.f0_hz)) * FRAME_S,
-            np.where(speech.f0_hz > 0, speech.f0_hz, np.nan),
-            color=F0_COLOUR,
-            label="F0",
-        )
+        voiced_hz = np.where(speech.f0_hz > 0, speech.f0_hz, np.nan)
+        pitch.plot(np.arange(len(voiced_hz)) * FRAME_S, voiced_hz, color=F0_COLOUR)
         pitch.set(ylim=(0, top_hz), ylabel="F0, Hz")
-        draw_segments(below, speech.segments, longest_s <= MOST_LABELLED_S * width / 9)
+        tier = [Interval(one.start_s, one.end_s, one.kind) for one in speech.segments]
+        draw_tier(below, tier, 72 * width / longest_s, min(0.5, 50 / len(tier)))
     grid[-1].set(xlim=(0, longest_s), xlabel="seconds")
-    keys = [Patch(color=colour, label=name) for name, colour in CLASS_COLOURS.items()]
-    figure.legend(
-        handles=[line, *keys],
-        loc="outside lower right",
-        ncols=4,
-        frameon=False,
-        fontsize=8,
-        columnspacing=1,
-        handlelength=1.2,
-    )
+    add_legend(figure, CLASSES, "outside lower right")
     return figure
 
 

@@ -28,7 +28,7 @@ ALIGNER = "facebook/wav2vec2-base-960h"
 ALIGNER_FRAME_S = 0.02
 RECOGNISER_WINDOW_S = 29.0
 # Whisper spells many scripts byte by byte, in up to five times as many tokens as English takes.
-ENGLISH_TOKENS_PER_S, OTHER_TOKENS_PER_S, MOST_TOKENS = 7, 40, 440
+ENGLISH_TOKENS_PER_S, OTHER_TOKENS_PER_S, MAX_TOKENS = 7, 40, 440
 PREDICTOR, PREDICTOR_SAMPLES = "Distill-MOS", 122_880
 TITLES = {"mr": "mister", "mrs": "missus"}
 
@@ -115,7 +115,7 @@ class Recogniser:
         )
         # The bound keeps a recogniser that starts to repeat itself from going on for long.
         pace = ENGLISH_TOKENS_PER_S if self.language == "en" else OTHER_TOKENS_PER_S
-        most = min(MOST_TOKENS, 8 + pace * max(len(wave) for _, wave in pieces) // SAMPLE_RATE)
+        most = min(MAX_TOKENS, 8 + pace * max(len(wave) for _, wave in pieces) // SAMPLE_RATE)
         tokens = self.model.generate(
             mels.input_features.to(self.model.device, self.model.dtype),
             language=self.language if self.is_multilingual else None,
@@ -130,14 +130,14 @@ class Recogniser:
         ]
 
     @staticmethod
-    def count_errors(said: str, heard: str) -> dict[str, tuple[float, float]]:
+    def count_errors(reference: str, hypothesis: str) -> dict[str, tuple[float, float]]:
         """Word and character errors, times 100, each with the count that it is out of."""
         import jiwer
 
-        words, characters = len(said.split()), len(said)
+        words, characters = len(reference.split()), len(reference)
         return {
-            "wer": (100 * jiwer.wer(said, heard) * words, words),
-            "cer": (100 * jiwer.cer(said, heard) * characters, characters),
+            "wer": (100 * jiwer.wer(reference, hypothesis) * words, words),
+            "cer": (100 * jiwer.cer(reference, hypothesis) * characters, characters),
         }
 
 
@@ -166,22 +166,20 @@ class Aligner:
         return None if onsets is None else ALIGNER_FRAME_S * np.diff(onsets[[*starts, -1]])
 
 
-def ctc_onsets(log_odds: np.ndarray, labels: list[int], blank: int = 0) -> np.ndarray | None:
+def ctc_onsets(log_probs: np.ndarray, labels: list[int], blank: int = 0) -> np.ndarray | None:
     """The frame at which the likeliest CTC path begins each label; None with too few frames."""
     count = len(labels)
     repeated = np.r_[False, np.diff(labels) == 0]
     # The best scores of being inside label n, and of being in the blanks before it (or after all).
     inside, before = np.full(count, -np.inf), np.r_[0.0, np.full(count, -np.inf)]
     history = []
-    for frame in log_odds:
+    for frame in log_probs:
         previous = np.r_[-np.inf, inside]
         straight_on = np.where(repeated, -np.inf, previous[:-1])
         entry = np.maximum(before[:-1], straight_on)
         history.append((entry > inside, straight_on > before[:-1], previous > before))
-        inside, before = (
-            np.maximum(inside, entry) + frame[labels],
-            np.maximum(before, previous) + frame[blank],
-        )
+        inside = np.maximum(inside, entry) + frame[labels]
+        before = np.maximum(before, previous) + frame[blank]
     if max(inside[-1], before[-1]) == -np.inf:
         return None
     onsets = np.zeros(count)

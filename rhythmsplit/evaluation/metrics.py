@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from rhythmsplit.rhythm.alignment import Alignment, align
+from rhythmsplit.analysis.alignment import Alignment, align
 
 T = TypeVar("T")
 

@@ -7,12 +7,10 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from rhythmsplit.audio.frames import FRAME_S, runs
-from rhythmsplit.config import SegmentationSettings
-from rhythmsplit.corpus.source import Source
+from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.corpus.source import Source, read_source
 from rhythmsplit.data.statistics import spread_out
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.evaluation.cases import read_source
 from rhythmsplit.evaluation.listeners import (
     ALIGNER,
     PREDICTOR,
@@ -24,75 +22,21 @@ from rhythmsplit.evaluation.listeners import (
     UnavailableError,
     language_code,
 )
-from rhythmsplit.features.clip import Clip
-from rhythmsplit.features.teachers import CepstrumTeacher
-from rhythmsplit.rhythm.measures import Durations, rhythm_measures
-from rhythmsplit.rhythm.phones import find_phones
-from rhythmsplit.rhythm.segments import CLASSES, Segments
-from rhythmsplit.rhythm.units import Codebook, Frames
-from rhythmsplit.utils.parallel import thread_map
+from rhythmsplit.utils.parallel import map_with_progress
 from rhythmsplit.utils.progress import progress
 
 T = TypeVar("T")
 
-CODEBOOK_CLIPS, CENTROID_CLIPS, RECOGNISER_BATCH = 60, 20, 8
+CENTROID_CLIPS, RECOGNISER_BATCH = 20, 8
 
 
-@dataclass(frozen=True)
-class Observation:
-    """`f0_hz` and `envelope` cover the speech only, without the silence at either end."""
-
-    segments: Segments
-    f0_hz: np.ndarray
-    envelope: np.ndarray
-    syllable_rate: float | None = None  # a second, without the pauses
-
-    @property
-    def speech_length_s(self) -> float:
-        return len(self.f0_hz) * FRAME_S
-
-    def stretches_s(self, kind: str) -> list[float]:
-        """How long each unbroken stretch of one class of sound lasts."""
-        segments = self.segments
-        starts = runs(segments.classes)[:-1]
-        wanted = (segments.classes == CLASSES.index(kind)) & (
-            segments.is_speech | segments.is_inner_pause
-        )
-        return np.add.reduceat(segments.durations_s, starts)[wanted[starts]].tolist()
+def observe(source: Source) -> Analysis:
+    return Analysis(read_source(source)).keeping("tiers", "segments", "speech", "f0", "envelope")
 
 
-def _frames(clip: Clip) -> Frames:
-    return Frames(CepstrumTeacher().encode(clip), clip.level, clip.f0)
-
-
-def observe(real: Sequence[Source], others: Sequence[Source]) -> dict[Source, Observation]:
-    """Segments come from cepstra of the `real` speech, so that no system is measured by its own."""
-    sample = [_frames(Clip(read_source(source))) for source in spread_out(real, CODEBOOK_CLIPS)]
-    codebook = Codebook.fit(sample, SegmentationSettings().units)
-
-    def one(source: Source) -> Observation:
-        clip = Clip(read_source(source))
-        segments = codebook.segment(_frames(clip))
-        spoken = np.flatnonzero(segments.per_frame(segments.is_speech))
-        span = slice(spoken[0], spoken[-1] + 1) if len(spoken) else slice(None)
-        tiers = find_phones(clip.wave, clip.f0).tiers()
-        rate = rhythm_measures([Durations.of(tiers["phones"], tiers["syllables"])])[
-            "articulation_rate"
-        ]
-        return Observation(segments, clip.f0[span], clip.envelope[span], rate)
-
-    return _for_each(one, [*real, *others], "Analysing")
-
-
-def _for_each(work: Callable[[T], object], items: Sequence[T], label: str) -> dict:
+def for_each(work: Callable[[T], object], items: Sequence[T], label: str) -> dict:
     items = list(dict.fromkeys(items))
-    return dict(
-        zip(
-            items,
-            list(progress(thread_map(work, items), label, total=len(items), unit="clip")),
-            strict=True,
-        )
-    )
+    return dict(zip(items, map_with_progress(work, items, label), strict=True))
 
 
 @dataclass
@@ -133,25 +77,25 @@ class Panel:
 
     def transcribe(self, sources: Sequence[Source]) -> dict[Source, str]:
         sources = list(dict.fromkeys(sources))
-        return dict(zip(sources, self.hear(sources, read_source), strict=False))
+        return dict(zip(sources, self.transcribe_waves(sources, read_source), strict=False))
 
-    def hear(self, items: Sequence[T], read: Callable[[T], np.ndarray]) -> list[str]:
+    def transcribe_waves(self, items: Sequence[T], read: Callable[[T], np.ndarray]) -> list[str]:
         """The words in each item's wave; nothing without a recogniser."""
         self.hire_recogniser()
-        heard: list[str] = []
+        transcripts: list[str] = []
         if self.recogniser:
             starts = range(0, len(items), RECOGNISER_BATCH)
             for start in progress(starts, "Transcribing", unit="batch"):
                 batch = items[start : start + RECOGNISER_BATCH]
-                heard += self.recogniser.transcribe(list(map(read, batch)))
-        return heard
+                transcripts += self.recogniser.transcribe(list(map(read, batch)))
+        return transcripts
 
     def rate(self, sources: Sequence[Source]) -> dict[Source, float]:
         """Each recording's predicted naturalness."""
         model = self._hire("naturalness", NaturalnessPredictor)
         if model is None:
             return {}
-        return _for_each(lambda source: model.predict(read_source(source)), sources, "Naturalness")
+        return for_each(lambda source: model.predict(read_source(source)), sources, "Naturalness")
 
     def record(self) -> dict[str, str]:
         """Each scorer's name, or why there was none."""
@@ -174,7 +118,7 @@ class Panel:
         )
         if aligner is None:
             return {}
-        return _for_each(
+        return for_each(
             lambda reading: aligner.word_durations(read_source(reading[0]), reading[1]),
             readings,
             "Timing words",
@@ -189,7 +133,7 @@ class Panel:
             return {}, {}
         samples = {name: spread_out(own, CENTROID_CLIPS) for name, own in voices.items()}
         everyone = [*sources, *(source for own in samples.values() for source in own)]
-        vectors = _for_each(lambda source: model.embed(read_source(source)), everyone, "Speakers")
+        vectors = for_each(lambda source: model.embed(read_source(source)), everyone, "Speakers")
         means = {
             name: np.mean([vectors[source] for source in own], axis=0)
             for name, own in samples.items()

@@ -3,27 +3,26 @@
 from pathlib import Path
 from typing import Any
 
+from rhythmsplit.corpus.source import read_source
 from rhythmsplit.evaluation import pages
-from rhythmsplit.evaluation.cases import read_source
-from rhythmsplit.evaluation.estimates import LEAST_SENTENCES
+from rhythmsplit.evaluation.estimates import MIN_SENTENCES
 from rhythmsplit.evaluation.scoring import SYSTEMS, Row, recordings_of
 from rhythmsplit.evaluation.summary import MEASURES, describe, mean_of
+from rhythmsplit.utils.tables import write_csv
 
 CASES_WITH_PLAYERS = 20
 WORST_FIRST_BY = ("wer", "mcd_db")
 
 
 def write_tables(out: Path, rows: list[Row], figures: dict[str, dict[str, Any]]) -> None:
-    pages.write_csv(
-        out / "summary.csv",
-        [
-            {"measure": name, "system": system, **figure}
-            for name in figures
-            for system, figure in figures[name].items()
-        ],
-    )
+    summary = [
+        {"measure": name, "system": system, **figure}
+        for name in figures
+        for system, figure in figures[name].items()
+    ]
+    write_csv(out / "summary.csv", summary)
     named = ("system", "from", "to", "utterance", "sentence", "text", "heard")
-    pages.write_csv(
+    write_csv(
         out / "cases.csv",
         [
             {key: row.get(key, "") for key in named}
@@ -43,7 +42,7 @@ def write_report(path: Path, rows: list[Row], results: dict[str, Any]) -> None:
             "p",
             f"{results['cases']} conversions. "
             f"Brackets hold 95 % bootstrap intervals over sentences, where there are "
-            f"{LEAST_SENTENCES} or more. Naturalness is a model's prediction: nobody listened.",
+            f"{MIN_SENTENCES} or more. Naturalness is a model's prediction: nobody listened.",
             *(f" Left out: {count} {cause}." for cause, count in results["left_out"].items()),
         ),
         pages.table(("", "converted", "unconverted source", "real target"), table),
@@ -53,29 +52,14 @@ def write_report(path: Path, rows: list[Row], results: dict[str, Any]) -> None:
     converted.sort(key=lambda row: [-(mean_of(name, [row]) or 0) for name in WORST_FIRST_BY])
     for row in converted[:CASES_WITH_PLAYERS]:
         shown = (name for name in (*WORST_FIRST_BY, "sim_target", "length_error_s") if name in row)
-        content += [
-            pages.tag("h3", f"{row['from']}/{row['utterance']} to {row['to']}"),
-            pages.tag(
-                "p",
-                "; ".join(f"{MEASURES[name].label}: {mean_of(name, [row]):.3g}" for name in shown),
-            ),
-            *(
-                [
-                    pages.tag(
-                        "p", f"Said: {row['text']}", pages.Html("<br>"), f"Heard: {row['heard']}"
-                    )
-                ]
-                if "heard" in row
-                else []
-            ),
-            pages.tag(
-                "div",
-                *(
-                    pages.player(read_source(source), system)
-                    for system, source in recordings_of(row["case"]).items()
-                ),
-            ),
-        ]
+        content.append(pages.tag("h3", f"{row['from']}/{row['utterance']} to {row['to']}"))
+        scores = (f"{MEASURES[name].label}: {mean_of(name, [row]):.3g}" for name in shown)
+        content.append(pages.tag("p", "; ".join(scores)))
+        if "heard" in row:
+            lines = f"Said: {row['text']}", pages.Html("<br>"), f"Heard: {row['heard']}"
+            content.append(pages.tag("p", *lines))
+        sounds = recordings_of(row["case"]).items()
+        content.append(pages.tag("div", *(pages.player(read_source(one), n) for n, one in sounds)))
     if results["skipped"]:
         content += [pages.tag("h2", "Skipped"), pages.tag("pre", "\n".join(results["skipped"]))]
     pages.write_page(path, "RhythmSplit evaluation", *content)

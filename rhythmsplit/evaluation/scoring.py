@@ -6,12 +6,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.analysis.segments import CLASSES
+from rhythmsplit.audio.frames import FRAME_S
 from rhythmsplit.corpus.source import Source
 from rhythmsplit.evaluation import metrics
 from rhythmsplit.evaluation.cases import Case, sentence_of
 from rhythmsplit.evaluation.listeners import normalise_text
-from rhythmsplit.evaluation.observations import Observation, Panel, observe
-from rhythmsplit.rhythm.segments import CLASSES
+from rhythmsplit.evaluation.observations import Panel, for_each, observe
+from rhythmsplit.labels.measures import Durations, rhythm_measures
 
 # A value is a number, a (sum, count) pair, or the lists that a figure is pooled from.
 Row: TypeAlias = dict[str, Any]
@@ -30,17 +33,13 @@ def score_cases(cases: Sequence[Case], voices: dict[str, list[Source]], panel: P
     """`voices` holds real speech of the targets and of the sources' speakers."""
     real = [source for case in cases for source in (case.source, case.real) if source]
     outputs = [recordings_of(case)["converted"] for case in cases]
-    seen = observe(list(dict.fromkeys(real)), outputs)
-    heard = panel.transcribe([*real, *outputs])
-    texts = {case: normalise_text(case.source.text) or heard.get(case.source, "") for case in cases}
-    words = panel.time_words(
-        [
-            (source, texts[case])
-            for case in cases
-            if case.real and texts[case]
-            for source in recordings_of(case).values()
-        ]
-    )
+    seen = for_each(observe, [*real, *outputs], "Analysing")
+    transcripts = panel.transcribe([*real, *outputs])
+    texts = {
+        case: normalise_text(case.source.text) or transcripts.get(case.source, "") for case in cases
+    }
+    timed = [case for case in cases if case.real and texts[case]]
+    words = panel.time_words([(one, texts[c]) for c in timed for one in recordings_of(c).values()])
     vectors, centroids = panel.embed([*real, *outputs], voices)
     naturalness = panel.rate([*real, *outputs])
 
@@ -48,6 +47,7 @@ def score_cases(cases: Sequence[Case], voices: dict[str, list[Source]], panel: P
     for case in cases:
         text = texts[case]
         for system, source in recordings_of(case).items():
+            durations = Durations.of(seen[source].tiers["phones"], seen[source].tiers["syllables"])
             row: Row = {
                 "system": system,
                 "sentence": sentence_of(case.source),
@@ -55,8 +55,8 @@ def score_cases(cases: Sequence[Case], voices: dict[str, list[Source]], panel: P
                 "to": case.target,
                 "utterance": case.source.name,
                 "case": case,
-                "speech_length_s": seen[source].speech_length_s,
-                "syllable_rate": seen[source].syllable_rate,
+                "speech_length_s": len(seen[source].f0[_spoken(seen[source])]) * FRAME_S,
+                "syllable_rate": rhythm_measures([durations])["articulation_rate"],
                 "naturalness": naturalness.get(source),
                 "speaking_rate": seen[source].segments.statistics()["segments_per_s"],
             }
@@ -67,11 +67,8 @@ def score_cases(cases: Sequence[Case], voices: dict[str, list[Source]], panel: P
                     row["word_error_ms"] = 1000 * float(np.abs(ours - theirs).sum()), len(ours)
                     row["aligned_length_error_s"] = abs(float(ours.sum() - theirs.sum()))
             if panel.recogniser and text:
-                row |= {
-                    "text": text,
-                    "heard": heard[source],
-                    **panel.recogniser.count_errors(text, heard[source]),
-                }
+                row |= {"text": text, "heard": transcripts[source]}
+                row |= panel.recogniser.count_errors(text, transcripts[source])
             if case.target in centroids:
                 row |= _against_voices(vectors[source], case, centroids)
             rows.append({name: value for name, value in row.items() if value is not None})
@@ -79,18 +76,28 @@ def score_cases(cases: Sequence[Case], voices: dict[str, list[Source]], panel: P
     return rows
 
 
-def _against_reading(ours: Observation, real: Observation) -> Row:
-    path = metrics.align_envelopes(ours.envelope, real.envelope)
+def _against_reading(ours: Analysis, real: Analysis) -> Row:
+    envelopes = [one.envelope[_spoken(one)] for one in (ours, real)]
+    ours_hz, real_hz = (one.f0[_spoken(one)] for one in (ours, real))
+    path = metrics.align_envelopes(*envelopes)
     row: Row = {
-        "mcd_db": metrics.mel_cepstral_distortion(ours.envelope, real.envelope),
-        "length_error_s": abs(ours.speech_length_s - real.speech_length_s),
-        **metrics.pitch_errors(ours.f0_hz[path.first], real.f0_hz[path.second]),
-        "stretches": {kind: (ours.stretches_s(kind), real.stretches_s(kind)) for kind in CLASSES},
+        "mcd_db": metrics.mel_cepstral_distortion(*envelopes),
+        "length_error_s": abs(len(ours_hz) - len(real_hz)) * FRAME_S,
+        **metrics.pitch_errors(ours_hz[path.first], real_hz[path.second]),
+        "stretches": {
+            kind: [one.segments.stretches_s(kind) for one in (ours, real)] for kind in CLASSES
+        },
     }
-    if ours.f0_hz.any() and real.f0_hz.any():
-        levels = [np.median(seen.f0_hz[seen.f0_hz > 0]) for seen in (ours, real)]
-        row["pitch_error_semitones"] = abs(12 * float(np.log2(levels[0] / levels[1])))
+    if ours_hz.any() and real_hz.any():
+        ratio = np.median(ours_hz[ours_hz > 0]) / np.median(real_hz[real_hz > 0])
+        row["pitch_error_semitones"] = abs(12 * float(np.log2(ratio)))
     return row
+
+
+def _spoken(analysis: Analysis) -> slice:
+    """The frames without the silence at either end."""
+    frames = np.flatnonzero(analysis.speech)
+    return slice(frames[0], frames[-1] + 1) if len(frames) else slice(None)
 
 
 def _against_voices(vector: np.ndarray, case: Case, centroids: dict[str, np.ndarray]) -> Row:

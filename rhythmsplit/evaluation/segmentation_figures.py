@@ -8,13 +8,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
+from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.analysis.segments import CLASSES, Segments
+from rhythmsplit.analysis.units import unit_length
 from rhythmsplit.audio.frames import FRAME_S, edges_to_seconds
-from rhythmsplit.conversion.analysis import Analysis
 from rhythmsplit.evaluation.figures import draw_spectrogram, literal
-from rhythmsplit.rhythm.segments import CLASSES, Segments
-from rhythmsplit.rhythm.units import unit_length
 
-MOST_SIMILARITY_FRAMES = 1500
+MAX_SIMILARITY_FRAMES = 1500
 
 
 def similarity_figure(
@@ -29,7 +29,7 @@ def similarity_figure(
     """
     first = round(start_s / FRAME_S)
     last = None if end_s is None else round(end_s / FRAME_S)
-    codes = unit_length(analysis.codes[first:last][:MOST_SIMILARITY_FRAMES])
+    codes = unit_length(analysis.codes[first:last][:MAX_SIMILARITY_FRAMES])
     limits = tuple(edges_to_seconds(np.array([first, first + len(codes)])))
     panels = cuts or {"": ()}
     figure = Figure(figsize=(1 + 3.6 * len(panels), 3.9), layout="constrained")
@@ -61,13 +61,8 @@ def rhythm_space_figure(speakers: Sequence[Mapping[str, Any]]) -> Figure:
             ]
             axes.scatter([row[x] for row in rows], [row[y] for row in rows], label=literal(style))
             for row in rows:
-                axes.annotate(
-                    literal(row["speaker"]),
-                    (row[x], row[y]),
-                    (4, 3),
-                    textcoords="offset points",
-                    fontsize=8,
-                )
+                name, place = literal(row["speaker"]), (row[x], row[y])
+                axes.annotate(name, place, (4, 3), textcoords="offset points", fontsize=8)
         axes.set(xlabel=x_name, ylabel=y_name)
         axes.margins(0.15)
     if any(styles):
@@ -104,12 +99,9 @@ def durations_figure(voices: Mapping[str, Sequence[Segments]]) -> Figure:
     figure = Figure(figsize=(9, 3), layout="constrained")
     for kind, axes in enumerate(figure.subplots(1, len(CLASSES), sharey=True)):
         for number, (name, recordings) in enumerate(voices.items()):
-            lengths_s = np.concatenate(
-                [
-                    s.durations_s[(s.classes == kind) & (s.is_speech | s.is_inner_pause)]
-                    for s in recordings
-                ]
-            )
+            segments = Segments.joined(recordings)
+            is_inner = np.concatenate([s.is_speech | s.is_inner_pause for s in recordings])
+            lengths_s = segments.durations_s[(segments.classes == kind) & is_inner]
             if len(lengths_s):
                 axes.ecdf(1000 * lengths_s, label=literal(name), color=f"C{number}")
         axes.set(title=CLASSES[kind], xlabel="ms")

@@ -7,14 +7,17 @@ from typing import Any, NamedTuple
 
 from scipy.stats import wasserstein_distance
 
+from rhythmsplit.analysis.segments import CLASSES
 from rhythmsplit.evaluation import metrics
 from rhythmsplit.evaluation.estimates import estimate, with_interval
 from rhythmsplit.evaluation.scoring import SYSTEMS, Row
-from rhythmsplit.rhythm.segments import CLASSES
 
 NO_READING = "the target has no reading of the same sentences in --data"
 NO_SPEECH = "there is no real speech of the target; give some with --voices"
 NO_LABELS = "it needs --model, and a .TextGrid, .labels.txt or .phn beside each recording"
+
+
+BOUNDARY_SCORES = {"precision": "precision", "recall": "recall", "f1": "F1", "r_value": "R-value"}
 
 
 class Measure(NamedTuple):
@@ -38,13 +41,8 @@ def mean_of(name: str, rows: list[Row]) -> float | None:
 
 def _eer(rows: list[Row]) -> float | None:
     impostors = [score for row in rows for score in row.get("impostors", ())]
-    return (
-        metrics.equal_error_rate(
-            [row["sim_target"] for row in rows if "sim_target" in row], impostors
-        )
-        if impostors
-        else None
-    )
+    genuine = [row["sim_target"] for row in rows if "sim_target" in row]
+    return metrics.equal_error_rate(genuine, impostors) if impostors else None
 
 
 def _duration_distance(kind: str, rows: list[Row]) -> float | None:
@@ -114,12 +112,7 @@ MEASURES = {
             ("source",),
             "boundaries",
         )
-        for name, label in {
-            "precision": "precision",
-            "recall": "recall",
-            "f1": "F1",
-            "r_value": "R-value",
-        }.items()
+        for name, label in BOUNDARY_SCORES.items()
     },
 }
 

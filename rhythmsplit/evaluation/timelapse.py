@@ -10,7 +10,7 @@ from rhythmsplit.utils.files import atomic_path
 
 PICTURE_NAME = re.compile(r"\D*(\d+)\.png")
 FRAME_MS = 200
-MOST_FRAMES = 150
+MAX_FRAMES = 150
 
 
 def generate_timelapse_gif(folder: str | Path, out: str | Path | None = None) -> Path | None:
@@ -18,7 +18,7 @@ def generate_timelapse_gif(folder: str | Path, out: str | Path | None = None) ->
     folder = Path(folder)
     numbered = ((PICTURE_NAME.fullmatch(path.name), path) for path in folder.glob("[!.]*.png"))
     paths = [path for _, path in sorted((int(match[1]), path) for match, path in numbered if match)]
-    frames = _read_in_turn(paths[:: -(len(paths) // (MOST_FRAMES + 1) + 1)][::-1])
+    frames = _read_in_turn(paths[:: -(len(paths) // (MAX_FRAMES + 1) + 1)][::-1])
     if (first := next(frames, None)) is None:
         return None
     out = Path(out) if out else folder / "timelapse.gif"

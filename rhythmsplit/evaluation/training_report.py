@@ -1,11 +1,10 @@
 """`report.html`: how training went, and held-out clips converted."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from matplotlib.figure import Figure
 
 import rhythmsplit
+from rhythmsplit.analysis.teachers import takes_users_codes
 from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE
 from rhythmsplit.config import Config
 from rhythmsplit.conversion.converter import Converter
@@ -18,37 +17,25 @@ from rhythmsplit.evaluation.pages import Html, tag
 from rhythmsplit.evaluation.timelapse import generate_timelapse_gif
 from rhythmsplit.features.inventory import Inventory
 from rhythmsplit.features.store import FeatureStore
-from rhythmsplit.features.teachers import takes_users_codes
 from rhythmsplit.models.bundle import load_bundle
 from rhythmsplit.models.registry import abilities_of
 from rhythmsplit.utils.run_folder import RunFolder
 
 TARGETS_PER_CLIP = 2
-MOST_CLIP_S = 8.0
+MAX_CLIP_S = 8.0
 NARROW_INCHES = 3.7  # as wide as a phone, so that its letters keep their size
-
-
-@dataclass(frozen=True)
-class Example:
-    path: str
-    target: str
 
 
 def write_training_report(
     config: Config, inventory: Inventory, curves: dict[str, list[list[float]]]
-) -> Example | None:
-    """Write the run's report. Returns a conversion worth trying, if the model converts."""
+) -> tuple[str, str] | None:
+    """Write the run's report. Returns a recording and a voice to try, if the model converts."""
     run = RunFolder.of(config)
     bundle = load_bundle(run.model)
     content = [pages.notice(bundle.about["notice"])] if bundle.about.get("notice") else []
     teacher = bundle.teacher.get("model", bundle.teacher["name"])
-    content.append(
-        tag(
-            "p",
-            f"The {bundle.name} model after {bundle.about['steps']} steps, with codes from "
-            f"{teacher}.",
-        )
-    )
+    trained = f"The {bundle.name} model after {bundle.about['steps']} steps"
+    content.append(tag("p", f"{trained}, with codes from {teacher}."))
     example = None
     if abilities_of(config):
         converter = rhythmsplit.load(run.model, device=config.device, precision=config.precision)
@@ -61,7 +48,7 @@ def write_training_report(
             content += _conversions(converter, utterance, FeatureStore.of(run))
         content += [tag("h2", "Voices"), _voices(converter)]
         path = "YOUR.wav" if clips[0].path.endswith(".npy") else clips[0].path
-        example = Example(path, _targets(converter, clips[0].speaker)[0])
+        example = path, _targets(converter, clips[0].speaker)[0]
     content += [tag("h2", "Training"), *_loss_pictures(curves)]
     if timelapse := generate_timelapse_gif(run.pictures):
         content += [
@@ -69,13 +56,8 @@ def write_training_report(
             pages.image(timelapse.read_bytes(), "gif", "Time-lapse"),
         ]
     content += [tag("h2", "Corpus"), tag("pre", inventory.summary())]
-    content += [
-        tag(
-            "details",
-            tag("summary", "Settings"),
-            tag("pre", run.config.read_text(encoding="utf-8")),
-        )
-    ]
+    settings = tag("pre", run.config.read_text(encoding="utf-8"))
+    content.append(tag("details", tag("summary", "Settings"), settings))
     pages.write_page(run.report, f"RhythmSplit run: {run.root.resolve().name}", *content)
     return example
 
@@ -83,17 +65,16 @@ def write_training_report(
 def _targets(converter: Converter, speaker: str) -> list[str]:
     voices = converter.voices
     after = voices.index(speaker) + 1 if speaker in voices else 0
-    return [voice for voice in voices[after:] + voices[:after] if voice != speaker][
-        :TARGETS_PER_CLIP
-    ] or voices
+    others = [voice for voice in voices[after:] + voices[:after] if voice != speaker]
+    return others[:TARGETS_PER_CLIP] or voices
 
 
 def _conversions(converter: Converter, utterance: Utterance, store: FeatureStore) -> list[Html]:
-    frames = min(utterance.frames, round(MOST_CLIP_S / FRAME_S))
+    frames = min(utterance.frames, round(MAX_CLIP_S / FRAME_S))
     if utterance.path.endswith(".npy"):  # a prepared folder, which has only the mel
         wave = converter.vocode(load(store, "mel", utterance)[:frames])
     else:
-        wave = utterance.audio()[0][: round(MOST_CLIP_S * SAMPLE_RATE)]
+        wave = utterance.audio()[0][: round(MAX_CLIP_S * SAMPLE_RATE)]
     codes = (
         load(store, "code", utterance)[:frames] if takes_users_codes(converter.teacher) else None
     )
@@ -105,26 +86,11 @@ def _conversions(converter: Converter, utterance: Utterance, store: FeatureStore
         for target in _targets(converter, utterance.speaker)
     }
     rows = {f"source, {utterance.speaker}": next(iter(results.values())).source, **results}
-    return [
-        tag("h3", utterance.id),
-        tag(
-            "div",
-            *(
-                pages.player(speech.wave, title, speech.sample_rate)
-                for title, speech in rows.items()
-            ),
-        ),
-        *(
-            pages.notice(f"{title}: {warning}")
-            for title, result in results.items()
-            for warning in result.warnings
-        ),
-        pages.picture(
-            speech_figure(rows),
-            f"Spectrogram, F0 and segments of {utterance.id}",
-            speech_figure(rows, NARROW_INCHES),
-        ),
-    ]
+    players = [pages.player(one.wave, title, one.sample_rate) for title, one in rows.items()]
+    warnings = [f"{title}: {warning}" for title in results for warning in results[title].warnings]
+    title = f"Spectrogram, F0 and segments of {utterance.id}"
+    picture = pages.picture(speech_figure(rows), title, speech_figure(rows, NARROW_INCHES))
+    return [tag("h3", utterance.id), tag("div", *players), *map(pages.notice, warnings), picture]
 
 
 def _voices(converter: Converter) -> Html:
@@ -141,17 +107,8 @@ def _voices(converter: Converter) -> Html:
         for name, voice in (profile.voices if profile else {}).items()
         for style, p in {"all": voice.prosody, **voice.styles}.items()
     ]
-    return pages.table(
-        (
-            "voice",
-            "style",
-            "syllables a second",
-            "median F0, Hz",
-            "speed against the corpus",
-            "usual pause, s",
-        ),
-        rows,
-    )
+    header = ("voice", "style", "syllables a second", "median F0, Hz")
+    return pages.table((*header, "speed against the corpus", "usual pause, s"), rows)
 
 
 def _loss_pictures(curves: dict[str, list[list[float]]]) -> list[Html]:

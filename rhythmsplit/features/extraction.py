@@ -10,15 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
-from rhythmsplit.config import F0_RANGE_HZ
+from rhythmsplit.config import F0_RANGE_HZ, Config
 from rhythmsplit.corpus.source import Source
 from rhythmsplit.errors import AudioError
-from rhythmsplit.features.makers import Maker, short_hash, stamp
+from rhythmsplit.features.makers import Maker
 from rhythmsplit.features.pieces import read_pieces
-from rhythmsplit.features.store import FeatureStore, Record, safe_name
+from rhythmsplit.features.store import FeatureStore, Record
 from rhythmsplit.utils.distributed import Ranks
-from rhythmsplit.utils.parallel import thread_map
-from rhythmsplit.utils.progress import progress
+from rhythmsplit.utils.files import safe_name, short_hash, stamp
+from rhythmsplit.utils.parallel import map_with_progress
 
 log = logging.getLogger(__name__)
 
@@ -27,23 +27,20 @@ log = logging.getLogger(__name__)
 class Extraction:
     records: list[tuple[Source, Record]]
     problems: list[str]  # one line for each source that could not be read
-    num_made: int
 
 
 class Extractor:
     def __init__(
         self,
         store: FeatureStore,
-        split_length_s: float,
-        workers: int = 0,
+        config: Config,
         ranks: Ranks | None = None,
-        f0_range_hz: tuple[float, float] = F0_RANGE_HZ,
         is_shared: bool = False,
     ) -> None:
         """In a shared store nothing is replaced. Other sound or recipes are kept beside it."""
         self.is_shared = is_shared
-        self.store, self.split_length_s, self.workers = store, split_length_s, workers
-        self.ranks, self.f0_range_hz = ranks or Ranks(), f0_range_hz
+        self.store, self.split_length_s = store, config.features.split_length_s
+        self.config, self.ranks = config, ranks or Ranks()
 
     def run(self, sources: Sequence[Source], makers: Sequence[Maker]) -> Extraction:
         """Make what is missing or out of date. Every rank takes its share, and gets the whole."""
@@ -71,11 +68,13 @@ class Extractor:
         ]
         self.ranks.barrier()
         share = pending[self.ranks.rank :: self.ranks.size]
-        results = thread_map(
-            lambda source: self._update(source, records.get(source.id), makers), share, self.workers
+        results = map_with_progress(
+            lambda source: self._update(source, records.get(source.id), makers),
+            share,
+            "Features",
+            self.config.features.workers,
         )
-        shown = progress(results, "Features", total=len(share), unit="file")
-        outcomes = dict(zip((source.id for source in share), list(shown), strict=True))
+        outcomes = dict(zip((source.id for source in share), results, strict=True))
         for theirs in self.ranks.gather(outcomes):
             outcomes = outcomes | theirs
         if self.ranks.is_main:
@@ -87,16 +86,10 @@ class Extractor:
         ]
         problems = [outcome for _, outcome in found if isinstance(outcome, str)]
         made = sum(self.ranks.gather(len(self._made)))
-        log.info(
-            "Features: %d recordings made, %d up to date, %d unreadable",
-            made,
-            len(sources) - made - len(problems),
-            len(problems),
-        )
+        counts = made, len(sources) - made - len(problems), len(problems)
+        log.info("Features: %d recordings made, %d up to date, %d unreadable", *counts)
         return Extraction(
-            [(source, record) for source, record in found if not isinstance(record, str)],
-            problems,
-            made,
+            [(s, record) for s, record in found if not isinstance(record, str)], problems
         )
 
     def _apart(self, source: Source, record: Record | None) -> Source:
@@ -121,9 +114,10 @@ class Extractor:
         return replace(maker, kind=folder)
 
     def _with_f0_range(self, maker: Maker) -> Maker:
-        if not maker.uses_f0 or self.f0_range_hz == F0_RANGE_HZ:
+        range_hz = self.config.features.f0_range_hz
+        if not maker.uses_f0 or range_hz == F0_RANGE_HZ:
             return maker
-        return replace(maker, settings=maker.settings | {"f0_range_hz": self.f0_range_hz})
+        return replace(maker, settings=maker.settings | {"f0_range_hz": range_hz})
 
     def _cut(self, source: Source) -> str:
         return f"{source.start_s}:{source.end_s}/{self.split_length_s}"
@@ -165,12 +159,13 @@ class Extractor:
             path=source.path,
             content=content,
             cut=self._cut(source),
-            rate=old["rate"] if old else 0,
-            pieces=old["pieces"] if old else [],
-            kinds={kind: recipe for kind, recipe in old["kinds"].items() if kind not in remade}
-            if old
-            else {},
+            rate=0,
+            pieces=[],
+            kinds={},
         )
+        if old:
+            kept = {kind: recipe for kind, recipe in old["kinds"].items() if kind not in remade}
+            record.update({"rate": old["rate"], "pieces": old["pieces"], "kinds": kept})
         if missing:
             if old:  # Disown the arrays about to be replaced, in case a crash comes half way.
                 self.store.append(record, self.ranks.rank)
@@ -190,7 +185,7 @@ class Extractor:
         )
         record["pieces"] = []
         for piece, clip in pieces:
-            clip.f0_range_hz = self.f0_range_hz
+            clip.config = self.config
             piece["absent"] = [
                 kind for kind in absent.get(piece["name"], []) if kind in record["kinds"]
             ]

@@ -8,7 +8,7 @@ from rhythmsplit.config import DataSettings
 from rhythmsplit.corpus.manifest import Utterance
 from rhythmsplit.features.extraction import Extraction
 
-MOST_VOICES_SHOWN, MOST_ITEMS_SHOWN = 20, 5
+MAX_VOICES_SHOWN, MAX_ITEMS_SHOWN = 20, 5
 
 
 @dataclass
@@ -25,24 +25,27 @@ class Inventory:
             by_voice[utterance.speaker].append(utterance)
         lines = [f"{len(by_voice)} voices: {_amount(self.utterances)}"]
         voices = [f"  {voice}: {_amount(by_voice[voice])}" for voice in sorted(by_voice)]
-        lines += _first(voices, None if complete else MOST_VOICES_SHOWN)
+        lines += _first(voices, None if complete else MAX_VOICES_SHOWN)
         rates = ", ".join(f"{rate} Hz ({count})" for rate, count in self.rates.most_common())
         lines.append(f"Sample rates: {rates}")
         for verb, groups in (("Dropped", self.dropped), ("Kept", self.doubtful)):
             for cause, items in groups.items():
                 lines.append(f"{verb} {len(items)} {cause}:")
                 lines += _first(
-                    [f"  {item}" for item in items], None if complete else MOST_ITEMS_SHOWN
+                    [f"  {item}" for item in items], None if complete else MAX_ITEMS_SHOWN
                 )
         if not self.dropped and not self.doubtful:
             lines.append("No clipped, silent, duplicate or unreadable files; nothing dropped.")
         return "\n".join(lines)
 
 
-def _first(lines: list[str], most: int | None) -> list[str]:
-    if most is None or len(lines) <= most:
+def _first(lines: list[str], max_count: int | None) -> list[str]:
+    if max_count is None or len(lines) <= max_count:
         return lines
-    return [*lines[:most], f"  ... and {len(lines) - most} more, listed in the run's corpus.txt"]
+    return [
+        *lines[:max_count],
+        f"  ... and {len(lines) - max_count} more, listed in the run's corpus.txt",
+    ]
 
 
 def _amount(utterances: list[Utterance]) -> str:
@@ -79,19 +82,14 @@ def take_inventory(
                 if (twin := first_with.setdefault(piece["digest"], name)) != name:
                     inventory.doubtful["duplicate"].append(f"{name} = {twin}")
                 is_whole = len(record["pieces"]) == 1
+                start_s, end_s = (
+                    source.start_s + piece[end] / SAMPLE_RATE for end in ("start", "end")
+                )
+                labels = source.split, source.style, source.corpus, source.loss_weight
+                span = source.path, start_s, source.end_s if is_whole else end_s
                 inventory.utterances.append(
                     Utterance(
-                        name,
-                        source.speaker,
-                        piece["frames"],
-                        source.split,
-                        source.style,
-                        source.corpus,
-                        source.loss_weight,
-                        source.path,
-                        source.start_s + piece["start"] / SAMPLE_RATE,
-                        source.end_s if is_whole else source.start_s + piece["end"] / SAMPLE_RATE,
-                        piece["digest"],
+                        name, source.speaker, piece["frames"], *labels, *span, piece["digest"]
                     )
                 )
     if excluded - matched:

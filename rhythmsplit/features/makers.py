@@ -1,8 +1,5 @@
 """How each kind of feature is made, and the recipe that tells when a stored one is out of date."""
 
-import hashlib
-import json
-import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from rhythmsplit.analysis.analysis import Analysis, Teacher
+from rhythmsplit.analysis.teachers import takes_users_codes
 from rhythmsplit.audio import world
 from rhythmsplit.audio.frames import HOP, interpolate
 from rhythmsplit.audio.perturb import perturb
 from rhythmsplit.config import Precision
 from rhythmsplit.corpus.source import Source
-from rhythmsplit.features.clip import Clip
-from rhythmsplit.features.teachers import Teacher, takes_users_codes
+from rhythmsplit.utils.files import short_hash, stamp
 
 SIGNAL_KINDS = ("mel", "cepstrum", "f0", "envelope", "aperiodicity", "level")
 # Raise this when a change to the analysis should make every store extract again.
@@ -29,7 +27,7 @@ class Maker:
     kind: str
     settings: dict[str, Any]
     # From a clip, its source and a random source seeded by its sound. None leaves the clip out.
-    make: Callable[[Clip, Source, np.random.Generator], np.ndarray | None]
+    make: Callable[[Analysis, Source, np.random.Generator], np.ndarray | None]
     # Whatever else about one source the result depends on.
     detail: Callable[[Source], str] | None = None
     uses_f0: bool = False
@@ -41,38 +39,20 @@ class Maker:
     def recipe(self) -> str:
         return short_hash([ANALYSIS_REVISION, self.settings])
 
-    @cached_property
-    def released_recipe(self) -> str:
-        return short_hash([ANALYSIS_REVISION, self.released or self.settings])
-
     def accepts(self, recipe: str | None, source: Source) -> bool:
         own = self.recipe_for(source)
-        return recipe in (own, self.released_recipe + own[len(self.recipe) :])
+        released = short_hash([ANALYSIS_REVISION, self.released or self.settings])
+        return recipe in (own, released + own[len(self.recipe) :])
 
     def recipe_for(self, source: Source) -> str:
         return self.recipe + self.detail(source) if self.detail else self.recipe
 
 
-def short_hash(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
-
-
-def stamp(path: str) -> str:
-    """A file's size and time, or "" when it is missing."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return ""
-    return f"{status.st_size}-{status.st_mtime_ns}"
-
-
 def signal_makers(kinds: Iterable[str] = SIGNAL_KINDS) -> list[Maker]:
     def maker(kind: str) -> Maker:
+        read, uses_f0 = attrgetter(kind), kind in ("f0", "envelope", "aperiodicity")
         return Maker(
-            kind,
-            {"analysis": ANALYSIS_REVISION},
-            lambda clip, *_: attrgetter(kind)(clip),
-            uses_f0=kind in ("f0", "envelope", "aperiodicity"),
+            kind, {"analysis": ANALYSIS_REVISION}, lambda clip, *_: read(clip), None, uses_f0
         )
 
     return [maker(kind) for kind in kinds]
@@ -83,11 +63,11 @@ def code_makers(
 ) -> list[Maker]:
     """The codes and, for a share of the clips, the codes of a perturbed copy on the same frames."""
 
-    def perturbed(clip: Clip, _: Source, rng: np.random.Generator) -> np.ndarray | None:
+    def perturbed(clip: Analysis, _: Source, rng: np.random.Generator) -> np.ndarray | None:
         if rng.random() >= perturbed_share or not len(clip.wave):
             return None
         wave, speed = perturb(clip.wave, rng, harshness)
-        codes = teacher.encode(Clip(wave))
+        codes = teacher.encode(Analysis(wave))
         return interpolate(codes, np.arange(clip.num_frames) / speed).astype(np.float16)
 
     own_files = takes_users_codes(teacher)
@@ -114,7 +94,7 @@ def code_makers(
     return makers
 
 
-def monotone(clip: Clip, f0_hz: float) -> np.ndarray:
+def monotone(clip: Analysis, f0_hz: float) -> np.ndarray:
     """The clip resynthesised with every voiced frame at `f0_hz`, as samples (frames, 256)."""
     flat = world.WorldFrames(f0_hz * (clip.f0 > 0), clip.envelope, clip.aperiodicity)
     return world.synthesise(flat).reshape(-1, HOP)

@@ -2,22 +2,22 @@
 
 import hashlib
 from collections.abc import Iterator
-from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from scipy import fft
 
+from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.analysis.teachers import fit_codes, load_array
 from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, count_frames
 from rhythmsplit.audio.level import is_silent
 from rhythmsplit.audio.pauses import split_at_pauses
-from rhythmsplit.audio.reader import MIN_LENGTH_S, Recording
+from rhythmsplit.audio.reader import Recording
 from rhythmsplit.audio.writer import to_int16
-from rhythmsplit.corpus.source import Source
+from rhythmsplit.corpus.source import Source, read_source
 from rhythmsplit.errors import AudioError
-from rhythmsplit.features.clip import Clip
-from rhythmsplit.features.makers import stamp
 from rhythmsplit.features.store import Piece
-from rhythmsplit.features.teachers import fit_codes, load_array
 from rhythmsplit.utils.pickles import load_data_pickle
 
 CLIPPED_LEVEL, CLIPPED_SHARE = 0.97, 1e-3
@@ -32,42 +32,13 @@ def is_prepared(source: Source) -> bool:
 
 def read_pieces(
     source: Source, split_length_s: float, with_original: bool = False
-) -> tuple[int, Iterator[tuple[Piece, Clip]]]:
+) -> tuple[int, Iterator[tuple[Piece, Analysis]]]:
     """The source's own sample rate, and its pieces."""
     if is_prepared(source):
         return SAMPLE_RATE, iter([_prepared_piece(source)])
-    is_span = source.start_s or source.end_s is not None
-    read = partial(_read_shared if is_span else _read, source.path, stamp(source.path))
-    rate, wave = read(SAMPLE_RATE)
-    end = None if source.end_s is None else round(source.end_s * SAMPLE_RATE)
-    wave = wave[round(source.start_s * SAMPLE_RATE) : end]
-    if len(wave) < MIN_LENGTH_S * SAMPLE_RATE - 1:
-        raise AudioError(
-            f"{source.path}: the span of {source.name} is too short or past its end. "
-            f"Correct the list."
-        )
-    pieces = _audio_pieces(source, wave, split_length_s)
-    if with_original:
-        original = read(rate)[1][round(source.start_s * rate) :]
-        pieces = _with_original(pieces, original, rate)
-    return rate, pieces
-
-
-def _with_original(
-    pieces: Iterator[tuple[Piece, Clip]], original: np.ndarray, rate: int
-) -> Iterator[tuple[Piece, Clip]]:
-    for piece, clip in pieces:
-        start, end = (round(n * rate / SAMPLE_RATE) for n in (piece["start"], piece["end"]))
-        clip.original = original[start:end], rate
-        yield piece, clip
-
-
-def _read(path: str, _stamp: str, rate: int) -> tuple[int, np.ndarray]:
-    recording = Recording(path)
-    return recording.rate, recording.read(rate)
-
-
-_read_shared = lru_cache(maxsize=4)(_read)  # Neighbouring spans come from one recording.
+    rate = Recording(source.path).rate
+    original = read_source(source, rate) if with_original else None
+    return rate, _audio_pieces(source, split_length_s, original, rate)
 
 
 def _digest(array: np.ndarray) -> str:
@@ -75,17 +46,20 @@ def _digest(array: np.ndarray) -> str:
 
 
 def _audio_pieces(
-    source: Source, wave: np.ndarray, split_length_s: float
-) -> Iterator[tuple[Piece, Clip]]:
-    code_path = dict(source.arrays).get("code")
+    source: Source, split_length_s: float, original: np.ndarray | None, rate: int
+) -> Iterator[tuple[Piece, Analysis]]:
+    wave, code_path = read_source(source), dict(source.arrays).get("code")
     codes = (
         fit_codes(load_array(code_path), count_frames(len(wave)), code_path) if code_path else None
     )
     blocks = (wave[start : start + BLOCK] for start in range(0, len(wave), BLOCK))
     for number, window in enumerate(split_at_pauses(blocks, split_length_s), start=1):
-        clip = Clip(window.wave)
+        clip = Analysis(window.wave)
         if codes is not None:
-            clip.known["code"] = codes[window.start // HOP :][: clip.num_frames]
+            clip.given_codes = codes[window.start // HOP :][: clip.num_frames]
+        if original is not None:
+            start, end = (round(n * rate / SAMPLE_RATE) for n in (window.start, window.end))
+            clip.original = original[start:end], rate
         magnitude = np.abs(window.wave)
         piece = Piece(
             name=source.name if number == 1 and window.is_last else f"{source.name}~{number:03}",
@@ -100,7 +74,7 @@ def _audio_pieces(
         yield piece, clip
 
 
-def _prepared_piece(source: Source) -> tuple[Piece, Clip]:
+def _prepared_piece(source: Source) -> tuple[Piece, Analysis]:
     from rhythmsplit.audio import mel
 
     paths = dict(source.arrays)
@@ -120,7 +94,7 @@ def _prepared_piece(source: Source) -> tuple[Piece, Clip]:
             f"Prepare it again."
         )
     # Their cepstra are stored standardised. Their statistics undo that, or the mel stands in.
-    standardised, arrays["cepstrum"] = arrays.get("cepstrum"), mel.cepstrum(arrays["mel"])
+    standardised, arrays["cepstrum"] = arrays.get("cepstrum"), fft.dct(arrays["mel"], norm="ortho")
     if standardised is not None and statistics:
         width = standardised.shape[1]
         mean, deviation = (
@@ -129,7 +103,8 @@ def _prepared_piece(source: Source) -> tuple[Piece, Clip]:
         arrays["cepstrum"][:, :width] = standardised * deviation + mean
     arrays.setdefault("f0", np.zeros(len(arrays["mel"]), np.float32))
     arrays["level"] = 10 * np.log10(np.mean(mel.mel_to_amplitude(arrays["mel"]) ** 2, axis=1))
-    frames = len(arrays["mel"])
+    frames, codes = len(arrays["mel"]), arrays.pop("code", None)
+    parts: dict[str, Any] = arrays
     piece = Piece(
         name=source.name,
         start=0,
@@ -140,4 +115,4 @@ def _prepared_piece(source: Source) -> tuple[Piece, Clip]:
         clipped=False,
         absent=[],
     )
-    return piece, Clip(np.zeros(0, np.float32), **arrays)
+    return piece, Analysis(np.zeros(0, np.float32), given_codes=codes, **parts)

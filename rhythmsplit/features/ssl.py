@@ -13,14 +13,13 @@ import numpy as np
 import torch
 from safetensors import SafetensorError
 
+from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.analysis.teachers import TeacherSetup, standardise
 from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, interpolate
 from rhythmsplit.errors import ConfigError, DamagedError, DownloadError, first_line
 from rhythmsplit.features import wav2vec2
-from rhythmsplit.features.clip import Clip
-from rhythmsplit.features.teachers import TeacherSetup, standardise
 from rhythmsplit.utils import hub
 from rhythmsplit.utils.devices import choose_teacher_dtype
-from rhythmsplit.utils.parallel import Batcher
 
 MODEL_TYPES = ("wav2vec2", "hubert", "wavlm")
 # Attention is quadratic in length, so longer clips go through in overlapping windows.
@@ -80,7 +79,7 @@ class SslTeacher:
                     raise self._damaged(first_line(error)) from None
             return self._network
 
-    def encode(self, clip: Clip) -> np.ndarray:
+    def encode(self, clip: Analysis) -> np.ndarray:
         strides, kernels = self.config["conv_stride"], self.config["conv_kernel"]
         stride = math.prod(strides)
         field = 1 + sum((kernel - 1) * math.prod(strides[:n]) for n, kernel in enumerate(kernels))
@@ -121,7 +120,7 @@ class SslTeacher:
             layers(torch.linspace(-1, 1, SAMPLE_RATE // 20, device=self.device))
         except (KeyError, RuntimeError) as error:
             raise self._damaged(first_line(error)) from None
-        return Batcher(layers.batch) if self.device.type == "cuda" else layers
+        return layers
 
     def _safetensors(self) -> Path | None:
         if self.is_folder:

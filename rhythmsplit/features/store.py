@@ -1,14 +1,11 @@
 """The feature store: one `.npy` per utterance and kind, and a journal of their origins."""
 
-import hashlib
 import json
 import logging
 import os
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
@@ -17,14 +14,18 @@ from filelock import FileLock, Timeout
 
 from rhythmsplit.audio.frames import HOP, SAMPLE_RATE
 from rhythmsplit.errors import DamagedError
-from rhythmsplit.utils.files import atomic_path, read_versioned_json, write_json, write_text
+from rhythmsplit.utils.files import (
+    atomic_path,
+    read_versioned_json,
+    safe_name,
+    write_json,
+    write_text,
+)
 from rhythmsplit.utils.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
 STORE_VERSION = 1
-MOST_NAME_BYTES = 150
-UNSAFE = re.compile(r'^[. ]|[. ]$|[\x00-\x1f/\\:*?"<>|%\udc80-\udcff]')
 
 
 class Piece(TypedDict):
@@ -53,21 +54,14 @@ class Record(TypedDict):
     kinds: dict[str, str]  # each stored kind's recipe
 
 
-@lru_cache(maxsize=4096)
-def safe_name(label: str) -> str:
-    """`label` as one path component on any system. Different labels stay different."""
-    name = UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", label) or "%"
-    if len(encoded := name.encode()) <= MOST_NAME_BYTES:
-        return name
-    return f"{encoded[:120].decode(errors='ignore')}%{hashlib.sha256(encoded).hexdigest()[:16]}"
-
-
 def read_recipes(run: RunFolder) -> dict[str, Any]:
     """The run's `folders` in its store, and the `teacher` of its codes."""
-    cure = "Delete it and run again."
+    advice = "Delete it and run again."
     exists = run.recipes.exists()
     return (
-        read_versioned_json(run.recipes, STORE_VERSION, "list of features", cure) if exists else {}
+        read_versioned_json(run.recipes, STORE_VERSION, "list of features", advice)
+        if exists
+        else {}
     )
 
 
@@ -95,9 +89,9 @@ class FeatureStore:
 
     def _read_header(self) -> None:
         if (self.root / "store.json").exists():
-            cure = f"Delete {self.root} to have it made again."
+            advice = f"Delete {self.root} to have it made again."
             self._header |= read_versioned_json(
-                self.root / "store.json", STORE_VERSION, "feature store", cure
+                self.root / "store.json", STORE_VERSION, "feature store", advice
             )
 
     def path(self, kind: str, speaker: str, name: str) -> str:

@@ -11,7 +11,6 @@ import torch
 from safetensors import safe_open
 from torch import Tensor
 from torch.nn import functional
-from torch.nn.utils.rnn import pad_sequence
 
 
 def is_supported(config: dict[str, Any]) -> bool:
@@ -63,27 +62,11 @@ class Wav2Vec2Layers:
             weights[name] = weights[name][:, :, None].contiguous(memory_format=torch.channels_last)
 
     def __call__(self, wave: Tensor) -> Tensor:
-        return self._blocks(self._embed(wave))
-
-    def batch(self, waves: list[Tensor]) -> list[Tensor]:
-        """As one call each. The first layer is normalised over time, so padding comes after it."""
-        embedded = list(map(self._embed, waves))
-        hidden = pad_sequence(embedded, batch_first=True)
-        lengths = torch.tensor(list(map(len, embedded)), device=hidden.device)
-        is_real = torch.arange(hidden.shape[1], device=hidden.device) < lengths[:, None]
-        hidden = self._blocks(hidden, is_real[:, None, None])
-        return [padded[: len(own)] for padded, own in zip(hidden, embedded, strict=True)]
-
-    def _embed(self, wave: Tensor) -> Tensor:
-        hidden = self._linear(
-            self._norm(self._convolutions(wave), "feature_projection.layer_norm"),
-            "feature_projection.projection",
-        )
-        return self._norm(hidden + self._positions(hidden), "encoder.layer_norm")
-
-    def _blocks(self, hidden: Tensor, mask: Tensor | None = None) -> Tensor:
+        hidden = self._norm(self._convolutions(wave), "feature_projection.layer_norm")
+        hidden = self._linear(hidden, "feature_projection.projection")
+        hidden = self._norm(hidden + self._positions(hidden), "encoder.layer_norm")
         for index in range(self.layer):
-            hidden = self._block(hidden, f"encoder.layers.{index}", mask)
+            hidden = self._block(hidden, f"encoder.layers.{index}")
         return hidden
 
     def _convolutions(self, wave: Tensor) -> Tensor:
@@ -116,7 +99,7 @@ class Wav2Vec2Layers:
         )
         return functional.gelu(positions[0, :, 0].T[: len(hidden)])
 
-    def _block(self, hidden: Tensor, name: str, mask: Tensor | None) -> Tensor:
+    def _block(self, hidden: Tensor, name: str) -> Tensor:
         heads = self.config["num_attention_heads"]
         query, key, value = (
             self._linear(hidden, f"{name}.attention.{part}_proj")
@@ -124,8 +107,8 @@ class Wav2Vec2Layers:
             .transpose(1, 2)
             for part in "qkv"
         )
-        heard = functional.scaled_dot_product_attention(query, key, value, mask).transpose(1, 2)
-        hidden = hidden + self._linear(heard.reshape_as(hidden), f"{name}.attention.out_proj")
+        attended = functional.scaled_dot_product_attention(query, key, value).transpose(1, 2)
+        hidden = hidden + self._linear(attended.reshape_as(hidden), f"{name}.attention.out_proj")
         hidden = self._norm(hidden, f"{name}.layer_norm")
         wide = functional.gelu(self._linear(hidden, f"{name}.feed_forward.intermediate_dense"))
         hidden = hidden + self._linear(wide, f"{name}.feed_forward.output_dense")

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import fft, ndimage
 
+from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio.excitation import locked_pulse_train
 from rhythmsplit.audio.frames import SAMPLE_RATE, frames_to_samples
 from rhythmsplit.audio.writer import to_int16
-from rhythmsplit.features.clip import Clip
 from rhythmsplit.features.makers import Maker
 
 FULL_SCALE = 32768
@@ -20,17 +20,17 @@ def kind_at(kind: str, rate: int) -> str:
     return kind if rate == SAMPLE_RATE else f"{kind}_{rate}"
 
 
-def samples_of(clip: Clip, rate: int) -> np.ndarray:
+def samples_of(clip: Analysis, rate: int) -> np.ndarray:
     """(frames, hop)."""
     length = frames_to_samples(clip.num_frames, rate)
     wave = clip.wave_at(rate)[:length]
     return np.pad(wave, (0, length - len(wave))).reshape(clip.num_frames, -1)
 
 
-def bandwidth_hz(frames: np.ndarray, rate: int, least_hz: float = SAMPLE_RATE / 2) -> float:
+def bandwidth_hz(frames: np.ndarray, rate: int, min_hz: float = SAMPLE_RATE / 2) -> float:
     """Where (frames, hop) samples end in frequency, whatever rate their file claimed.
 
-    It is never below `least_hz`: what lies under that is the voice, however it was recorded.
+    It is never below `min_hz`: what lies under that is the voice, however it was recorded.
     """
     power = np.abs(fft.rfft(frames * np.hanning(frames.shape[1]) ** 2)) ** 2
     peaks_db = 10 * np.log10(ndimage.uniform_filter1d(power, 3).max(axis=0) + 1e-20)
@@ -38,8 +38,8 @@ def bandwidth_hz(frames: np.ndarray, rate: int, least_hz: float = SAMPLE_RATE / 
     above_db = np.maximum.accumulate(peaks_db[::-1])[::-1]
     before_db = np.interp(hz - CLIFF_HZ, hz, above_db)
     is_empty = (above_db < above_db[0] - EMPTY_BELOW_PEAK_DB) | (above_db < before_db - CLIFF_DB)
-    ends_hz = hz[is_empty & (hz > least_hz)]
-    return max(least_hz, ROLL_OFF * ends_hz[0] if len(ends_hz) else rate / 2)
+    ends_hz = hz[is_empty & (hz > min_hz)]
+    return max(min_hz, ROLL_OFF * ends_hz[0] if len(ends_hz) else rate / 2)
 
 
 def wave_maker(rate: int = SAMPLE_RATE) -> Maker:
@@ -54,11 +54,11 @@ def wave_maker(rate: int = SAMPLE_RATE) -> Maker:
 def synthesis_makers(rate: int) -> list[Maker]:
     """The wave, pulses locked to its own, and its bandwidth."""
 
-    def pulses(clip: Clip, *_: object) -> np.ndarray:
+    def pulses(clip: Analysis, *_: object) -> np.ndarray:
         train = locked_pulse_train(samples_of(clip, rate).ravel(), clip.f0, rate)
         return train.reshape(clip.num_frames, -1).astype(np.float16)
 
-    def bandwidth(clip: Clip, *_: object) -> np.ndarray:
+    def bandwidth(clip: Analysis, *_: object) -> np.ndarray:
         return np.full(clip.num_frames, bandwidth_hz(samples_of(clip, rate), rate), np.float32)
 
     is_wide = rate != SAMPLE_RATE

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.analysis.teachers import standardise
 from rhythmsplit.audio.frames import SAMPLE_RATE
 from rhythmsplit.config import SegmentationSettings
 from rhythmsplit.data.collator import Batch
 from rhythmsplit.data.needs import Needs
-from rhythmsplit.features.clip import Clip
 from rhythmsplit.features.makers import Maker
-from rhythmsplit.features.teachers import standardise
 
 if TYPE_CHECKING:
     from rhythmsplit.utils.warm_start import VoiceAxis
@@ -53,6 +53,7 @@ class Model(nn.Module, ABC):
     CONVERSION_SETTINGS: ClassVar[tuple[str, ...]] = ()  # those of them that training never reads
     # Settings that came after a release, and what a run stored without them means.
     ASSUMED_SETTINGS: ClassVar[dict[str, Any]] = {}
+    TRAINING_ONLY: ClassVar[tuple[str, ...]] = ()  # layers that are not exported
     RENDERER: ClassVar[str] = ""  # in the registry; with none, it converts nothing by itself
     LEARNS_VOICES: ClassVar[bool] = False  # from a reference, and by enrolment
     MEL_OFFSET: ClassVar[float] = 0.0  # from the front end's scale to the one its authors use
@@ -127,8 +128,16 @@ class Model(nn.Module, ABC):
 
     def arrays(self, prefix: str = "") -> dict[str, np.ndarray]:
         """The weights, as they are exported."""
+        weights, left_out = self.state_dict(), self.training_weights()
+        return {
+            prefix + name: weights[name].cpu().contiguous().numpy()
+            for name in weights
+            if name not in left_out
+        }
+
+    def training_weights(self) -> dict[str, Tensor]:
         weights = self.state_dict().items()
-        return {prefix + name: tensor.cpu().contiguous().numpy() for name, tensor in weights}
+        return {name: weight for name, weight in weights if name.startswith(self.TRAINING_ONLY)}
 
     @property
     def device(self) -> torch.device:
@@ -138,7 +147,7 @@ class Model(nn.Module, ABC):
         """A float32 batch of one, on the model's device."""
         return torch.as_tensor(array, dtype=torch.float32, device=self.device)[None]
 
-    def cepstra_of(self, clip: Clip, count: int) -> Tensor:
+    def cepstra_of(self, clip: Analysis, count: int) -> Tensor:
         """(1, frames, count), standardised; by the clip itself if the model has no statistics."""
         mean, deviation = self.cepstrum_moments[:, :count]
         if not deviation.any():
@@ -160,11 +169,11 @@ def weighted_mean(losses: Tensor, batch: Batch) -> Tensor:
 
 @dataclass(frozen=True)
 class MelRequest:
-    clip: Clip
+    clip: Analysis
     voice: int  # whose timbre the output has
     aspects: frozenset[str]
     source_f0_hz: float  # the level of the source's voice
-    reference: Clip | None = None  # a reading of the same sentence
+    reference: Analysis | None = None  # a reading of the same sentence
     reference_f0_hz: float = 0.0
     reference_frames: np.ndarray | None = None  # for each source frame, where the reference has it
     remove: str = ""  # an input to silence

@@ -12,6 +12,8 @@ import safetensors.numpy
 import torch
 
 from rhythmsplit import registry
+from rhythmsplit.analysis.analysis import Teacher
+from rhythmsplit.analysis.teachers import TeacherSetup
 from rhythmsplit.config import CONVERSION_KEYS, Config, Precision
 from rhythmsplit.config_file import config_to_dict, flatten, with_values
 from rhythmsplit.errors import (
@@ -22,23 +24,18 @@ from rhythmsplit.errors import (
     UnknownPartError,
     first_line,
 )
-from rhythmsplit.features.teachers import Teacher, TeacherSetup
+from rhythmsplit.legacy import upgraded_model
 from rhythmsplit.models.base import Model, Sizes
 from rhythmsplit.models.records import from_record, to_record
 from rhythmsplit.models.registry import check_parts, resolve_model
-from rhythmsplit.rhythm.voices import CorpusProfile
+from rhythmsplit.rhythm.profiles import CorpusProfile
 from rhythmsplit.utils.files import atomic_path, read_versioned_json, write_json
 
-MODEL_VERSION = 2
+MODEL_VERSION = 3
+SSL_SPEC = {"model": str, "layer": int, "revision": str}
 DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
-# What a model stored with no settings was made with.
-RELEASED_SETTINGS = {
-    "rhythm.model": "segments",
-    "rhythm.segmenter": "units",
-    "rhythm.repair_evidence": 5,
-    "rhythm.speech_regression": 0.4,
-}
-CURE = "Copy it again, or run its training command again to export it afresh."
+
+ADVICE = "Copy it again, or run its training command again to export it afresh."
 
 
 @dataclass
@@ -133,7 +130,7 @@ def load_bundle(path: str | Path) -> Bundle:
         raise RhythmSplitError(
             f"{path}: no exported model here. Give a run folder that training wrote."
         )
-    description = read_versioned_json(folder / DESCRIPTION, MODEL_VERSION, "model", CURE)
+    description = read_versioned_json(folder / DESCRIPTION, MODEL_VERSION, "model", ADVICE)
     try:
         weights = (folder / WEIGHTS).read_bytes()
         if hashlib.sha256(weights).hexdigest() != description["sha256"]:
@@ -143,18 +140,9 @@ def load_bundle(path: str | Path) -> Bundle:
         raise UnknownPartError(f"{path}: it needs a part that is not loaded. {error}") from None
     except PluginError:
         raise
-    except (
-        OSError,
-        KeyError,
-        TypeError,
-        ValueError,
-        AttributeError,
-        RuntimeError,
-        RhythmSplitError,
-        safetensors.SafetensorError,
-    ) as error:
+    except Exception as error:  # Damaged content can raise almost anything.
         raise DamagedError(
-            f"{folder}: the model is damaged ({first_line(error)}). {CURE}"
+            f"{folder}: the model is damaged ({first_line(error)}). {ADVICE}"
         ) from None
 
 
@@ -167,17 +155,16 @@ def load_part(path: str | Path, name: str) -> Bundle:
     raise RhythmSplitError(f"{path}: it holds no {name} model. Give a run that trained one.")
 
 
+def conversion_settings(config: Config) -> dict[str, Any]:
+    settings = flatten(config_to_dict(config))
+    return {key: settings[key] for key in settings if key.startswith(CONVERSION_KEYS)}
+
+
 def _describe(bundle: Bundle, arrays: dict[str, np.ndarray], prefix: str) -> dict[str, Any]:
     arrays |= bundle.model.arrays(f"{prefix}weights.")
     return {
         "model": {"name": bundle.name, **config_to_dict(bundle.model.settings)},
-        "settings": {
-            key: value
-            for key, value in flatten(config_to_dict(bundle.settings)).items()
-            if key.startswith(CONVERSION_KEYS)
-        }
-        if bundle.profile
-        else {},
+        "settings": conversion_settings(bundle.settings) if bundle.profile else {},
         "sizes": asdict(bundle.model.sizes),
         "voices": bundle.voices,
         "teacher": bundle.teacher,
@@ -194,6 +181,7 @@ def _describe(bundle: Bundle, arrays: dict[str, np.ndarray], prefix: str) -> dic
 
 
 def _rebuild(description: dict[str, Any], arrays: dict[str, np.ndarray], prefix: str) -> Bundle:
+    description = upgraded_model(description)
     assumed = registry.find("model", description["model"]["name"], "model.name").ASSUMED_SETTINGS
     name, kind, settings = resolve_model(assumed | description["model"])
     own = f"{prefix}weights."
@@ -206,15 +194,11 @@ def _rebuild(description: dict[str, Any], arrays: dict[str, np.ndarray], prefix:
         raise ValueError("its weights hold NaN")
     with torch.random.fork_rng(devices=[]):  # Loading must not disturb the caller's random stream.
         model = kind(settings, Sizes(**description["sizes"]))
-    model.load_state_dict(weights)
+    model.load_state_dict(model.training_weights() | weights)
     teacher = dict(description["teacher"])
     registry.check("teacher", teacher["name"])
     if teacher["name"] == "ssl":
-        teacher |= {
-            "model": str(teacher["model"]),
-            "layer": int(teacher["layer"]),
-            "revision": str(teacher["revision"]),
-        }
+        teacher |= {key: kind(teacher[key]) for key, kind in SSL_SPEC.items()}
     return Bundle(
         name,
         model.eval().requires_grad_(False),
@@ -230,5 +214,5 @@ def _rebuild(description: dict[str, Any], arrays: dict[str, np.ndarray], prefix:
             _rebuild(part, arrays, f"{prefix}enrolled.{n}.")
             for n, part in enumerate(description["enrolled"])
         ],
-        check_parts(with_values(Config(), RELEASED_SETTINGS | description.get("settings", {}))),
+        check_parts(with_values(Config(), description["settings"])),
     )

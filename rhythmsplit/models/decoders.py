@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.data.collator import Batch
 from rhythmsplit.data.needs import Drawn, Item, Needs
-from rhythmsplit.features.clip import Clip
 from rhythmsplit.features.makers import Maker
 from rhythmsplit.features.waves import FULL_SCALE, wave_maker
 from rhythmsplit.models.base import Model, Validation, mel_sound, weighted_mean
@@ -26,13 +26,6 @@ class DecoderInput(NamedTuple):
     f0_hz: Tensor  # (batch, frames), 0 where unvoiced
     pitch: Tensor  # (batch, frames, 2): log F0 as a score within the voice, and the voicing flag
     voice: Tensor  # (batch, sizes.num_voices), one-hot
-
-
-class Example(NamedTuple):
-    """Some speech of a voice to learn."""
-
-    clip: Clip
-    codes: np.ndarray
 
 
 class Timbre(Protocol):
@@ -108,7 +101,7 @@ class Decoder(Model):
             self, voice, blend_records([timbre.pitch for timbre in timbres], weights)
         )
 
-    def adapt(self, examples: Sequence[Example], pitch: PitchProfile, steps: int) -> "Decoder":
+    def adapt(self, examples: Sequence[Analysis], pitch: PitchProfile, steps: int) -> "Decoder":
         """Optional, with LEARNS_VOICES: a copy of the model whose one voice is a new one."""
         raise NotImplementedError
 

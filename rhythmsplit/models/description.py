@@ -9,7 +9,7 @@ from rhythmsplit.audio.frames import FRAME_S
 from rhythmsplit.config_file import config_to_dict
 from rhythmsplit.corpus.manifest import Utterance, read_manifest
 from rhythmsplit.models.bundle import Bundle, load_bundle
-from rhythmsplit.rhythm.voices import Prosody
+from rhythmsplit.rhythm.profiles import Prosody
 from rhythmsplit.utils.run_folder import RunFolder
 
 
@@ -26,7 +26,11 @@ def describe_model(bundle: Bundle) -> dict[str, Any]:
     return {
         "model": bundle.name,
         "settings": config_to_dict(model.settings),
-        "parameters": sum(weight.numel() for weight in model.parameters()),
+        "parameters": sum(
+            weight.numel()
+            for name, weight in model.named_parameters()
+            if not name.startswith(model.TRAINING_ONLY)
+        ),
         "teacher": bundle.teacher,
         "sample_rate": model.sample_rate(model.settings),
         "steps": bundle.about.get("steps"),

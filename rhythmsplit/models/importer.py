@@ -35,16 +35,15 @@ def import_checkpoints(paths: Sequence[str | Path], out: str | Path) -> Bundle:
             )
         files[kind] = path, content
     first = Path(paths[0])
-    if "speechsplit_generator" in files and not files.keys() & {"autopst", "sea"}:
-        kinds = [kind for kind in files if kind.startswith("speechsplit")]
+    kinds = [kind for kind in files if kind.startswith("speechsplit")]
+    has_autopst = files.keys() & {"autopst", "sea"}
+    if "speechsplit_generator" in files and not has_autopst:
         if len(kinds) == 1:
             log.warning("No pitch converter (P) was given, so this run cannot convert pitch.")
         bundle = _build(
             {"name": "speechsplit", "pitch_converter_share": 0.5 * (len(kinds) - 1)}, kinds, files
         )
-    elif files.keys() & {"autopst", "sea"} and not any(
-        kind.startswith("speechsplit") for kind in files
-    ):
+    elif has_autopst and not kinds:
         _find_beside(files)
         name = "autopst" if "autopst" in files else "sea"
         bundle = _build({"name": name}, [name], files)
@@ -66,11 +65,8 @@ def import_checkpoints(paths: Sequence[str | Path], out: str | Path) -> Bundle:
 def _read(path: Path) -> tuple[str, Any]:
     if path.suffix.lower() in (".pkl", ".pickle"):
         content = load_data_pickle(path)
-        if (
-            isinstance(content, list | tuple)
-            and len(content) == 3
-            and all(np.ndim(part) for part in content[:2])
-        ):
+        is_triple = isinstance(content, list | tuple) and len(content) == 3
+        if is_triple and all(map(np.ndim, content[:2])):
             return STATISTICS, content
         if isinstance(content, dict) and all(
             np.size(vector) == SPEAKER_SIZE for vector in content.values()
@@ -79,11 +75,8 @@ def _read(path: Path) -> tuple[str, Any]:
     else:
         content = load_tensors(path)
         weights = content.get("model", content) if isinstance(content, dict) else None
-        if (
-            isinstance(weights, dict)
-            and all(isinstance(key, str) for key in weights)
-            and (kind := identify(unwrapped(weights)))
-        ):
+        is_named = isinstance(weights, dict) and all(isinstance(key, str) for key in weights)
+        if weights and is_named and (kind := identify(unwrapped(weights))):
             return kind, rename(kind, unwrapped(weights))
     raise RhythmSplitError(
         f"{path}: not a SpeechSplit, AutoPST or SEA checkpoint, nor {STATISTICS} or {SPEAKERS}. "

@@ -36,10 +36,8 @@ class MixFrames(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        (hidden, weight), gradient = (
-            context.saved_tensors,
-            gradients[0].to(context.saved_tensors[0].dtype),
-        )
+        (hidden, weight) = context.saved_tensors
+        gradient = gradients[0].to(context.saved_tensors[0].dtype)
         kernel, frames = weight.shape[-1], hidden.shape[1]
         padded = functional.pad(hidden, (0, 0, kernel // 2, kernel // 2))
         taps = [(padded[:, tap : tap + frames] * gradient).sum(dim=(0, 1)) for tap in range(kernel)]

@@ -6,7 +6,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-MOST_INLINE_VALUES = 128
+MAX_INLINE_VALUES = 128
 
 
 def to_record(value: Any, arrays: dict[str, np.ndarray]) -> Any:
@@ -16,7 +16,7 @@ def to_record(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     if isinstance(value, dict):
         return {name: to_record(item, arrays) for name, item in value.items()}
     if isinstance(value, np.ndarray):
-        if value.ndim == 1 and value.size <= MOST_INLINE_VALUES and value.dtype == np.float64:
+        if value.ndim == 1 and value.size <= MAX_INLINE_VALUES and value.dtype == np.float64:
             return value.tolist()
         key = f"array.{len(arrays)}"
         arrays[key] = np.ascontiguousarray(value)

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.analysis.teachers import TeacherSetup
 from rhythmsplit.config import Depth, Whole, Width
 from rhythmsplit.data.collator import Batch
 from rhythmsplit.data.needs import Needs
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.features.clip import Clip
-from rhythmsplit.features.teachers import TeacherSetup
 from rhythmsplit.models.base import (
     NUM_BANDS,
     MelModel,
@@ -105,7 +105,7 @@ class Sea(MelModel):
         return Validation(figures, pictures, mel_sound(pictures["predicted"]))
 
     @torch.inference_mode()
-    def codes_of(self, clip: Clip) -> Tensor:
+    def codes_of(self, clip: Analysis) -> Tensor:
         return self.encoder(self.cepstra_of(clip, NUM_CEPSTRA))
 
     @torch.inference_mode()
@@ -133,5 +133,5 @@ class SeaTeacher:
     def spec(self) -> dict[str, Any]:
         return {"name": "sea", "weights": self.digest}
 
-    def encode(self, clip: Clip) -> np.ndarray:
+    def encode(self, clip: Analysis) -> np.ndarray:
         return self.model.codes_of(clip)[0].cpu().numpy()

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio import world
 from rhythmsplit.data.collator import Batch
-from rhythmsplit.features.clip import Clip
 from rhythmsplit.models.base import Model, Sizes, Validation
 
 WORLD_KINDS = ("envelope", "aperiodicity")
@@ -31,7 +31,7 @@ class WorldPredictor(Model):
         mean, deviation = self._moments()
         return (torch.cat([envelope, aperiodicity], dim=-1) - mean) / deviation
 
-    def target_from(self, clip: Clip) -> Tensor:
+    def target_from(self, clip: Analysis) -> Tensor:
         """(frames, 61): the output that would reproduce a recording."""
         return self.standardise(self.tensor(clip.envelope), self.tensor(clip.aperiodicity))[0]
 
@@ -59,10 +59,8 @@ class WorldPredictor(Model):
         """The figures, with the first item's real and predicted log spectra and its sound."""
         mean, deviation = self.envelope_moments
         basis = self.tensor(world.envelope_basis()[:, ::4])[0]
-        real, predicted = (
-            batch.extras["envelope"][0],
-            output[0, :, : world.ENVELOPE_SIZE] * deviation + mean,
-        )
+        real = batch.extras["envelope"][0]
+        predicted = output[0, :, : world.ENVELOPE_SIZE] * deviation + mean
         length = batch.len_real[0]
         f0_hz = batch.extras["f0"][0, :length].cpu().numpy()
         with torch.autocast(self.device.type, enabled=False):

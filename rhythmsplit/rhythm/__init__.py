@@ -1,1 +1,1 @@
-"""Segments, durations, pitch statistics, alignment and label files."""
+"""Each voice's rhythm and pitch, and the models that give them to other speech."""

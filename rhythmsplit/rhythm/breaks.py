@@ -10,9 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
+from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.analysis.units import unit_length
 from rhythmsplit.audio.frames import FRAME_S, interpolate, runs, seconds_to_edges
-from rhythmsplit.rhythm.phones import PAUSE, Phones
-from rhythmsplit.rhythm.units import Frames, find_pauses, unit_length
 
 CHANGE_WEIGHT, ONSET_WEIGHT, CUE_WEIGHT, CLUSTER_WEIGHT = 0.6, 0.3, 0.4, 0.15
 RIDGE = 8.0  # over the number of channels
@@ -32,16 +32,16 @@ def _cue(codes: np.ndarray, speech: np.ndarray) -> np.ndarray:
     return CHANGE_WEIGHT * _scores(change, speech) - _scores(size, speech)
 
 
-def fit_word_onsets(recordings: Sequence[Frames]) -> np.ndarray:
+def fit_word_onsets(recordings: Sequence[Analysis]) -> np.ndarray:
     """(channels,) the direction in which codes lie where a word begins."""
-    stride = sum(len(frames.codes) for frames in recordings) // MAX_FRAMES + 1
+    stride = sum(len(analysis.codes) for analysis in recordings) // MAX_FRAMES + 1
     inputs, targets = [], []
-    for frames in recordings:
-        if (speech := ~find_pauses(frames.level_db)).any():
+    for analysis in recordings:
+        if (speech := analysis.speech).any():
             resumes = np.diff(speech, prepend=False) & speech
             onset = np.convolve(resumes, np.ones(ONSET_FRAMES))[: len(speech)]
-            inputs.append(unit_length(frames.codes)[speech][::stride])
-            targets.append(np.c_[_cue(frames.codes, speech), onset][speech][::stride])
+            inputs.append(unit_length(analysis.codes)[speech][::stride])
+            targets.append(np.c_[_cue(analysis.codes, speech), onset][speech][::stride])
     if not inputs:
         return np.zeros(0)
     codes = np.concatenate(inputs)
@@ -51,31 +51,29 @@ def fit_word_onsets(recordings: Sequence[Frames]) -> np.ndarray:
     return directions / ((codes @ directions).std(axis=0) + 1e-9) @ [1, ONSET_WEIGHT]
 
 
-def word_breaks(
-    frames: Frames, phones: Phones, direction: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def word_breaks(analysis: Analysis, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The frame edges at which a word may begin, and their scores in deviations above the usual."""
-    speech = phones.kind_at(np.arange(len(frames.codes)) * FRAME_S) != PAUSE
-    times_s, nuclei_s = phones.edges_s[1:-1], phones.syllables_s[:, 1]
+    speech, phones = analysis.speech, analysis.tiers["phones"]
+    starts_s, nuclei_s = (
+        np.array([one.start_s for one in analysis.tiers[name]]) for name in ("phones", "nuclei")
+    )
+    times_s, spoken = starts_s[1:], np.array([not phone.is_silence for phone in phones])
     following = np.searchsorted(nuclei_s, times_s)
-    inside = (following > 0) & (following < len(nuclei_s))
-    inside &= (phones.kinds[:-1] != PAUSE) & (phones.kinds[1:] != PAUSE)
+    inside = (following > 0) & (following < len(nuclei_s)) & spoken[:-1] & spoken[1:]
     if not (inside.any() and speech.any()):
         return np.zeros(0), np.zeros(0)
     times_s, places = times_s[inside], times_s[inside] / FRAME_S
-    onset = _scores(ndimage.gaussian_filter1d(unit_length(frames.codes) @ direction, 1), speech)
+    onset = _scores(ndimage.gaussian_filter1d(unit_length(analysis.codes) @ direction, 1), speech)
     # Few words begin with many consonants.
-    cluster = (
-        np.searchsorted(phones.edges_s, nuclei_s[following[inside]]) - np.flatnonzero(inside) - 2
-    )
+    cluster = np.searchsorted(starts_s, nuclei_s[following[inside]]) - np.flatnonzero(inside) - 2
     scores = interpolate(onset, places + 1.5) - CLUSTER_WEIGHT * cluster
-    scores += CUE_WEIGHT * interpolate(_cue(frames.codes, speech), places + 0.5)
+    scores += CUE_WEIGHT * interpolate(_cue(analysis.codes, speech), places + 0.5)
     return seconds_to_edges(times_s), scores
 
 
-def silent_gaps(frames: Frames, speech: np.ndarray) -> np.ndarray:
+def silent_gaps(analysis: Analysis) -> np.ndarray:
     """The middles, as frame edges, of silences within speech that fall just short of a pause."""
-    quiet = speech & (frames.level_db < np.quantile(frames.level_db, 0.98) - GAP_DB)
+    quiet = analysis.speech & (analysis.level < np.quantile(analysis.level, 0.98) - GAP_DB)
     edges = runs(quiet)
     is_gap = quiet[edges[:-1]] & (np.diff(edges) >= MIN_GAP_FRAMES)
     return ((edges[:-1] + edges[1:]) / 2)[is_gap]

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.analysis.segments import CLASSES, PAUSE
 from rhythmsplit.audio.frames import runs
 from rhythmsplit.config import RhythmSettings
-from rhythmsplit.rhythm.segments import CLASSES, PAUSE
-from rhythmsplit.rhythm.tempo import Timed, TimingNorms, log_pauses, shrunk_means, spoken_segments
+from rhythmsplit.rhythm.norms import TimingNorms, log_pauses, shrunk_means, spoken_segments
 
 DEFAULTS = RhythmSettings()
 PRIOR_SEGMENTS, PRIOR_PAUSES, PRIOR_FRAMES = 15, 8, 110
@@ -31,7 +32,7 @@ class RhythmProfile:
     measures: dict[str, float] = field(default_factory=dict)  # the rhythm model's own
 
     @classmethod
-    def fit(cls, recordings: Sequence[Timed], norms: TimingNorms) -> "RhythmProfile":
+    def fit(cls, recordings: Sequence[Analysis], norms: TimingNorms) -> "RhythmProfile":
         slowness, num_frames = norms.slowness(recordings)
         units, classes, lengths = spoken_segments(recordings)
         excess = lengths - norms.log_frames[units]
@@ -44,16 +45,16 @@ class RhythmProfile:
 
     @classmethod
     def estimate(
-        cls, timed: Timed, norms: TimingNorms, earlier: "RhythmProfile | None" = None
+        cls, analysis: Analysis, norms: TimingNorms, earlier: "RhythmProfile | None" = None
     ) -> "RhythmProfile":
         """An unknown speaker's rhythm from one recording, and from `earlier` parts of it.
 
         One sentence says little, so the estimate leans toward the corpus's average.
         """
         before, weight = (earlier.slowness, earlier.num_frames) if earlier else (0.0, PRIOR_FRAMES)
-        rough, _ = norms.slowness([timed])
-        normal = timed.speech & (_abnormal_stretch(norms.local_slowness(timed, rough)) == 0)
-        slowness, num_frames = norms.slowness([timed], [normal])
+        rough, _ = norms.slowness([analysis])
+        normal = analysis.speech & (_abnormal_stretch(norms.local_slowness(analysis, rough)) == 0)
+        slowness, num_frames = norms.slowness([analysis], [normal])
         slowness = (weight * before + num_frames * slowness) / (weight + num_frames)
         no_habits = np.zeros(len(CLASSES)), np.zeros(len(norms.pace))
         return cls(
@@ -76,21 +77,21 @@ class RhythmProfile:
 
 
 def retime(
-    timed: Timed,
+    analysis: Analysis,
     source: RhythmProfile,
     target: RhythmProfile,
     norms: TimingNorms,
     settings: RhythmSettings = DEFAULTS,
 ) -> np.ndarray:
     """(segments,) the length in frames that `target` would give each of `source`'s segments."""
-    segments = timed.segments
+    segments = analysis.segments
     frames = segments.frames
     difference = target.slowness - source.slowness
     tempo = (
         settings.tempo_gain * difference * difference**2 / (difference**2 + settings.tempo_noise**2)
     )
 
-    factors = speech_factors(timed, tempo, source, target, norms, settings)
+    factors = speech_factors(analysis, tempo, source, target, norms, settings)
     departure = (np.log(frames) - source.log_pause_frames).clip(-1, 1)
     pauses = (
         target.log_pause_frames - source.log_pause_frames - settings.pause_regression * departure
@@ -100,7 +101,7 @@ def retime(
 
 
 def speech_factors(
-    timed: Timed,
+    analysis: Analysis,
     tempo: float,
     source: RhythmProfile,
     target: RhythmProfile,
@@ -108,7 +109,7 @@ def speech_factors(
     settings: RhythmSettings,
 ) -> np.ndarray:
     """(segments,) how much longer each is to last, as the speech's log length grows by `tempo`."""
-    segments = timed.segments
+    segments = analysis.segments
     frames, spoken = segments.frames, segments.is_speech
     # Classes and habits decide how the speech shares its time; tempo alone decides how much it has.
     habits = (target.class_habits - source.class_habits)[segments.classes] + (
@@ -119,7 +120,7 @@ def speech_factors(
     if spoken.any():
         shares *= np.exp(tempo) / np.average(shares[spoken], weights=frames[spoken])
 
-    local = norms.local_slowness(timed, source.slowness)
+    local = norms.local_slowness(analysis, source.slowness)
     stretch = _abnormal_stretch(local, settings.repair_evidence)
     evened = (1 - settings.speech_regression * (local - stretch).clip(-1, 1)) * np.exp(
         -settings.repair_gain * stretch

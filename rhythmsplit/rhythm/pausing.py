@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rhythmsplit.analysis.segments import Segments
 from rhythmsplit.audio.frames import FRAME_S
-from rhythmsplit.rhythm.segments import Segments
 
 # Nobody pauses in so little speech, so only what a recording has beyond it counts.
 UNBROKEN_S = 0.8
@@ -100,7 +100,7 @@ def _fewer(frames: np.ndarray, time_share: float, count_share: float) -> np.ndar
     return lengths
 
 
-def spread_out(edges: np.ndarray, segments: Segments) -> list[float]:
+def spaced_apart(edges: np.ndarray, segments: Segments) -> list[float]:
     """Those of `edges`, which come best first, that leave a phrase between any two pauses."""
     silent = ~segments.is_speech
     taken = [

@@ -11,8 +11,8 @@ LEVELS = np.linspace(0.05, 0.95, 19)  # The tails beyond hold mostly creak and t
 # A voice with no voiced speech: 150 Hz, and a usual range.
 DEFAULT_QUANTILES = np.log(150) + 0.1 * np.log(LEVELS / (1 - LEVELS))
 TRUSTED_FRAMES = 300  # A shape measured on this many voiced frames counts as much as the prior.
-LEAST_STEP = 0.002
-MOST_SLOPE = 2.5
+MIN_STEP = 0.002
+MAX_SLOPE = 2.5
 
 
 @dataclass(frozen=True)
@@ -65,11 +65,11 @@ def convert_pitch(f0_hz: np.ndarray, source: PitchProfile, target: PitchProfile)
     # Smoothing the steps between quantiles keeps a lumpy estimate from roughening the contour.
     steps_in, steps_out = (
         np.convolve(np.pad(np.diff(profile.quantiles), 1, "edge"), np.ones(3) / 3, "valid").clip(
-            LEAST_STEP
+            MIN_STEP
         )
         for profile in (source, target)
     )
-    steps_out = steps_out.clip(steps_in / MOST_SLOPE, steps_in * MOST_SLOPE)
+    steps_out = steps_out.clip(steps_in / MAX_SLOPE, steps_in * MAX_SLOPE)
     knots_in, knots_out = (
         profile.level + (knots := np.r_[0, steps.cumsum()]) - knots[len(LEVELS) // 2]
         for profile, steps in ((source, steps_in), (target, steps_out))

@@ -6,13 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio.frames import FRAME_S
 from rhythmsplit.config import RhythmSettings
 from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.labels.tiers import merged
 from rhythmsplit.rhythm.breaks import silent_gaps, word_breaks
 from rhythmsplit.rhythm.durations import FACTOR_RANGE, RhythmProfile, retime, speech_factors
-from rhythmsplit.rhythm.pausing import Pausing, measure_pausing, plan_pauses, spread_out
-from rhythmsplit.rhythm.tempo import Timed, TimingNorms
+from rhythmsplit.rhythm.norms import TimingNorms
+from rhythmsplit.rhythm.pausing import Pausing, measure_pausing, plan_pauses, spaced_apart
 from rhythmsplit.rhythm.timing import Timing
 
 # How far the log tempo of one sentence, of so many frames of speech, strays from its speaker's.
@@ -24,52 +26,52 @@ class RhythmModel(ABC):
     def __init__(self, settings: RhythmSettings, norms: TimingNorms) -> None:
         self.settings, self.norms = settings, norms
 
-    def measure(self, recordings: Sequence[Timed]) -> dict[str, float]:
+    def measure(self, recordings: Sequence[Analysis]) -> dict[str, float]:
         """Figures of its own about one voice or style, kept as its profile's `measures`."""
         return {}
 
-    def fit(self, recordings: Sequence[Timed]) -> RhythmProfile:
+    def fit(self, recordings: Sequence[Analysis]) -> RhythmProfile:
         return replace(RhythmProfile.fit(recordings, self.norms), measures=self.measure(recordings))
 
-    def estimate(self, timed: Timed, earlier: RhythmProfile | None) -> RhythmProfile:
+    def estimate(self, analysis: Analysis, earlier: RhythmProfile | None) -> RhythmProfile:
         """An unnamed speaker's profile, from one window of a recording and those before it."""
-        profile = RhythmProfile.estimate(timed, self.norms, earlier)
-        measures = self.measure([timed])
+        profile = RhythmProfile.estimate(analysis, self.norms, earlier)
+        measures = self.measure([analysis])
         if earlier:
             share = 1 - earlier.num_frames / profile.num_frames
             before = earlier.measures
             measures = {key: before[key] + share * (measures[key] - before[key]) for key in before}
         return replace(profile, measures=measures)
 
-    def check(self, timed: Timed, voice: RhythmProfile) -> None:
+    def check(self, analysis: Analysis, voice: RhythmProfile) -> None:
         """Refuse a stored voice that lacks a figure which this model measures."""
-        if missing := self.measure([timed]).keys() - voice.measures.keys():
+        if missing := self.measure([analysis]).keys() - voice.measures.keys():
             raise RhythmSplitError(
                 f"This rhythm model needs each voice's {min(missing)}, which training did not "
                 "measure. Run the training command again with it as rhythm.model."
             )
 
     @abstractmethod
-    def retime(self, timed: Timed, source: RhythmProfile, target: RhythmProfile) -> Timing:
+    def retime(self, analysis: Analysis, source: RhythmProfile, target: RhythmProfile) -> Timing:
         """Where each output frame reads `timed`, which `source` spoke."""
 
 
 class MeasuredRhythm(RhythmModel):
     """The built-in models measure alike, so that a run may be loaded with any of them."""
 
-    def measure(self, recordings: Sequence[Timed]) -> dict[str, float]:
-        paces = np.concatenate([timed.pace[timed.speech] for timed in recordings])
-        phones = [timed.phones for timed in recordings if timed.phones]
+    def measure(self, recordings: Sequence[Analysis]) -> dict[str, float]:
+        paces = np.concatenate([analysis.pace[analysis.speech] for analysis in recordings])
+        phones = [phone for one in recordings for phone in merged(one.tiers["phones"])]
         speech_s = len(paces) * FRAME_S + 1e-9
         return {
-            "syllable_rate": sum(len(own.syllables_s) for own in phones) / speech_s,
-            "vowel_rate": sum(own.num_vocalic_stretches for own in phones) / speech_s,
+            "syllable_rate": sum(len(one.tiers["syllables"]) for one in recordings) / speech_s,
+            "vowel_rate": sum(phone.label == "vowel" for phone in phones) / speech_s,
             "code_speed": float(paces.clip(0).sum() / max(1, len(paces))),
             "recording_s": speech_s / max(1, len(recordings)),
-            **measure_pausing([timed.segments for timed in recordings]),
+            **measure_pausing([analysis.segments for analysis in recordings]),
         }
 
-    def check(self, timed: Timed, voice: RhythmProfile) -> None:
+    def check(self, analysis: Analysis, voice: RhythmProfile) -> None:
         """Each makes do with what an earlier release measured, or says that it cannot."""
 
     def tempo(self, source: RhythmProfile, target: RhythmProfile) -> float:
@@ -100,48 +102,48 @@ class MeasuredRhythm(RhythmModel):
 class NoRhythm(MeasuredRhythm):
     """A baseline: the source's own timing."""
 
-    def retime(self, timed: Timed, source: RhythmProfile, target: RhythmProfile) -> Timing:
-        return Timing.of_durations(timed.segments, timed.segments.frames)
+    def retime(self, analysis: Analysis, source: RhythmProfile, target: RhythmProfile) -> Timing:
+        return Timing.unchanged(analysis.num_frames)
 
 
 class UniformRhythm(MeasuredRhythm):
     """A baseline: one stretch for everything, by the voices' tempi."""
 
-    def retime(self, timed: Timed, source: RhythmProfile, target: RhythmProfile) -> Timing:
+    def retime(self, analysis: Analysis, source: RhythmProfile, target: RhythmProfile) -> Timing:
         return Timing.of_durations(
-            timed.segments, np.exp(self.tempo(source, target)) * timed.segments.frames
+            analysis.segments, np.exp(self.tempo(source, target)) * analysis.segments.frames
         )
 
 
 class SegmentRhythm(MeasuredRhythm):
     """Each segment's length follows the voices' tempi, its class and their habits."""
 
-    def retime(self, timed: Timed, source: RhythmProfile, target: RhythmProfile) -> Timing:
-        frames = retime(timed, source, target, self.norms, self.settings)
-        return Timing.of_durations(timed.segments, frames)
+    def retime(self, analysis: Analysis, source: RhythmProfile, target: RhythmProfile) -> Timing:
+        frames = retime(analysis, source, target, self.norms, self.settings)
+        return Timing.of_durations(analysis.segments, frames)
 
 
 class PhraseRhythm(MeasuredRhythm):
     """As `SegmentRhythm`, with a tempo that needs no gain, and pauses added and removed."""
 
-    def retime(self, timed: Timed, source: RhythmProfile, target: RhythmProfile) -> Timing:
+    def retime(self, analysis: Analysis, source: RhythmProfile, target: RhythmProfile) -> Timing:
         if not self.knows(source, target):
             raise RhythmSplitError(
                 "This model was trained before pauses were measured. Run its training command "
                 "again to measure them, or set rhythm.model=segments."
             )
-        segments, tempo = timed.segments, self.tempo(source, target)
+        segments, tempo = analysis.segments, self.tempo(source, target)
         # Evidence adds up over frames, and a slow speaker's ordinary vowel has more of them.
         evidence = self.settings.repair_evidence * np.exp(source.slowness)
         settings = replace(self.settings, repair_evidence=evidence)
         if not source.unit_habits.any():
             # An unnamed speaker's habits cannot be told from quirks, and undoing them blurs words.
             settings = replace(settings, habit_weight=0, speech_regression=0)
-        factors = speech_factors(timed, tempo, source, target, self.norms, settings)
+        factors = speech_factors(analysis, tempo, source, target, self.norms, settings)
         frames = segments.frames * np.where(
             segments.is_speech, factors.clip(*FACTOR_RANGE), np.exp(tempo)
         )
-        inner, places = segments.is_inner_pause, self._places_to_pause(timed)
+        inner, places = segments.is_inner_pause, self._places_to_pause(analysis)
         frames[inner], inserted = plan_pauses(
             segments.frames[inner],
             float(segments.durations_s[segments.is_speech].sum()),
@@ -152,17 +154,11 @@ class PhraseRhythm(MeasuredRhythm):
         )
         return Timing.with_pauses(segments, frames, places[: len(inserted)], inserted)
 
-    def _places_to_pause(self, timed: Timed) -> list[float]:
+    def _places_to_pause(self, analysis: Analysis) -> list[float]:
         """The likeliest first. Noisy codes say nothing of words, so only gaps are lengthened."""
-        if not (timed.frames and timed.phones):
-            return []
+
         if self.norms.trust < TRUSTED_CODES or not len(self.norms.word_onsets):
-            return spread_out(silent_gaps(timed.frames, timed.speech), timed.segments)
-        edges, scores = word_breaks(timed.frames, timed.phones, self.norms.word_onsets)
+            return spaced_apart(silent_gaps(analysis), analysis.segments)
+        edges, scores = word_breaks(analysis, self.norms.word_onsets)
         best_first = np.argsort(-scores)[: np.sum(scores > self.settings.break_threshold)]
-        return spread_out(edges[best_first], timed.segments)
-
-
-def as_rhythm_model(norms: RhythmModel | TimingNorms) -> RhythmModel:
-    """Programs written for release 0.1.0 pass bare norms, and mean its one rhythm model."""
-    return SegmentRhythm(RhythmSettings(), norms) if isinstance(norms, TimingNorms) else norms
+        return spaced_apart(edges[best_first], analysis.segments)

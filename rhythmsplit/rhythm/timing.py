@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rhythmsplit.audio.frames import interpolate, nearest
-from rhythmsplit.rhythm.segments import NO_UNIT, PAUSE, Segments
+from rhythmsplit.analysis.segments import NO_UNIT, PAUSE, Segments
+from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE, interpolate, nearest
+from rhythmsplit.audio.pauses import Window
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,10 @@ class Timing:
         edges = np.r_[0, np.cumsum(frames)]
         centres = np.arange(max(1, round(edges[-1]))) + 0.5
         return cls(np.interp(centres, edges, segments.edges) - 0.5, np.zeros(len(centres), bool))
+
+    @classmethod
+    def unchanged(cls, num_frames: int) -> "Timing":
+        return cls(np.arange(num_frames, dtype=float), np.zeros(num_frames, bool))
 
     @classmethod
     def with_pauses(
@@ -74,6 +79,16 @@ class Timing:
         """Where boundaries between source frames fall in the output."""
         known = np.r_[min(0, self.positions[0]), self.positions + 0.5, self.positions[-1] + 1]
         return np.interp(source_edges, known, np.r_[0, np.arange(len(self)) + 0.5, len(self)])
+
+    def own_frames(self, window: Window) -> tuple[int, int]:
+        """The output frames that are not made of a window's context."""
+        first, last = self.output_edges(np.array(window.own_frames)).round().astype(int)
+        return first if window.lead else 0, last if window.tail else len(self)
+
+    def source_times_s(self, window: Window) -> np.ndarray:
+        """The moment of the whole recording that each of those frames reads."""
+        positions = self.positions[slice(*self.own_frames(window))]
+        return window.offset / SAMPLE_RATE + positions * FRAME_S
 
     def retimed(self, segments: Segments) -> Segments:
         """The source's segments where the output has them, with any inserted pauses among them."""

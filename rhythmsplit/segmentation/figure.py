@@ -5,17 +5,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 from scipy import signal
 
 from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE
-from rhythmsplit.evaluation.figures import literal
-from rhythmsplit.rhythm.tiers import Interval
+from rhythmsplit.evaluation.figures import COLOURS, add_legend, draw_image, draw_tier, literal
+from rhythmsplit.labels.tiers import Interval, cut
 
-# From Okabe and Ito's palette, which stays apart for colour-blind readers.
-COLOURS = {"vowel": "#e69f00", "sonorant": "#f0e442", "obstruent": "#56b4e9", "pause": "#ffffff"}
-PLAIN_COLOUR, F0_COLOUR, BOUNDARY_COLOUR = "#e8e8e8", "#0072b2", "#d55e00"
-FONT_POINTS, LABEL_POINTS = 7, 6
+F0_COLOUR, BOUNDARY_COLOUR = "#0072b2", "#d55e00"
+FONT_POINTS = 7
 WINDOW, COLUMNS, RANGE_DB = 96, 2000, 55  # A window of 6 ms shows formants and bursts.
 HEIGHTS = (0.45, 1.15, 0.45)  # inches: the waveform, the spectrogram and F0
 TIER_HEIGHT, MARGINS = 0.2, 0.75
@@ -46,39 +43,18 @@ def segmentation_figure(
     points_per_s = 72 * (width - MARGINS) / (end_s - start_s)
     line_width = float(np.clip(points_per_s / 200, 0.15, 0.5))
     for axes, tier in zip(rows, tiers.values(), strict=True):
-        visible = [
-            Interval(max(a, start_s), min(b, end_s), label)
-            for a, b, label in tier
-            if a < end_s and b > start_s
-        ]
-        _draw_tier(axes, visible, points_per_s, line_width)
+        visible = cut(list(tier), start_s, end_s)
+        draw_tier(axes, visible, points_per_s, line_width)
         if axes is rows[0]:
-            middle.vlines(
-                [one.start_s for one in visible[1:]],
-                0,
-                SAMPLE_RATE / 2,
-                BOUNDARY_COLOUR,
-                linewidth=line_width,
-            )
+            starts_s = [one.start_s for one in visible[1:]]
+            middle.vlines(starts_s, 0, SAMPLE_RATE / 2, BOUNDARY_COLOUR, linewidth=line_width)
     for axes, name in zip(figure.axes, ["wave", "Hz", "F0, Hz", *tiers], strict=True):
         axes.set_ylabel(literal(name), rotation=0, ha="right", va="center", fontsize=FONT_POINTS)
         axes.tick_params(labelsize=FONT_POINTS, length=2, bottom=axes is rows[-1])
         axes.spines[:].set_linewidth(0.5)
     rows[-1].set_xlim(span_s)
     rows[-1].set_xlabel("time, s", fontsize=FONT_POINTS)
-    keys = [
-        Patch(facecolor=colour, edgecolor="black", linewidth=0.4, label=kind)
-        for kind, colour in COLOURS.items()
-    ]
-    figure.legend(
-        handles=keys,
-        loc="outside upper right",
-        ncols=len(keys),
-        frameon=False,
-        fontsize=FONT_POINTS,
-        handlelength=1,
-        columnspacing=1,
-    )
+    add_legend(figure, COLOURS, "outside upper right")
     return figure
 
 
@@ -96,38 +72,5 @@ def _draw_spectrogram(axes: Axes, wave: np.ndarray, span_s: tuple[float, float])
     power = np.abs(np.fft.rfft(frames * np.hanning(WINDOW), 256)) ** 2
     power_db = 10 * np.log10(power.T + 1e-14)
     top_db = np.quantile(power_db, 0.999)
-    extent = (*span_s, 0, SAMPLE_RATE / 2)
-    axes.imshow(
-        power_db,
-        "Greys",
-        vmin=top_db - RANGE_DB,
-        vmax=top_db,
-        origin="lower",
-        aspect="auto",
-        extent=extent,
-    )
+    draw_image(axes, power_db, (*span_s, 0, SAMPLE_RATE / 2), "Greys", top_db, RANGE_DB)
     axes.set_yticks([2000, 4000, 6000])
-
-
-def _draw_tier(
-    axes: Axes, intervals: list[Interval], points_per_s: float, line_width: float
-) -> None:
-    colours = [
-        COLOURS.get(one.label, "white" if one.is_silence else PLAIN_COLOUR) for one in intervals
-    ]
-    spans = [(one.start_s, one.end_s - one.start_s) for one in intervals]
-    axes.broken_barh(spans, (0, 1), facecolors=colours, edgecolor="black", linewidth=line_width)
-    for start_s, end_s, label in intervals:
-        room = (end_s - start_s) * points_per_s / LABEL_POINTS  # in ems
-        is_upright = room > 0.6 * len(label)
-        if label not in COLOURS and (is_upright or (room > 0.9 and len(label) <= 3)):
-            axes.text(
-                (start_s + end_s) / 2,
-                0.45,
-                literal(label),
-                ha="center",
-                va="center",
-                fontsize=LABEL_POINTS,
-                rotation=0 if is_upright else 90,
-            )
-    axes.set(ylim=(0, 1), yticks=[])

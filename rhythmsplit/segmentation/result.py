@@ -7,20 +7,28 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rhythmsplit import registry
+from rhythmsplit.analysis.analyser import Analyser
+from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.analysis.segment_files import fitted, unit_tiers
+from rhythmsplit.analysis.segments import Segments
+from rhythmsplit.analysis.teachers import CepstrumTeacher
 from rhythmsplit.audio.frames import SAMPLE_RATE
+from rhythmsplit.audio.reader import Audio, Recording
+from rhythmsplit.conversion.result import Speech
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.evaluation.metrics import BOUNDARY_TOLERANCE_S, boundary_scores, count_hits
-from rhythmsplit.rhythm.labels import inner_boundaries, unit_tiers, write_labels
-from rhythmsplit.rhythm.measures import Durations, rhythm_measures
-from rhythmsplit.rhythm.segments import Segments
-from rhythmsplit.rhythm.tiers import Interval, Tiers, choose_tier, read_tiers, textgrid
-from rhythmsplit.utils.files import write_text
+from rhythmsplit.labels.files import choose_tier, read_tiers, textgrid
+from rhythmsplit.labels.measures import Durations, rhythm_measures
+from rhythmsplit.labels.tiers import Interval, Tiers, cut, inner_boundaries, merged
+from rhythmsplit.utils.files import write_json, write_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 PICTURES = (".png", ".pdf", ".svg")
 SUFFIXES = (".textgrid", ".txt", ".json", *PICTURES)
+LABELS_VERSION = 1
 SHOWN_S = 10.0  # in a notebook
 
 
@@ -41,6 +49,31 @@ class Segmentation:
     syllables: list[Interval] = field(repr=False)
     segments: Segments = field(repr=False)  # the method's cuts, with any model's units
     has_units: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        audio: Audio,
+        analyser: Analyser,
+        method: str = "phones",
+        seed: int = 0,
+        q: float | None = None,
+        codes: np.ndarray | None = None,
+    ) -> "Segmentation":
+        """With no teacher, a `method` that needs codes cuts cepstra."""
+        segmenter, method = registry.find("segmenter", method, "method")(), method.lower()
+        if analyser.teacher is None and method != "phones":
+            analyser = Analyser(CepstrumTeacher(), None, analyser.settings)
+        parts: list[Speech] = []
+        tiers: Tiers = {"phones": [], "syllables": []}
+        for analysis in analyser.windows(audio, codes):
+            parts.append(Speech.of(analysis, analysis.cut_by(segmenter, seed, q)))
+            _extend(tiers, analysis)
+        speech, name = Speech.joined(parts), Path(Recording(audio).name).name
+        phones, syllables, has_units = tiers["phones"], tiers["syllables"], bool(analyser.teacher)
+        return cls(
+            name, method, speech.wave, speech.f0_hz, phones, syllables, speech.segments, has_units
+        )
 
     @property
     def length_s(self) -> float:
@@ -118,23 +151,31 @@ class Segmentation:
     def save(self, path: str | Path, **figure_options: Any) -> None:
         """The suffix chooses: .TextGrid, .txt (Audacity), .json, .png, .pdf or .svg."""
         path = Path(path)
-        suffix = check_suffix(path)
+        suffix, segments = check_suffix(path), fitted(self.segments, self.length_s)
         if suffix in PICTURES:
             from rhythmsplit.evaluation.figures import save_figure
 
             save_figure(self.figure(**figure_options), path, dpi=200)
         elif suffix == ".textgrid":
             write_text(path, textgrid(self.tiers))
-        elif suffix == ".txt" and not self.has_units:
-            write_text(path, "".join(f"{a:.6f}\t{b:.6f}\t{label}\n" for a, b, label in self.phones))
+        elif suffix == ".txt":
+            named = [(a, b, f"{unit} {kind}") for a, b, unit, kind in segments]
+            rows = named if self.has_units else self.phones
+            write_text(path, "".join(f"{a:.6f}\t{b:.6f}\t{label}\n" for a, b, label in rows))
         else:
-            about: dict[str, object] = {"audio": self.name, "method": self.method}
-            about["measures"] = self.measures()
-            about |= {
-                name: [one._asdict() for one in self.tiers[name]]
-                for name in ("phones", "syllables")
+            keys = ("start_s", "end_s", "unit", "class")
+            content = {
+                "version": LABELS_VERSION,
+                "audio": self.name,
+                "method": self.method,
+                "measures": self.measures(),
+                "phones": [one._asdict() for one in self.phones],
+                "syllables": [one._asdict() for one in self.syllables],
+                "length_s": self.length_s,
+                "statistics": self.segments.statistics(),
+                "segments": [dict(zip(keys, one, strict=True)) for one in segments],
             }
-            write_labels(path, self.segments, self.length_s, about)
+            write_json(path, content)
 
     def play(self, index: int | None = None, tier: str = "syllables") -> Any:
         """A notebook's player of one interval of a tier, or with no `index` of the whole."""
@@ -149,6 +190,18 @@ class Segmentation:
         from rhythmsplit.evaluation.figures import figure_bytes
 
         return figure_bytes(self.figure(0, SHOWN_S, width=9))
+
+
+def _extend(tiers: Tiers, analysis: Analysis) -> None:
+    """Add a window's own phones, and the syllables whose nuclei are its own."""
+    window, phones, syllables = analysis.window, tiers["phones"], tiers["syllables"]
+    span = np.array([window.lead, len(window.wave) - window.tail, window.offset]) / SAMPLE_RATE
+    first, *others = cut(analysis.tiers["phones"], *span.tolist())
+    phones[-1:] = [*merged([*phones[-1:], first]), *others]  # A seam may have cut one in two.
+    own = {nucleus.label for nucleus in cut(analysis.tiers["nuclei"], *span.tolist())}
+    for syllable in cut(analysis.tiers["syllables"], *span.tolist()):
+        if syllable.label in own:
+            syllables.append(syllable._replace(label=str(len(syllables) + 1)))
 
 
 def check_suffix(path: Path) -> str:

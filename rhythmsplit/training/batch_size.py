@@ -7,7 +7,7 @@ from rhythmsplit.models.base import Model
 from rhythmsplit.utils.devices import get_available_memory, get_batch_size, to_device
 
 # A CPU runs out of patience long before it runs out of memory.
-MOST_ON_CPU, MOST_ON_GPU = 32, 256
+MAX_ON_CPU, MAX_ON_GPU = 32, 256
 COPIES_OF_PARAMETERS = 4  # weights, gradients and Adam's two moments
 WORKING_ROOM = 2  # The backward pass needs about as much again as the forward pass keeps.
 
@@ -30,5 +30,5 @@ def fit_batch_size(model: Model, longest: Batch) -> int:
         item_bytes = max(item_bytes, WORKING_ROOM * sum(kept.values()))
         kept.clear()
     fixed_bytes = COPIES_OF_PARAMETERS * sum(parameter.nbytes for parameter in model.parameters())
-    most = MOST_ON_CPU if model.device.type == "cpu" else MOST_ON_GPU
+    most = MAX_ON_CPU if model.device.type == "cpu" else MAX_ON_GPU
     return get_batch_size(get_available_memory(model.device), item_bytes, fixed_bytes, most)

@@ -52,20 +52,12 @@ def with_demo_corpus(config: Config, has_usual_steps: bool = False) -> Config:
 def demo_notice(config: Config) -> str:
     """What a report must say of the demo's voices; nothing for a user's own."""
     own = RunFolder.of(config).demo / config.data.demo
-    return (
-        NOTICES[config.data.demo]
-        if any(Path(corpus.path) == own for corpus in config.data.corpora)
-        else ""
-    )
+    is_demo = any(Path(corpus.path) == own for corpus in config.data.corpora)
+    return NOTICES[config.data.demo] if is_demo else ""
 
 
 def _fetch_teacher(config: Config) -> None:
     features = config.features
     if features.teacher == "ssl":
-        SslTeacher(
-            features.ssl_model,
-            features.ssl_layer,
-            features.ssl_revision,
-            torch.device("cpu"),
-            torch.float32,
-        ).network()
+        teacher = features.ssl_model, features.ssl_layer, features.ssl_revision
+        SslTeacher(*teacher, torch.device("cpu"), torch.float32).network()

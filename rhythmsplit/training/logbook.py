@@ -1,6 +1,5 @@
 """What a run records as it trains: TensorBoard events, and the pictures of the time-lapse."""
 
-import io
 from contextlib import suppress
 
 import numpy as np
@@ -39,18 +38,12 @@ class Logbook:
             colours = colormaps["magma"](shades.T[::-1].clip(0, 1), bytes=True)[..., :3]
             panel = Image.fromarray(colours).resize(PANEL_SIZE, Image.Resampling.NEAREST)
             self.writer.add_image(f"{stage}/{name}", np.asarray(panel), step, dataformats="HWC")
-            ImageDraw.Draw(panel).text(
-                (4, 2),
-                f"{name}, {stage}, step {step}",
-                "white",
-                stroke_width=1,
-                stroke_fill="black",
-            )
+            title = f"{name}, {stage}, step {step}"
+            ImageDraw.Draw(panel).text((4, 2), title, "white", stroke_width=1, stroke_fill="black")
             sheet.paste(panel, (0, index * height))
-        buffer = io.BytesIO()
-        sheet.save(buffer, "PNG")
+
         with atomic_path(self.run.pictures / f"step-{step:08}.png") as scratch:
-            scratch.write_bytes(buffer.getvalue())
+            sheet.save(scratch, "PNG")
 
     def audio(self, name: str, wave: np.ndarray, step: int, rate: int = SAMPLE_RATE) -> None:
         self.writer.add_audio(name, wave / max(1.0, np.abs(wave).max()), step, sample_rate=rate)

@@ -4,7 +4,7 @@ Skipping is decided on the device, so no step waits for a GPU. It is decided fro
 which all ranks share, so all ranks decide alike.
 """
 
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -16,14 +16,12 @@ from rhythmsplit.models.base import ParameterGroup
 class Optimiser:
     def __init__(
         self,
-        parameters: list[nn.Parameter] | list[ParameterGroup],
+        groups: list[ParameterGroup],
         settings: TrainSettings,
         device: torch.device,
         dtype: torch.dtype,
     ) -> None:
-        self.groups = [group for group in parameters if isinstance(group, ParameterGroup)]
-        self.groups = self.groups or [ParameterGroup(cast(list[nn.Parameter], parameters))]
-        self.settings = settings
+        self.groups, self.settings = groups, settings
         self.adam = torch.optim.AdamW(
             [{"params": group.parameters} for group in self.groups], fused=True
         )
@@ -39,10 +37,8 @@ class Optimiser:
         """Apply and clear the gradients. Returns their norm before clipping."""
         settings = self.settings
         for group, options in zip(self.groups, self.adam.param_groups, strict=True):
-            options["lr"], options["betas"] = (
-                group.rate_share * learning_rate,
-                (group.beta1, settings.beta2),
-            )
+            options["lr"] = group.rate_share * learning_rate
+            options["betas"] = group.beta1, settings.beta2
             options["weight_decay"] = settings.weight_decay
         self.scaler.unscale_(self.adam)
         limit = settings.clip_norm or torch.inf

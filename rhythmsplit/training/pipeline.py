@@ -9,15 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from rhythmsplit import __version__
+from rhythmsplit.analysis.analysis import Teacher
+from rhythmsplit.analysis.teachers import CepstrumTeacher, NpyTeacher, takes_users_codes
 from rhythmsplit.audio.frames import SAMPLE_RATE
 from rhythmsplit.config import Config, DataSettings, EarlyStoppingSettings, TrainSettings
-from rhythmsplit.config_file import load_config, save_config, with_values
+from rhythmsplit.config_file import load_config, save_config
 from rhythmsplit.corpus.layouts import find_corpora
 from rhythmsplit.corpus.manifest import Utterance
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.features.makers import code_makers
 from rhythmsplit.features.store import read_recipes, write_recipes
-from rhythmsplit.features.teachers import CepstrumTeacher, NpyTeacher, Teacher, takes_users_codes
 from rhythmsplit.models.base import MelModel
 from rhythmsplit.models.bundle import (
     Bundle,
@@ -28,6 +29,7 @@ from rhythmsplit.models.bundle import (
 )
 from rhythmsplit.models.description import count_minutes
 from rhythmsplit.models.registry import abilities_of, resolve_model, with_model_defaults
+from rhythmsplit.models.sea import SeaSettings
 from rhythmsplit.training.demo import demo_notice, with_demo_corpus
 from rhythmsplit.training.preparation import Preparation
 from rhythmsplit.training.profiling import fit_profile
@@ -163,25 +165,21 @@ class Pipeline:
         if self.ranks.is_main:
             training = [u for u in utterances if u.split == "train"]
             bundle.teacher = self.teacher.spec
-            if not self.preparation.has_audio:  # Phones are found in the wave.
-                bundle.settings = with_values(self.config, {"rhythm.segmenter": "units"})
-            bundle.profile = fit_profile(
-                bundle.settings,
-                self.preparation.store,
-                training,
-                self.teacher,
-                self.preparation.has_audio,
-            )
+
+            store, has_audio = self.preparation.store, self.preparation.has_audio
+            bundle.profile = fit_profile(self.config, store, training, self.teacher, has_audio)
             save_bundle(bundle, self.run.model)
         self.ranks.barrier()
 
     def _say_what_was_not_learned(self, solver: Solver) -> None:
         steps, earlier = solver.progress.step, self.preparation.earlier
-        cure = f"Raise train.steps above {steps} to go on, or choose a new --out to start afresh."
+        advice = f"Raise train.steps above {steps} to go on, or choose a new --out to start afresh."
         if (solver.progress.corpus or corpus_digest(earlier)) != solver.corpus:
-            log.warning("The recordings have changed, but no step is left to learn them. %s", cure)
+            log.warning(
+                "The recordings have changed, but no step is left to learn them. %s", advice
+            )
         else:
-            log.info("No step is left, so the weights stay as they are. %s", cure)
+            log.info("No step is left, so the weights stay as they are. %s", advice)
 
     def _hint_at_bandwidth(self) -> None:
         recorded = self.preparation.inventory.rates.most_common(1)[0][0]
@@ -205,19 +203,8 @@ class Pipeline:
             )
         if features.teacher == "sea":
             sea = config.sea
-            sizes = {
-                name: getattr(sea, name)
-                for name in (
-                    "encoder_width",
-                    "encoder_depth",
-                    "code_size",
-                    "decoder_width",
-                    "decoder_layers",
-                )
-            }
-            train = TrainSettings(
-                steps=sea.steps, batch_size=sea.batch_size, learning_rate=sea.learning_rate
-            )
+            sizes = {name: size for name, size in vars(sea).items() if name in vars(SeaSettings())}
+            train = TrainSettings(sea.steps, sea.batch_size, learning_rate=sea.learning_rate)
             self.parts["teacher"] = self._helper(
                 sea.run, self.run.teacher, {"name": "sea", **sizes}, train, sea.max_len_pad
             )

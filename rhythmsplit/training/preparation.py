@@ -39,14 +39,7 @@ class Preparation:
         self.sources = self.corpus.sources
         if config.features.teacher == "npy" and not self.has_codes:
             self.sources = [self._with_codes(source) for source in self.sources]
-        self.extractor = Extractor(
-            self.store,
-            config.features.split_length_s,
-            config.features.workers,
-            ranks,
-            config.features.f0_range_hz,
-            is_shared=not self.run.owns_store,
-        )
+        self.extractor = Extractor(self.store, config, ranks, is_shared=not self.run.owns_store)
         self.trained_voices: list[str] | None = None  # of the run's checkpoint
         self.earlier = read_manifest(self.run.manifest) if self.run.manifest.exists() else []
         self.inventory = Inventory()
@@ -74,13 +67,9 @@ class Preparation:
                 f"{where}: no usable recording ({len(items)} {cause}). "
                 f"Add speech, or relax that limit."
             )
-        earlier = self.earlier
-        assign_splits(
-            utterances,
-            self.config.data.validation_share,
-            self.config.data.split_seed,
-            {u.digest: u.split for u in earlier},
-        )
+        earlier, data = self.earlier, self.config.data
+        sides = {u.digest: u.split for u in earlier}
+        assign_splits(utterances, data.validation_share, data.split_seed, sides)
         if self.trained_voices is not None:
             voices = sorted({u.speaker for u in utterances if u.split == "train"})
             check_voices(self.run.root, self.trained_voices, voices)

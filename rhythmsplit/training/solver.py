@@ -167,12 +167,8 @@ class Solver:
             if self._due(settings.validate_every, end):
                 self._validate()
             stop = self.ranks.any(interrupted.is_set())
-            if (
-                stop
-                or state.stopped_early
-                or self._due(self.config.checkpoints.every, end)
-                or self._due(self.config.checkpoints.backup_every, end)
-            ):
+            intervals = self.config.checkpoints.every, self.config.checkpoints.backup_every
+            if stop or state.stopped_early or any(self._due(every, end) for every in intervals):
                 self._save()
         if stop:
             log.info("Saved at step %d. Run the same command to go on.", state.step)
@@ -216,12 +212,8 @@ class Solver:
             )([item])
             state.batch_size = min(self.ranks.gather(fit_batch_size(self.model, longest)))
         joined = state.batch_size * settings.accumulate * self.ranks.size
-        return state.batch_size, get_learning_rate(
-            joined,
-            settings.learning_rate,
-            settings.reference_batch_size,
-            settings.max_learning_rate,
-        )
+        reference = settings.learning_rate, settings.reference_batch_size
+        return state.batch_size, get_learning_rate(joined, *reference, settings.max_learning_rate)
 
     def _record(self, values: dict[str, float]) -> None:
         state = self.progress
@@ -281,14 +273,9 @@ class Solver:
 
     def _save(self) -> None:
         if self.ranks.is_main:
-            save_checkpoint(
-                checkpoint_path(self.run.checkpoints, self.progress.step), self._state()
-            )
-            checkpoint_cleanup(
-                self.run.checkpoints,
-                self.config.checkpoints.keep_latest,
-                self.config.checkpoints.backup_every,
-            )
+            folder, settings = self.run.checkpoints, self.config.checkpoints
+            save_checkpoint(checkpoint_path(folder, self.progress.step), self._state())
+            checkpoint_cleanup(folder, settings.keep_latest, settings.backup_every)
 
     def _state(self) -> dict[str, Any]:
         state = self.progress

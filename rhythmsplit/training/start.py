@@ -57,12 +57,8 @@ def load_state(config: Config, voices: Vocabulary | None, ranks: Ranks) -> dict[
         state = load_newest(run.checkpoints)
     if state is None:
         return None
-    check_resumable(
-        run.root,
-        state["config"],
-        config_to_dict(config),
-        resolve_model(config.model)[1].CONVERSION_SETTINGS,
-    )
+    free = resolve_model(config.model)[1].CONVERSION_SETTINGS
+    check_resumable(run.root, state["config"], config_to_dict(config), free)
     if voices is not None:
         check_voices(run.root, state["vocabularies"]["voices"], voices.labels)
     return state
@@ -71,12 +67,14 @@ def load_state(config: Config, voices: Vocabulary | None, ranks: Ranks) -> dict[
 def read_weights(source: str) -> tuple[dict[str, Tensor], list[str]]:
     """The weights and voices of a checkpoint, an exported model, or a run that has either."""
     path = Path(source).expanduser()
-    if path.suffix == ".pt":
-        state = load_checkpoint(path)
-    elif find_model_folder(path):
+    state = load_checkpoint(path) if path.suffix == ".pt" else None
+    if state is None and find_model_folder(path):
         bundle = load_bundle(path)
-        return bundle.model.state_dict(), bundle.voices
-    elif (state := load_newest(RunFolder(path).checkpoints) or {}) == {}:
+        # Only the run's checkpoint has what the export leaves out, such as discriminators.
+        saved = (load_newest(RunFolder(path).checkpoints) or {}).get("model", {})
+        left_out = {name: saved[name] for name in bundle.model.training_weights() if name in saved}
+        return bundle.model.state_dict() | left_out, bundle.voices
+    if not (state := state or load_newest(RunFolder(path).checkpoints)):
         raise RhythmSplitError(
             f"{source}: no model or checkpoint to warm-start from. Give a run folder."
         )

@@ -10,9 +10,9 @@ from rhythmsplit.config import TrainSettings
 from rhythmsplit.config_file import flatten
 from rhythmsplit.corpus.manifest import Utterance
 from rhythmsplit.errors import ConfigError, RhythmSplitError
-from rhythmsplit.features.makers import short_hash
+from rhythmsplit.utils.files import short_hash
 
-WARMUP_SHARE, MOST_WARMUP_STEPS = 0.05, 2000
+WARMUP_SHARE, MAX_WARMUP_STEPS = 0.05, 2000
 # A change to any of these would feed the saved weights something that they were not trained on.
 FIXED_PREFIXES = ("model.", "features.teacher", "features.ssl_model", "features.ssl_layer")
 FIXED_BY_TEACHER = {"sea": ("sea.",), "ssl": ("features.ssl_",), "npy": ("features.code_dir",)}
@@ -46,7 +46,7 @@ def schedule_factor(settings: TrainSettings, step: int, length: int) -> float:
     """The share of the learning rate to use `step` steps into a stage of `length`."""
     if settings.schedule == "constant":
         return 1.0
-    warmup = min(MOST_WARMUP_STEPS, math.ceil(WARMUP_SHARE * length))
+    warmup = min(MAX_WARMUP_STEPS, math.ceil(WARMUP_SHARE * length))
     return min((step + 1) / warmup, (length - step) / max(1, length - warmup))
 
 

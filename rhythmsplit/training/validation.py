@@ -18,13 +18,15 @@ log = logging.getLogger(__name__)
 
 class Validator:
     def __init__(self, training: Utterances, utterances: list[Utterance]) -> None:
-        most = training.config.train.validation_clips
-        held_out = choose_validation([u for u in utterances if u.speaker in training.voices], most)
+        max_count = training.config.train.validation_clips
+        held_out = choose_validation(
+            [u for u in utterances if u.speaker in training.voices], max_count
+        )
         if not held_out:
             log.warning(
                 "No utterance is held out, so validation uses training clips. Add recordings."
             )
-            held_out = spread_out(utterances, most)
+            held_out = spread_out(utterances, max_count)
         self.batches = validation_batches(training, held_out)
 
     @torch.no_grad()
@@ -37,14 +39,8 @@ class Validator:
             for name, value in result.figures.items():
                 totals[name] += float(value) * len(batch.len_real) / count
             if logbook and batch is self.batches[0] and result.figures["loss"].isfinite():
-                logbook.pictures(
-                    {
-                        name: picture.float().cpu().numpy()
-                        for name, picture in result.pictures.items()
-                    },
-                    stage,
-                    step,
-                )
+                arrays = {name: one.float().cpu().numpy() for name, one in result.pictures.items()}
+                logbook.pictures(arrays, stage, step)
                 if result.sound:
                     logbook.audio(f"{stage}/predicted", result.sound(), step, result.sample_rate)
         model.train()

@@ -54,11 +54,11 @@ def save_checkpoint(path: str | Path, state: Mapping[str, Any]) -> None:
 
 def load_checkpoint(path: str | Path) -> dict[str, Any]:
     """Load a checkpoint with `weights_only`, after testing its checksums."""
-    path, cure = Path(path), "Use an earlier one."
+    path, advice = Path(path), "Use an earlier one."
     if path.is_file() and not _is_intact(path):
-        raise DamagedError(f"{path}: the checkpoint is damaged. {cure}")
+        raise DamagedError(f"{path}: the checkpoint is damaged. {advice}")
     state: dict[str, Any] = load_tensors(path)
-    check_version(path, state, CHECKPOINT_VERSION, "checkpoint", cure)
+    check_version(path, state, CHECKPOINT_VERSION, "checkpoint", advice)
     return {**state, "model": unwrapped(state["model"])}
 
 

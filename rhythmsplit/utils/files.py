@@ -1,18 +1,23 @@
 """Writing files so that a crash leaves the old one or the new one, and reading them back."""
 
 import gzip
+import hashlib
 import io
 import json
 import os
+import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from rhythmsplit.errors import DamagedError, RhythmSplitError, first_line
 
 PARTIAL_SUFFIX = ".partial"
+MAX_NAME_BYTES = 150
+UNSAFE = re.compile(r'^[. ]|[. ]$|[\x00-\x1f/\\:*?"<>|%\udc80-\udcff]')
 
 
 @contextmanager
@@ -71,11 +76,11 @@ def read_text(path: Path) -> str:
         raise RhythmSplitError(f"{path}: {error.strerror}. Check the path.") from None
 
 
-def check_version(path: Path, content: Any, newest: int, what: str, cure: str) -> None:
+def check_version(path: Path, content: Any, newest: int, what: str, advice: str) -> None:
     """Refuse stored `content` that has no format version, or one later than `newest`."""
     version = content.get("version") if isinstance(content, dict) else None
     if not isinstance(version, int):
-        raise DamagedError(f"{path}: the {what} is damaged (it has no format version). {cure}")
+        raise DamagedError(f"{path}: the {what} is damaged (it has no format version). {advice}")
     if version > newest:
         raise RhythmSplitError(
             f"{path}: the {what} has format {version}, from a newer RhythmSplit "
@@ -83,10 +88,34 @@ def check_version(path: Path, content: Any, newest: int, what: str, cure: str) -
         )
 
 
-def read_versioned_json(path: Path, newest: int, what: str, cure: str) -> dict[str, Any]:
+def read_versioned_json(path: Path, newest: int, what: str, advice: str) -> dict[str, Any]:
     try:
         content: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
     except (OSError, ValueError, RecursionError) as error:
-        raise DamagedError(f"{path}: the {what} is damaged ({first_line(error)}). {cure}") from None
-    check_version(path, content, newest, what, cure)
+        raise DamagedError(
+            f"{path}: the {what} is damaged ({first_line(error)}). {advice}"
+        ) from None
+    check_version(path, content, newest, what, advice)
     return content
+
+
+def stamp(path: str) -> str:
+    """A file's size and time, or "" when it is missing."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return ""
+    return f"{status.st_size}-{status.st_mtime_ns}"
+
+
+def short_hash(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
+
+
+@lru_cache(maxsize=4096)
+def safe_name(label: str) -> str:
+    """`label` as one path component on any system. Different labels stay different."""
+    name = UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", label) or "%"
+    if len(encoded := name.encode()) <= MAX_NAME_BYTES:
+        return name
+    return f"{encoded[:120].decode(errors='ignore')}%{hashlib.sha256(encoded).hexdigest()[:16]}"

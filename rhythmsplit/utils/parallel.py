@@ -7,15 +7,16 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from queue import SimpleQueue
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
+
+from rhythmsplit.utils.progress import progress
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-MOST_AUTOMATIC_WORKERS = 16
+MAX_AUTOMATIC_WORKERS = 16
 ONE_THREAD = threading.Event()  # set for a device that only one thread may call
 
 
@@ -23,7 +24,7 @@ def count_workers(requested: int = 0) -> int:
     """`requested`, or with 0 this process's share of the cores."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     share = (cores or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    return requested or max(1, min(share, MOST_AUTOMATIC_WORKERS))
+    return requested or max(1, min(share, MAX_AUTOMATIC_WORKERS))
 
 
 def thread_map(work: Callable[[T], R], items: Iterable[T], workers: int = 0) -> Iterator[R]:
@@ -55,25 +56,10 @@ def thread_map(work: Callable[[T], R], items: Iterable[T], workers: int = 0) -> 
             torch.set_num_threads(torch_threads)
 
 
-class Batcher(Generic[T, R]):
-    """Calls that arrive while `work` is busy go through it together, as its next batch."""
+def map_with_progress(
+    work: Callable[[T], R], items: Iterable[T], label: str, workers: int = 0
+) -> list[R]:
+    """`thread_map` to its end, under a progress bar."""
+    items = list(items)
 
-    def __init__(self, work: Callable[[list[T]], list[R]]) -> None:
-        self.work, self.turn = work, threading.Lock()
-        self.waiting: SimpleQueue[tuple[T, Future[R]]] = SimpleQueue()
-
-    def __call__(self, item: T) -> R:
-        own: Future[R] = Future()
-        self.waiting.put((item, own))
-        with self.turn:
-            if not own.done():
-                jobs = [self.waiting.get() for _ in range(self.waiting.qsize())]
-                try:
-                    results = self.work([item for item, _ in jobs])
-                except BaseException as error:  # Every caller in the batch must hear of it.
-                    for _, future in jobs:
-                        future.set_exception(error)
-                else:
-                    for (_, future), result in zip(jobs, results, strict=True):
-                        future.set_result(result)
-        return own.result()
+    return list(progress(thread_map(work, items, workers), label, total=len(items), unit="clip"))

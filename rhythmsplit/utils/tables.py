@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from rhythmsplit.utils.files import write_text
 
@@ -29,20 +30,15 @@ def latex(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(lines)
 
 
-def write_csv(path: Path, rows: Sequence[dict[str, object]]) -> None:
-    """A spreadsheet would run text that looks like a formula, so such text gets a leading quote."""
-    buffer = io.StringIO()
-    writer = csv.DictWriter(
-        buffer, list(dict.fromkeys(key for row in rows for key in row)), lineterminator="\n"
-    )
+def write_csv(path: Path, rows: Sequence[dict[str, Any]], digits: int | None = None) -> None:
+    def safe(cell: Any) -> Any:
+        """A spreadsheet would run text that looks like a formula."""
+        if isinstance(cell, str) and cell.startswith(FORMULA_STARTS):
+            return f"'{cell}"
+        return round(cell, digits) if digits and isinstance(cell, float) else cell
+
+    buffer, columns = io.StringIO(), list(dict.fromkeys(key for row in rows for key in row))
+    writer = csv.DictWriter(buffer, columns, lineterminator="\n")
     writer.writeheader()
-    for row in rows:
-        writer.writerow(
-            {
-                key: f"'{cell}"
-                if isinstance(cell, str) and cell.startswith(FORMULA_STARTS)
-                else cell
-                for key, cell in row.items()
-            }
-        )
+    writer.writerows({key: safe(cell) for key, cell in row.items()} for row in rows)
     write_text(path, buffer.getvalue())

@@ -7,7 +7,7 @@ from pathlib import Path
 from rhythmsplit.errors import RhythmSplitError, suggestion
 from rhythmsplit.utils.files import read_text, write_text
 
-MOST_LISTED = 40
+MAX_LISTED = 40
 
 
 def _composed(label: str) -> str:
@@ -55,7 +55,7 @@ class Vocabulary:
         if label not in self._ids:
             label = self._composed.get(_composed(label), label)
         if label not in self._ids:
-            known = ", ".join(self.labels[:MOST_LISTED]) + ", ..." * (len(self) > MOST_LISTED)
+            known = ", ".join(self.labels[:MAX_LISTED]) + ", ..." * (len(self) > MAX_LISTED)
             raise RhythmSplitError(
                 f"Unknown {self.noun} {label!r}.{suggestion(str(label), self.labels)} "
                 f"Known {self.noun}s: {known or 'none'}."

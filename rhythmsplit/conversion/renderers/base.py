@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rhythmsplit.conversion.analyser import Analyser
-from rhythmsplit.conversion.analysis import Analysis
-from rhythmsplit.conversion.prosody import Plan
+from rhythmsplit.analysis.analyser import Analyser
+from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.conversion.planning.plan import Plan
 from rhythmsplit.conversion.request import Request
 from rhythmsplit.conversion.result import Rendered
 from rhythmsplit.models.abilities import Abilities

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rhythmsplit import registry
+from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio import world
 from rhythmsplit.audio.frames import (
     HOP,
@@ -17,10 +18,9 @@ from rhythmsplit.audio.frames import (
     nearest,
     resample,
 )
-from rhythmsplit.conversion.analysis import Analysis
-from rhythmsplit.conversion.dynamics import follow_dynamics
-from rhythmsplit.conversion.prosody import Plan
+from rhythmsplit.conversion.planning.plan import Plan
 from rhythmsplit.conversion.renderers.base import Renderer, Setup
+from rhythmsplit.conversion.renderers.dynamics import follow_dynamics
 from rhythmsplit.conversion.renderers.vocoders import choose_vocoder
 from rhythmsplit.conversion.request import Request
 from rhythmsplit.conversion.result import Rendered
@@ -53,8 +53,8 @@ class DecoderRenderer(Renderer):
         assert request.timbre, "the retimer renders the source's own timbre"
         timing, rate = plan.timing, request.abilities.sample_rate
         codes = interpolate_cubic(analysis.codes, timing.positions)
-        if not analysis.timed.speech.all():
-            codes[timing.inserted] = analysis.codes[~analysis.timed.speech].mean(axis=0)
+        if not analysis.speech.all():
+            codes[timing.inserted] = analysis.codes[~analysis.speech].mean(axis=0)
         decoded = request.timbre.decode(codes, plan.f0_hz, request.options.remove)
         wave, mel = self.sound(decoded, plan.f0_hz), self.mel_of(decoded)
         if (strength := request.options.strength_of("timbre")) != 1:
@@ -76,7 +76,7 @@ def _at_strength(
     from scipy import signal  # slow to import
 
     made = world.extract_envelope(resample(wave, rate, SAMPLE_RATE), plan.f0_hz)
-    change = (strength - 1) * (made - interpolate(analysis.clip.envelope, plan.timing.positions))
+    change = (strength - 1) * (made - interpolate(analysis.envelope, plan.timing.positions))
     log_gain = (change[:, 1:] @ world.envelope_basis()[1:] / 2).clip(-MAX_LOG_GAIN, MAX_LOG_GAIN)
     hop = frames_to_samples(1, rate)
     stft = signal.ShortTimeFFT(signal.get_window("hann", 2 * hop), hop, rate, mfft=4 * hop)
@@ -92,7 +92,7 @@ class WorldRenderer(DecoderRenderer):
         return world.synthesise(decoded)
 
 
-class WaveRenderer(DecoderRenderer):
+class DirectRenderer(DecoderRenderer):
     def sound(self, decoded: np.ndarray, f0_hz: np.ndarray) -> np.ndarray:
         return decoded
 
@@ -102,9 +102,7 @@ class MelRenderer(DecoderRenderer):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.vocoder = choose_vocoder(
-            setup.bundle, setup.vocoder, setup.vocoder_config, setup.device
-        )
+        self.vocoder = choose_vocoder(setup)
 
     @classmethod
     def abilities_with(cls, model: type[Model], settings: Any) -> Abilities:

@@ -5,28 +5,30 @@ from typing import Any, cast
 
 import numpy as np
 
-from rhythmsplit.audio import world
+from rhythmsplit.analysis.analyser import Analyser
+from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.analysis.teachers import CepstrumTeacher, takes_users_codes
 from rhythmsplit.audio.frames import HOP, interpolate
 from rhythmsplit.audio.level import is_silent
-from rhythmsplit.conversion.analysis import Analysis
-from rhythmsplit.conversion.prosody import Plan
+from rhythmsplit.conversion.planning.plan import Plan
 from rhythmsplit.conversion.renderers.base import Renderer, Setup
+from rhythmsplit.conversion.renderers.own_timbre import OverlapAddRenderer
 from rhythmsplit.conversion.renderers.vocoders import choose_vocoder
 from rhythmsplit.conversion.request import Request
 from rhythmsplit.conversion.result import Rendered
-from rhythmsplit.features.clip import Clip
 from rhythmsplit.models.abilities import Abilities
 from rhythmsplit.models.base import MelModel, MelRequest, MelResult, Model
 from rhythmsplit.rhythm.pitch_model import PitchProfile
+from rhythmsplit.rhythm.timing import Timing
 
 
 class SelfTimedRenderer(Renderer):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.model, self.analyser = cast(MelModel, setup.bundle.model), setup.analyser
-        self.vocoder = choose_vocoder(
-            setup.bundle, setup.vocoder, setup.vocoder_config, setup.device
-        )
+        if takes_users_codes(self.analyser.teacher):  # A user has none for the output.
+            self.analyser = Analyser(CepstrumTeacher(), None, self.analyser.settings)
+        self.vocoder = choose_vocoder(setup)
 
     @classmethod
     def abilities_with(cls, model: type[Model], settings: Any) -> Abilities:
@@ -50,31 +52,30 @@ class SelfTimedRenderer(Renderer):
         places = np.arange(max(2, round(len(written.mel) / options.speed))) * options.speed
         mel = interpolate(written.mel, places)
         wave = self.vocoder(mel)
-        if options.pitch_shift:
-            frames = world.analyse(wave)
-            shifted_hz = frames.f0_hz * 2 ** (options.pitch_shift / 12)
-            wave = world.synthesise(replace(frames, f0_hz=shifted_hz))
         wave = wave[: len(mel) * HOP]
+        if options.pitch_shift:
+            made = Analysis(wave[:-1])
+            shifted = Plan.following(
+                Timing.unchanged(len(mel)), made.f0 * 2 ** (options.pitch_shift / 12)
+            )
+            wave = np.r_[OverlapAddRenderer(None).render(made, shifted, request).wave, wave[-1:]]
         # A removal may blank the output on purpose, so that is not turned up.
         wave = wave.clip(-1, 1) if options.remove else plan.at_loudness(wave, analysis)
-        output = self.analyser.describe(Clip(wave[:-1]))
-        return Rendered(
-            wave,
-            output.segments,
-            output.clip.f0,
-            model_mel=mel + self.model.MEL_OFFSET,
-            warnings=tuple(written.warnings),
-        )
+        output = self.analyser.of_wave(wave[:-1])
+        mel = mel + self.model.MEL_OFFSET
+        return Rendered(wave, output.segments, output.f0, mel, tuple(written.warnings))
 
     def _write_mel(self, analysis: Analysis, plan: Plan, request: Request) -> MelResult:
-        clip, source = analysis.clip, request.source
-        if is_silent(clip.wave):
-            return MelResult(clip.mel)
+        source = request.source
+        if is_silent(analysis.wave):
+            return MelResult(analysis.mel)
         voice = request.target if "timbre" in request.aspects else source
         assert voice and voice.row is not None, "checked with the aspects"
-        pitch = source.prosody.pitch if source and source.prosody else PitchProfile.fit([clip.f0])
+        pitch = (
+            source.prosody.pitch if source and source.prosody else PitchProfile.fit([analysis.f0])
+        )
         asked = MelRequest(
-            clip,
+            analysis,
             voice.row,
             request.aspects,
             pitch.median_hz,
@@ -83,7 +84,7 @@ class SelfTimedRenderer(Renderer):
             segmentation=self.analyser.settings.segmentation,
         )
         if request.reference and plan.alignment:
-            theirs = request.reference.analysis.clip
+            theirs = request.reference.analysis
             asked = replace(
                 asked,
                 reference=theirs,

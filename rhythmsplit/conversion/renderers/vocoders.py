@@ -1,16 +1,16 @@
 """Choosing what turns a model's mel into sound."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol, cast
 
 import numpy as np
-import torch
 
 from rhythmsplit.audio import world
+from rhythmsplit.audio.griffin_lim import griffin_lim
+from rhythmsplit.conversion.renderers.base import Setup
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.models.bundle import Bundle, load_part
+from rhythmsplit.models.bundle import load_part
 
 VOICED_APERIODICITY_DB = -6.0
 
@@ -20,17 +20,16 @@ class Vocoder(Protocol):
         """A 16 kHz wave from a (frames, 80) mel, on the contour `f0_hz` or else the mel's own."""
 
 
-def choose_vocoder(
-    bundle: Bundle, choice: str | Path, config: str | Path, device: torch.device
-) -> Vocoder:
+def choose_vocoder(setup: Setup) -> Vocoder:
     """The chosen one, else the run's own, else Griffin-Lim."""
+    bundle, choice, config, device = setup.bundle, setup.vocoder, setup.vocoder_config, setup.device
     learned = bundle.parts.get("vocoder") if not choice else None
     if choice and choice != "griffin-lim":
         if Path(choice).is_file():
             from rhythmsplit.audio.hifigan import load_hifigan
 
             generator = load_hifigan(Path(choice), Path(config) if config else None).to(device)
-            return _following_f0(lambda mel: generator.vocode(mel + bundle.model.MEL_OFFSET))
+            return lambda mel, f0_hz=None: generator.vocode(mel + bundle.model.MEL_OFFSET)
         if not Path(choice).is_dir():
             raise RhythmSplitError(
                 f"{choice}: no such vocoder. "
@@ -39,19 +38,15 @@ def choose_vocoder(
         learned = load_part(choice, "mel_vocoder")
     if learned:
         return cast(Vocoder, learned.model.to(device).vocode)
-    from rhythmsplit.audio.griffin_lim import griffin_lim
 
-    return _following_f0(griffin_lim)
+    return _griffin_lim_on_f0
 
 
-def _following_f0(vocode: Callable[[np.ndarray], np.ndarray]) -> Vocoder:
-    def with_f0(mel: np.ndarray, f0_hz: np.ndarray | None = None) -> np.ndarray:
-        wave = vocode(mel)
-        if f0_hz is None:
-            return wave
-        frames = world.analyse(wave[:-1])
-        # A frame that the vocoder left rough would stay noise, whatever F0 it were given.
-        aperiodicity = np.minimum(frames.aperiodicity, VOICED_APERIODICITY_DB)
-        return world.synthesise(replace(frames, f0_hz=f0_hz, aperiodicity=aperiodicity))
-
-    return with_f0
+def _griffin_lim_on_f0(mel: np.ndarray, f0_hz: np.ndarray | None = None) -> np.ndarray:
+    wave = griffin_lim(mel)
+    if f0_hz is None:
+        return wave
+    frames = world.analyse(wave[:-1])
+    # A frame that was left rough would stay noise, whatever F0 it were given.
+    aperiodicity = np.minimum(frames.aperiodicity, VOICED_APERIODICITY_DB)
+    return world.synthesise(replace(frames, f0_hz=f0_hz, aperiodicity=aperiodicity))

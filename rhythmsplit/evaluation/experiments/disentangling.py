@@ -1,51 +1,42 @@
 """SpeechSplit's experiments: `aspects`, `pitch` and `removal`."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from itertools import combinations
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
+from rhythmsplit.analysis.alignment import STEP_PENALTY, align
+from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.analysis.segments import OBSTRUENT, SONORANT
 from rhythmsplit.audio.frames import SAMPLE_RATE, interpolate
 from rhythmsplit.audio.world import retime_f0
 from rhythmsplit.config import ASPECTS
-from rhythmsplit.conversion.analysis import Analysis
 from rhythmsplit.conversion.converter import Converter
 from rhythmsplit.conversion.result import Conversion
-from rhythmsplit.corpus.source import Source
+from rhythmsplit.corpus.source import Source, read_source
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.evaluation import metrics
-from rhythmsplit.evaluation.cases import parallel_pairs, read_source, sentence_of
+from rhythmsplit.evaluation.cases import parallel_pairs, sentence_of
+from rhythmsplit.evaluation.estimates import Figures, Samples, samples_of_cases, value_of
 from rhythmsplit.evaluation.experiments.outcome import Outcome
 from rhythmsplit.evaluation.experiments.study import Study
-from rhythmsplit.features.clip import Clip
-from rhythmsplit.rhythm.alignment import STEP_PENALTY, align
-from rhythmsplit.rhythm.segments import OBSTRUENT, SONORANT
-from rhythmsplit.utils.parallel import thread_map
-from rhythmsplit.utils.progress import progress
-
-T = TypeVar("T")
+from rhythmsplit.utils.parallel import map_with_progress
 
 SUBSETS = [subset for size in (1, 2, 3) for subset in combinations(ASPECTS, size)]
 CHUNK_FRAMES = 16  # Timing is compared over stretches about a word long.
 REMOVAL_CLIPS = 8
-# For each input: what its removal should do, and what it means when it does not.
+DISTORTION = "distortion, dB"
+CORRELATION = "level contour correlation"
+SPREAD = "F0 spread, semitones"
+# For each input: what its removal should do, and the bottlenecks that leak it when it does not.
 PROBES = {
-    "rhythm": (
-        "the output goes blank",
-        "rhythm leaks through the content or pitch bottleneck: narrow those",
-    ),
-    "content": ("the words are lost", "content leaks through the rhythm bottleneck: narrow it"),
-    "pitch": (
-        "the contour goes flat",
-        "pitch leaks through the content or rhythm bottleneck: narrow those",
-    ),
-    "timbre": (
-        "the voice changes",
-        "timbre leaks through the content or rhythm bottleneck: narrow those",
-    ),
+    "rhythm": ("the output goes blank", "content or pitch"),
+    "content": ("the words are lost", "rhythm"),
+    "pitch": ("the contour goes flat", "content or rhythm"),
+    "timbre": ("the voice changes", "content or rhythm"),
 }
 
 
@@ -54,49 +45,47 @@ class Pair:
 
     def __init__(self, converter: Converter, source: Source, real: Source) -> None:
         self.converter, self.source, self.real = converter, source, real
-        self.heard = converter.analyse_clip(Clip(read_source(source)))
-        self.reference = converter.analyse_clip(Clip(read_source(real)))
+        self.analysis = converter.analyser.of_wave(read_source(source))
+        self.reference = converter.analyser.of_wave(read_source(real))
 
     def convert(self, aspects: tuple[str, ...]) -> Analysis:
         result = self.converter.convert(
-            self.heard,
+            self.analysis,
             reference=self.reference,
             aspects=aspects,
             reference_mode="same",
             from_voice=self.source.speaker,
             reference_voice=self.real.speaker,
         )
-        return self.converter.analyse_clip(Clip(result.wave_at()))
+        return self.converter.analyser.of_wave(result.wave_at())
 
     def places_in(self, other: Analysis) -> np.ndarray:
-        embed = self.heard.codebook.embed
-        return align(embed(self.heard.codes), embed(other.codes), STEP_PENALTY).second_for_first()
+        embed = self.analysis.codebook.embed
+        return align(
+            embed(self.analysis.codes), embed(other.codes), STEP_PENALTY
+        ).second_for_first()
 
     def describe(self, other: Analysis) -> dict[str, np.ndarray]:
         """Each aspect of `other` as a vector. Unvoiced frames have no pitch, and are NaN."""
-        places, segments = self.places_in(other), self.heard.segments
-        spoken = np.flatnonzero(self.heard.timed.speech)
-        f0_hz, classes = retime_f0(other.clip.f0, places), segments.per_frame(segments.classes)
-        envelope = interpolate(other.clip.envelope[:, metrics.MCD_COEFFICIENTS], places)
+        places, segments = self.places_in(other), self.analysis.segments
+        spoken = np.flatnonzero(self.analysis.speech)
+        f0_hz, classes = retime_f0(other.f0, places), segments.per_frame(segments.classes)
+        envelope = interpolate(other.envelope[:, metrics.MCD_COEFFICIENTS], places)
+        sums = [envelope[classes == kind].sum(axis=0) for kind in (SONORANT, OBSTRUENT)]
         return {
             "rhythm": np.diff(places[spoken[::CHUNK_FRAMES]]),
             "pitch": np.log(np.where(f0_hz > 0, f0_hz, np.nan)),
-            "timbre": np.array(
-                [
-                    envelope[classes == kind].sum(axis=0) / max(1, len(spoken))
-                    for kind in (SONORANT, OBSTRUENT)
-                ]
-            ),
+            "timbre": np.ravel(sums) / max(1, len(spoken)),
         }
 
 
-def _over_pairs(study: Study, measure: Callable[[Pair], T]) -> Iterator[tuple[str, str, T]]:
-    """Each pair's name, sentence and measurement."""
+def _over_pairs(study: Study, measure: Callable[[Pair], Figures]) -> dict[str, dict[str, Samples]]:
     if not study.abilities.converts_each_aspect:
         raise RhythmSplitError(
             f"The {study.model_name} model cannot convert one aspect alone. "
             f"Use the default model or SpeechSplit."
         )
+    cases = []
     for converter, test in study.systems():
         if not (pairs := parallel_pairs(test)):
             raise RhythmSplitError(
@@ -104,125 +93,73 @@ def _over_pairs(study: Study, measure: Callable[[Pair], T]) -> Iterator[tuple[st
                 f"Give a corpus with parallel sentences."
             )
         work = partial(lambda converter, pair: measure(Pair(converter, *pair)), converter)
-        results = progress(thread_map(work, pairs), "Converting", total=len(pairs), unit="pair")
-        for (source, real), result in zip(pairs, results, strict=True):
-            yield f"{source.id} to {real.speaker}", sentence_of(source), result
+        for (source, real), found in zip(
+            pairs, map_with_progress(work, pairs, "Converting"), strict=True
+        ):
+            cases.append((f"{source.id} to {real.speaker}", sentence_of(source), found))
+    return samples_of_cases(cases)
 
 
 def aspects(study: Study) -> Outcome:
-    def measure(pair: Pair) -> np.ndarray:
-        start, goal = pair.describe(pair.heard), pair.describe(pair.reference)
-        parts = np.zeros((len(SUBSETS), len(ASPECTS), 2))
-        for row, subset in enumerate(SUBSETS):
+    def measure(pair: Pair) -> Figures:
+        start, goal = pair.describe(pair.analysis), pair.describe(pair.reference)
+        figures: dict[str, Any] = defaultdict(dict)
+        for subset in SUBSETS:
             reached = pair.describe(pair.convert(subset))
-            for column, name in enumerate(ASPECTS):
-                known = np.isfinite(start[name] + reached[name] + goal[name])
-                parts[row, column] = metrics.progress_toward(
-                    start[name][known], reached[name][known], goal[name][known]
-                )
-        return parts
+            for name in ASPECTS:
+                vectors = np.array([start[name], reached[name], goal[name]])
+                moved, way = metrics.progress_toward(*vectors[:, np.isfinite(vectors).all(axis=0)])
+                figures[" + ".join(subset)][f"{name} moved, %"] = 100 * moved, way
+        return figures
 
-    measured = list(_over_pairs(study, measure))
-    moved, way = np.moveaxis(np.sum([parts for *_, parts in measured], axis=0), 2, 0)
-    series = {
-        " + ".join(subset): row.tolist()
-        for subset, row in zip(SUBSETS, 100 * moved / way.clip(1e-12), strict=True)
-    }
+    samples = _over_pairs(study, measure)
+    series = {row: [value_of(one) or 0.0 for one in own.values()] for row, own in samples.items()}
+    label = "% of the way to the target"
+    notes = [
+        "Each pair of readings is converted seven ways, with the target's as the reference.",
+        "The output audio is analysed afresh and aligned to the source. Each figure projects its "
+        "change onto the change from source to target: of quarter-second durations, of log F0, "
+        "and of the mean envelope of sonorants and of obstruents. No listener rated anything.",
+    ]
     return Outcome(
-        [
-            {"asked for": name}
-            | {f"{aspect} moved, %": value for aspect, value in zip(ASPECTS, row, strict=True)}
-            for name, row in series.items()
-        ],
-        {
-            "kind": "grid",
-            "label": "% of the way to the target",
-            "columns": ASPECTS,
-            "series": series,
-        },
-        [
-            f"{len(measured)} pairs of readings, each converted seven ways with the target's "
-            f"reading as the reference.",
-            "The output audio is analysed afresh and aligned to the source. "
-            "Each figure projects its change onto the "
-            "change from source to target: "
-            "of quarter-second durations, of log F0, and of the mean envelope of "
-            "sonorants and of obstruents. No listener rated anything.",
-        ],
-        samples={
-            asked: {
-                f"{aspect} moved, %": {
-                    name: (sentence, *(parts[row, column] * [100, 1]).tolist())
-                    for name, sentence, parts in measured
-                }
-                for column, aspect in enumerate(ASPECTS)
-            }
-            for row, asked in enumerate(series)
-        },
+        "asked for",
+        samples,
+        {"kind": "grid", "label": label, "columns": ASPECTS, "series": series},
+        notes,
     )
 
 
 def pitch(study: Study) -> Outcome:
-    def measure(pair: Pair) -> dict[str, np.ndarray]:
-        converted = pair.convert(("pitch",)).clip.f0
-        source = pair.heard.clip.f0
-        return {
-            "unconverted": source,
-            "converted": np.pad(converted, (0, len(source)))[: len(source)],
-            "wanted": retime_f0(pair.reference.clip.f0, pair.places_in(pair.reference)),
-        }
-
-    def levelled(f0_hz: np.ndarray, wanted_hz: np.ndarray) -> np.ndarray:
-        both = (f0_hz > 0) & (wanted_hz > 0)
-        return f0_hz * (np.median(wanted_hz[both] / f0_hz[both]) if both.any() else 1)
-
-    measured = list(_over_pairs(study, measure))
-    rows: list[dict[str, Any]] = []
-    series = {}
-    samples: dict[str, Any] = {}
-    for system in ("unconverted", "converted"):
-        for name, adjust in (
-            (system, lambda f0_hz, _: f0_hz),
-            (f"{system}, level matched", levelled),
-        ):
-            contours = [(adjust(one[system], one["wanted"]), one["wanted"]) for *_, one in measured]
-            errors = metrics.pitch_errors(*map(np.concatenate, zip(*contours, strict=True)))
-            rows.append(
-                {"system": name}
-                | {f"{key.upper()}, %": errors.get(key) for key in ("gpe", "vde", "ffe")}
-            )
-            series[name] = [metrics.pitch_errors(*pair)["ffe"] for pair in contours]
-            samples[name] = {
-                f"{key.upper()}, %": {
-                    pair: (sentence, *_frames_wrong(key, *both))
-                    for (pair, sentence, _), both in zip(measured, contours, strict=True)
+    def measure(pair: Pair) -> Figures:
+        source_hz = pair.analysis.f0
+        converted_hz = np.pad(pair.convert(("pitch",)).f0, (0, len(source_hz)))[: len(source_hz)]
+        wanted_hz, figures = retime_f0(pair.reference.f0, pair.places_in(pair.reference)), {}
+        for system, f0_hz in (("unconverted", source_hz), ("converted", converted_hz)):
+            both = (f0_hz > 0) & (wanted_hz > 0)
+            counts = {"gpe": both.sum(), "vde": len(both), "ffe": len(both)}
+            ratio = np.median(wanted_hz[both] / f0_hz[both]) if both.any() else 1
+            for name, factor in ((system, 1), (f"{system}, level matched", ratio)):
+                errors = metrics.pitch_errors(factor * f0_hz, wanted_hz)
+                figures[name] = {
+                    f"{key.upper()}, %": (errors.get(key, 0) * n, n) for key, n in counts.items()
                 }
-                for key in ("gpe", "vde", "ffe")
-            }
-    rows.append(
-        {"system": "SpeechSplit as published †", "GPE, %": 1.04, "VDE, %": 8.14, "FFE, %": 8.86}
-    )
-    return Outcome(
-        rows,
-        {"kind": "boxes", "label": "F0 frame error of each clip, %", "series": series},
-        [
-            f"{len(measured)} pitch-only conversions. "
-            f"The output's F0 is tracked afresh and compared with the reference's "
-            "contour, aligned to the source. "
-            "The two readers voice different frames, which counts toward VDE. "
-            "SpeechSplit moves the contour's shape and leaves its level to the timbre, so read its "
-            "level-matched row.",
-            "† Could not be checked against a source. "
-            "It is for 20 VCTK speakers, a model of the published size, and another F0 tracker.",
-        ],
-        samples=samples,
-    )
+        return figures
 
-
-def _frames_wrong(key: str, f0_hz: np.ndarray, wanted_hz: np.ndarray) -> tuple[float, int]:
-    """Times 100, and the frames that they are out of."""
-    count = int(np.sum((f0_hz > 0) & (wanted_hz > 0))) if key == "gpe" else len(f0_hz)
-    return metrics.pitch_errors(f0_hz, wanted_hz).get(key, 0.0) * count, count
+    samples = _over_pairs(study, measure)
+    series = {
+        row: [total / n for _, total, n in own["FFE, %"].values()] for row, own in samples.items()
+    }
+    notes = [
+        "Only pitch is converted. The output's F0 is tracked afresh and compared with the "
+        "reference's contour, aligned to the source. The two readers voice different frames, which "
+        "counts toward VDE. SpeechSplit moves the contour's shape and leaves its level to the "
+        "timbre, so read its level-matched row.",
+        "† Could not be checked against a source. "
+        "It is for 20 VCTK speakers, a model of the published size, and another F0 tracker.",
+    ]
+    figure = {"kind": "boxes", "label": "F0 frame error of each clip, %", "series": series}
+    published = {"SpeechSplit as published †": {"GPE, %": 1.04, "VDE, %": 8.14, "FFE, %": 8.86}}
+    return Outcome("system", samples, figure, notes, published)
 
 
 def removal(study: Study) -> Outcome:
@@ -231,98 +168,57 @@ def removal(study: Study) -> Outcome:
             f"The {study.model_name} model has no separate inputs to remove. "
             f"Use the default model or SpeechSplit."
         )
-    results: dict[str, list[Conversion]] = defaultdict(list)
-    sources = []
+    cases = []
+    shown: dict[str, Conversion] = {}
     for converter, test in study.systems():
         for source in test[:: len(test) // REMOVAL_CLIPS + 1]:
-            sources.append(source)
-            heard = converter.analyse((read_source(source), SAMPLE_RATE))
-            for removed in ("", *PROBES):
-                results[removed].append(
-                    converter.convert(heard, source.speaker, aspects="timbre", remove=removed)
-                )
-    clips = {
-        removed: [Clip(result.wave_at()) for result in own] for removed, own in results.items()
-    }
-    probes = {
-        removed: _probe(own, clips[""], results[removed], results[""])
-        for removed, own in clips.items()
-    }
-    figures = {
-        removed: {column: float(np.mean(values)) for column, values in own.items()}
-        for removed, own in probes.items()
-    }
-    whole = figures[""]
+            analysis = converter.analyse((read_source(source), SAMPLE_RATE))
+            convert = partial(converter.convert, analysis, source.speaker, aspects="timbre")
+            results = {"nothing": convert()} | {name: convert(remove=name) for name in PROBES}
+            probes = {name: _probe(result, results["nothing"]) for name, result in results.items()}
+            cases.append((source.id, sentence_of(source), probes))
+            shown = shown or {"whole": results["nothing"]} | {
+                f"without {n}": results[n] for n in PROBES
+            }
+    samples, cells = samples_of_cases(cases), {}
     works = {
-        "rhythm": figures["rhythm"]["level contour correlation"] < 0.5,
-        "content": figures["content"]["distortion, dB"] > 4,
-        "pitch": figures["pitch"]["F0 spread, semitones"] < 0.5 * whole["F0 spread, semitones"],
-        "timbre": figures["timbre"]["distortion, dB"] > 2,
+        "rhythm": value_of(samples["rhythm"][CORRELATION]) < 0.5,
+        "content": value_of(samples["content"][DISTORTION]) > 4,
+        "pitch": value_of(samples["pitch"][SPREAD]) < 0.5 * value_of(samples["nothing"][SPREAD]),
+        "timbre": value_of(samples["timbre"][DISTORTION]) > 2,
     }
-    rows = [{"removed": "nothing", **whole}]
-    for removed, (expected, leak) in PROBES.items():
-        reading = f"as intended: {expected}" if works[removed] else leak
+    for removed, (expected, leaking) in PROBES.items():
+        reading = f"{removed} leaks through the {leaking} bottleneck: narrow it"
+        if study.abilities.follows_plan:
+            reading = "the codes still carry it: narrow the model's bottleneck"
         if study.abilities.follows_plan and removed in ("rhythm", "pitch"):
             reading = "set outside the decoder, so no bottleneck bears on it"
-        elif study.abilities.follows_plan and not works[removed]:
-            reading = "the codes still carry it: narrow the model's bottleneck"
-        rows.append({"removed": removed, **figures[removed], "reading": reading})
-    shown = {
-        f"without {removed}" if removed else "whole": own[0] for removed, own in results.items()
-    }
-    return Outcome(
-        rows,
-        {
-            "kind": "spectrograms",
-            "label": "each input removed",
-            "series": {
-                name: result.mel.astype(float).round(2).tolist() for name, result in shown.items()
-            },
-        },
-        [
-            f"{len(results[''])} clips, each spoken again in its own voice. "
-            f"Figures compare with the output when nothing is removed. "
-            "The readings are rules of thumb: "
-            "a level correlation under 0.5, a distortion over 4 dB (content) or 2 dB (timbre), "
-            "and less than half the F0 spread. "
-            "If even the whole output is poor, a bottleneck is too narrow.",
-            "SpeechSplit zeroes an encoder's input. "
-            "The default model has no rhythm or pitch encoder: it gives all segments "
-            "one length, holds F0 at its median, zeroes the codes, or takes the mean of the "
-            "voices.",
-            "† As published, and not checked against a source: without rhythm the output is blank; "
-            "without content, slurred; without pitch, monotone.",
-        ],
-        {name: result.wave_at() for name, result in shown.items()},
-        {
-            removed or "nothing": {
-                column: {
-                    source.id: (sentence_of(source), float(value), 1)
-                    for source, value in zip(sources, values, strict=True)
-                }
-                for column, values in own.items()
-            }
-            for removed, own in probes.items()
-        },
-    )
+        elif works[removed]:
+            reading = f"as intended: {expected}"
+        cells[removed] = {"reading": reading}
+    series = {name: result.mel.astype(float).round(2).tolist() for name, result in shown.items()}
+    notes = [
+        "Each clip is spoken again in its own voice. Figures compare with the output when nothing "
+        "is removed. The readings are rules of thumb: a level correlation under 0.5, a distortion "
+        "over 4 dB (content) or 2 dB (timbre), and less than half the F0 spread. If even the whole "
+        "output is poor, a bottleneck is too narrow.",
+        "SpeechSplit zeroes an encoder's input. The default model has no rhythm or pitch encoder: "
+        "it gives all segments one length, holds F0 at its median, zeroes the codes, or takes the "
+        "mean of the voices.",
+        "† As published, and not checked against a source: without rhythm the output is blank; "
+        "without content, slurred; without pitch, monotone.",
+    ]
+    figure = {"kind": "spectrograms", "label": "each input removed", "series": series}
+    sounds = {name: result.wave_at() for name, result in shown.items()}
+    return Outcome("removed", samples, figure, notes, cells, sounds)
 
 
-def _probe(
-    clips: list[Clip], whole: list[Clip], results: list[Conversion], whole_results: list[Conversion]
-) -> dict[str, list[float]]:
-    spreads = [12 * np.log2(clip.f0[clip.f0 > 0]).std() if clip.f0.any() else 0.0 for clip in clips]
-    correlations = []
-    for ours, theirs in zip(results, whole_results, strict=True):
-        first, second = (
-            result.mel[: min(len(ours.mel), len(theirs.mel))].mean(axis=1)
-            for result in (ours, theirs)
-        )
-        correlations.append(np.corrcoef(first, second)[0, 1] if first.std() > 1e-3 else 0.0)
+def _probe(result: Conversion, whole: Conversion) -> dict[str, tuple[float, float]]:
+    ours, theirs = Analysis(result.wave_at()), Analysis(whole.wave_at())
+    length = min(len(result.mel), len(whole.mel))
+    first, second = result.mel[:length].mean(axis=1), whole.mel[:length].mean(axis=1)
     return {
-        "distortion, dB": [
-            metrics.mel_cepstral_distortion(a.envelope, b.envelope)
-            for a, b in zip(clips, whole, strict=True)
-        ],
-        "level contour correlation": correlations,
-        "F0 spread, semitones": spreads,
+        DISTORTION: (metrics.mel_cepstral_distortion(ours.envelope, theirs.envelope), 1),
+        CORRELATION: (np.corrcoef(first, second)[0, 1] if first.std() > 1e-3 else 0, 1),
+        SPREAD: (12 * np.log2(ours.f0[ours.f0 > 0]).std() if ours.f0.any() else 0, 1),
     }

@@ -2,22 +2,18 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
+from itertools import product
 
 import numpy as np
 
 from rhythmsplit.audio.frames import SAMPLE_RATE, seconds_to_frames
-from rhythmsplit.audio.level import level_db
 from rhythmsplit.audio.writer import write_wav
-from rhythmsplit.conversion.converter import Converter
-from rhythmsplit.conversion.prosody import Plan
+from rhythmsplit.conversion.planning.plan import Plan
 from rhythmsplit.conversion.retimer import Retimer
-from rhythmsplit.corpus.source import Source
+from rhythmsplit.corpus.source import Source, read_source
 from rhythmsplit.errors import AudioError, RhythmSplitError
-from rhythmsplit.evaluation.cases import Readings, read_source, sentence_of
-from rhythmsplit.evaluation.estimates import Samples, mean
+from rhythmsplit.evaluation.cases import Readings, sentence_of
+from rhythmsplit.evaluation.estimates import samples_of_cases
 from rhythmsplit.evaluation.experiments.outcome import Outcome
 from rhythmsplit.evaluation.experiments.study import Fold, Study
 from rhythmsplit.evaluation.experiments.tempo import (
@@ -27,9 +23,8 @@ from rhythmsplit.evaluation.experiments.tempo import (
     swap_all,
     with_baselines,
 )
-from rhythmsplit.features.store import safe_name
-from rhythmsplit.rhythm.units import find_pauses
-from rhythmsplit.utils.parallel import thread_map
+from rhythmsplit.utils.files import safe_name
+from rhythmsplit.utils.parallel import map_with_progress
 from rhythmsplit.utils.progress import progress
 
 DOUBLED_S = (0.3, 0.8)
@@ -38,111 +33,70 @@ IMPOSED_STYLES = {"imposed-fast": 0.8, "imposed-slow": 1.25}
 
 def double_a_stretch(wave: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
     """The wave with 0.3-0.8 s of its speech lasting twice as long; None if it has too little."""
-    speech = ~find_pauses(level_db(wave))
+    analysis = Retimer().analyse((wave, SAMPLE_RATE))
+    speech = analysis.speech
     length = seconds_to_frames(rng.uniform(*DOUBLED_S))
     starts = np.flatnonzero(np.convolve(speech, np.ones(length), "valid") >= length)
     if not len(starts):
         return None
     start = rng.choice(starts)
-    analysis = Retimer().analyse((wave, SAMPLE_RATE))
     factors = np.ones(len(speech))
     factors[start : start + length] = 2
-    plan = Plan.following(Plan.unchanged(analysis).timing.stretched(factors), analysis.clip.f0)
+    plan = Plan.following(Plan.unchanged(analysis).timing.stretched(factors), analysis.f0)
     job = Retimer().prepare()
     return job.renderer.render(analysis, plan, job.request).wave
 
 
-class Repair(NamedTuple):
-    """One clip's lengths in seconds, and the sound of its stretched copy once converted."""
-
-    source: Source
-    normal: float
-    normal_converted: float
-    stretched: float
-    repaired: float
-    wave: np.ndarray
-
-
-def _samples(repairs: list[Repair]) -> dict[str, Samples]:
-    columns: dict[str, dict[str, Any]] = defaultdict(dict)
-    for source, normal, normal_converted, stretched, repaired, _ in repairs:
-        added = stretched - normal
-        for column, parts in {
-            "error before, s": (added, 1),
-            "error after, s": (abs(repaired - normal), 1),
-            "added time removed, %": (100 * (added - repaired + normal_converted), added),
-            "error of untouched clips, s": (abs(normal_converted - normal), 1),
-        }.items():
-            columns[column][source.id] = (sentence_of(source), *parts)
-    return dict(columns)
-
-
 def abnormal_rhythm(study: Study) -> Outcome:
-    def repair(converter: Converter, numbered: tuple[int, Source]) -> dict[str, Repair]:
-        number, source = numbered
-        wave = read_source(source)
-        stretched = double_a_stretch(wave, np.random.default_rng([study.config.seed, number]))
-        if stretched is None:
-            return {}
-        analyses = [converter.analyse((audio, SAMPLE_RATE)) for audio in (wave, stretched)]
-        repairs = {}
-        for title, (system, options) in with_baselines(converter, study.model_name).items():
-            plain, mended = (
-                system.convert(analysis, source.speaker, from_voice=source.speaker, **options)
-                for analysis in analyses
-            )
-            before_s = plain.source.length_s, plain.length_s
-            after_s = mended.source.length_s, mended.length_s
-            repairs[title] = Repair(source, *before_s, *after_s, mended.wave_at())
-        return repairs
-
-    attempts: list[dict[str, Repair]] = []
+    waves: dict[str, dict[str, tuple[Source, np.ndarray]]] = defaultdict(dict)  # once repaired
+    series: dict[str, list[float]] = defaultdict(list)
+    cases, num_clips = [], 0
     for converter, test in study.systems():
-        results = thread_map(partial(repair, converter), enumerate(test))
-        attempts += progress(results, "Converting", total=len(test))
-    if not (measured := list(filter(None, attempts))):
+        num_clips += len(test)
+        for number, source in enumerate(progress(test, "Converting", unit="clip")):
+            wave, figures = read_source(source), {}
+            stretched = double_a_stretch(wave, np.random.default_rng([study.config.seed, number]))
+            if stretched is None:
+                continue
+            analyses = [converter.analyse((audio, SAMPLE_RATE)) for audio in (wave, stretched)]
+            normal_s, added_s = len(wave) / SAMPLE_RATE, (len(stretched) - len(wave)) / SAMPLE_RATE
+            for title, (system, options) in with_baselines(converter, study.model_name).items():
+                options = options | {"to": source.speaker, "from_voice": source.speaker}
+                plain, mended = (system.convert(one, **options) for one in analyses)
+                waves[title][source.id] = source, mended.wave_at()
+                removed_s = added_s - mended.length_s + plain.length_s
+                figures[title] = {
+                    "error before, s": (added_s, 1),
+                    "error after, s": (abs(mended.length_s - normal_s), 1),
+                    "added time removed, %": (100 * removed_s, added_s),
+                    "error of untouched clips, s": (abs(plain.length_s - normal_s), 1),
+                }
+                if title == study.model_name:
+                    series["stretched"].append(added_s)
+                    series["stretched, converted"].append(mended.length_s - normal_s)
+                    series["untouched, converted"].append(plain.length_s - normal_s)
+            cases.append((source.id, sentence_of(source), figures))
+    if not cases:
         raise RhythmSplitError(
-            f"{study.data}: no clip has {DOUBLED_S[0]} s of unbroken speech. "
-            f"Give longer recordings."
+            f"{study.data}: no clip has {DOUBLED_S[0]} s of unbroken speech. Give longer ones."
         )
-    samples = {title: _samples([one[title] for one in measured]) for title in measured[0]}
+    samples = samples_of_cases(cases)
     for title, own in samples.items():
-        spoken = {one[title].source.id: (one[title].source, one[title].wave) for one in measured}
-        if errors := study.word_errors(spoken):
-            own["WER, %"] = errors
-    rows: list[dict[str, Any]] = [
-        {"system": title} | {column: (mean(own[column]) or {})["value"] for column in own}
-        for title, own in samples.items()
-    ]
-    rows += [
-        {"system": "published: AutoPST", "error before, s": 0.45, "error after, s": 0.11},
-        {"system": "published: random resampling", "error before, s": 0.45, "error after, s": 0.36},
-    ]
-    normal, normal_converted, stretched, repaired = np.array(
-        [one[study.model_name][1:5] for one in measured]
-    ).T
-    series = {
-        "stretched": stretched - normal,
-        "stretched, converted": repaired - normal,
-        "untouched, converted": normal_converted - normal,
+        own |= study.word_errors(waves[title])
+    published = {
+        "published: AutoPST": {"error before, s": 0.45, "error after, s": 0.11},
+        "published: random resampling": {"error before, s": 0.45, "error after, s": 0.36},
     }
-    return Outcome(
-        rows,
-        {
-            "kind": "boxes",
-            "label": "seconds longer than the original",
-            "series": {name: values.tolist() for name, values in series.items()},
-        },
-        [
-            f"In each of {len(measured)} clips, a random 0.3-0.8 s of speech was doubled, "
-            f"and the clip converted to its own voice. The time removed is counted against "
-            f"the conversion of the untouched clip, so shortening everything earns nothing.",
-            "The published rows are from the four clips on the authors' demo page, where a word or "
-            "phrase was doubled.",
-            f"{len(attempts) - len(measured)} clips with too little speech were left out.",
-        ],
-        samples=samples,
-    )
+    notes = [
+        f"In each of {len(cases)} clips, a random 0.3-0.8 s of speech was doubled, and the clip "
+        "converted to its own voice. The time removed is counted against the conversion of the "
+        "untouched clip, so shortening everything earns nothing.",
+        "The published rows are from the four clips on the authors' demo page, where a word or "
+        "phrase was doubled.",
+        f"{num_clips - len(cases)} clips with too little speech were left out.",
+    ]
+    figure = {"kind": "boxes", "label": "seconds longer than the original", "series": series}
+    return Outcome("system", samples, figure, notes, published)
 
 
 def styles(study: Study) -> Outcome:
@@ -203,9 +157,8 @@ def _with_imposed_styles(fold: Fold, study: Study) -> Fold:
 
     def impose(job: tuple[Source, str]) -> Source | None:
         source, style = job
-        path = Path(
-            study.out, "imposed", safe_name(source.speaker), style, f"{safe_name(source.name)}.wav"
-        ).absolute()
+        folder = study.out.absolute() / "imposed" / safe_name(source.speaker) / style
+        path = folder / f"{safe_name(source.name)}.wav"
         if not path.exists():
             try:
                 audio = read_source(source), SAMPLE_RATE
@@ -216,16 +169,7 @@ def _with_imposed_styles(fold: Fold, study: Study) -> Fold:
             write_wav(path, [wave], f"Retimed by RhythmSplit: {style}")
         return Source(str(path), source.speaker, f"{style}-{source.name}", style, source.text)
 
-    train, test = (
-        list(
-            filter(
-                None,
-                progress(thread_map(impose, jobs), "Imposing styles", total=len(jobs), unit="clip"),
-            )
-        )
-        for jobs in (
-            [(source, names[n % 2]) for n, source in enumerate(fold.train)],
-            [(source, style) for source in fold.test for style in names],
-        )
-    )
-    return Fold(fold.name, train, test)
+    jobs = [(source, names[n % 2]) for n, source in enumerate(fold.train)]
+    train = map_with_progress(impose, jobs, "Imposing styles")
+    test = map_with_progress(impose, product(fold.test, names), "Imposing styles")
+    return Fold(fold.name, list(filter(None, train)), list(filter(None, test)))

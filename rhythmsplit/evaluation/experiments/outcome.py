@@ -12,9 +12,10 @@ from matplotlib.figure import Figure
 from rhythmsplit.audio.writer import write_wav
 from rhythmsplit.conversion.result import CONVERTED_NOTICE
 from rhythmsplit.evaluation import pages
-from rhythmsplit.evaluation.estimates import LEAST_SENTENCES, Samples, mean, with_interval
+from rhythmsplit.evaluation.estimates import MIN_SENTENCES, Samples, mean, value_of, with_interval
 from rhythmsplit.evaluation.figures import draw_spectrogram, literal, save_figure
 from rhythmsplit.utils.files import read_versioned_json, write_json
+from rhythmsplit.utils.tables import write_csv
 
 RESULT_VERSION = 1
 ENDS = ("low", "high")
@@ -22,13 +23,13 @@ ENDS = ("low", "high")
 
 @dataclass(frozen=True)
 class Outcome:
-    rows: list[dict[str, Any]]
+    title: str  # of the column that names the rows
+    samples: dict[str, dict[str, Samples]]  # by row and column: the cases behind each figure
     # {"kind": "grid" | "boxes" | "spectrograms", "label": what is shown, "series": {name: values}}
     figure: dict[str, Any]
     notes: list[str]  # the method, and how it differs from the paper's
+    cells: dict[str, dict[str, Any]] = field(default_factory=dict)  # by row: what has no cases
     sounds: dict[str, np.ndarray] = field(default_factory=dict)
-    # By a row's first cell and a column: the cases behind that figure.
-    samples: dict[str, dict[str, Samples]] = field(default_factory=dict)
 
 
 def with_intervals(outcome: Outcome) -> list[dict[str, Any]]:
@@ -37,10 +38,12 @@ def with_intervals(outcome: Outcome) -> list[dict[str, Any]]:
     A figure with fewer cases than its row also has `<column> n`.
     """
     rows = []
-    for row in outcome.rows:
-        own = outcome.samples.get(next(iter(row.values())), {})
+    for name in outcome.samples | outcome.cells:
+        own = outcome.samples.get(name, {})
         figures = {column: found for column in own if (found := mean(own[column]))}
-        row = row | {"n": max((found["n"] for found in figures.values()), default=None)}
+        row: dict[str, Any] = {outcome.title: name} | {key: value_of(own[key]) for key in own}
+        row |= outcome.cells.get(name, {})
+        row["n"] = max((found["n"] for found in figures.values()), default=None)
         for column, found in figures.items():
             if found["n"] != row["n"]:
                 row[f"{column} n"] = found["n"]
@@ -82,7 +85,7 @@ def write_outcome(out: Path, name: str, outcome: Outcome, record: dict[str, Any]
         "samples": outcome.samples,
     }
     write_json(out / "results.json", result)
-    pages.write_csv(out / "table.csv", rows)
+    write_csv(out / "table.csv", rows)
     figure = draw_result(result)
     for kind in ("png", "pdf"):
         save_figure(figure, out / f"figure.{kind}")
@@ -93,7 +96,7 @@ def write_outcome(out: Path, name: str, outcome: Outcome, record: dict[str, Any]
         f"{name}: the {record['model']} model",
         pages.table(*as_table(rows)),
         pages.tag(
-            "p", f"Brackets hold 95 % bootstrap intervals over {LEAST_SENTENCES} or more sentences."
+            "p", f"Brackets hold 95 % bootstrap intervals over {MIN_SENTENCES} or more sentences."
         ),
         pages.picture(figure, outcome.figure["label"]),
         pages.tag("div", *(pages.player(wave, title) for title, wave in outcome.sounds.items())),

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 import rhythmsplit
-from rhythmsplit.config import Config, CorpusSettings, DataSettings, Layout
-from rhythmsplit.config_file import config_to_dict, load_config
+from rhythmsplit.config import Config, DataSettings, Layout
+from rhythmsplit.config_file import config_to_dict, load_config, with_values
 from rhythmsplit.conversion.converter import Converter
 from rhythmsplit.corpus.layouts import find_corpus
-from rhythmsplit.corpus.source import Source
+from rhythmsplit.corpus.source import Source, read_source
 from rhythmsplit.data.statistics import spread_out
 from rhythmsplit.errors import AudioError, RhythmSplitError
-from rhythmsplit.evaluation.cases import read_source, sentence_of, short_name
+from rhythmsplit.evaluation.cases import sentence_of, short_name
 from rhythmsplit.evaluation.estimates import Samples
 from rhythmsplit.evaluation.listeners import Recogniser, normalise_text
 from rhythmsplit.evaluation.observations import Panel
@@ -54,7 +54,7 @@ class Study:
     layout: Layout = "auto"
     num_folds: int = 0
     train_only: Sequence[str] = ()  # names of sentences never to test on
-    most_sentences: int = 30  # of each fold
+    max_sentences: int = 30  # of each fold
     groups: tuple[Sequence[str], Sequence[str]] = ((), ())  # fast and slow speakers, or two styles
     panel: Panel | None = None  # Its recogniser puts a WER beside the lengths.
 
@@ -97,13 +97,9 @@ class Study:
             groups = [shared[::GROUPS_WITHOUT_FOLDS]]
         folds = []
         for number, group in enumerate(filter(None, groups), start=1):
-            held = set(spread_out(group, self.most_sentences))
+            held = set(spread_out(group, self.max_sentences))
             rest = [source for source in self.sources if sentence_of(source) not in held]
-            test = [
-                source
-                for source in testable
-                if sentence_of(source) in held and self._is_readable(source)
-            ]
+            test = [one for one in testable if sentence_of(one) in held and self._is_readable(one)]
             folds.append(Fold(f"fold-{number}", self.training or rest, test))
         return folds
 
@@ -143,25 +139,12 @@ class Study:
             for source in fold.train
         )
         base, plain = self.config, RunFolder(self.out / "runs" / fold.name)
-        config = replace(
-            base,
-            out=str(run.root),
-            model=base.model | (changes or {}),
-            data=replace(base.data, corpora=(CorpusSettings(str(listing)),), layout="auto"),
-            features=replace(
-                base.features, store=base.features.store or str(self.out / "features")
-            ),
-            sea=replace(
-                base.sea,
-                run=base.sea.run
-                or (str(plain.teacher) if variant and plain.teacher.exists() else ""),
-            ),
-            vocoder=replace(
-                base.vocoder,
-                run=base.vocoder.run
-                or (str(plain.vocoder) if variant and plain.vocoder.exists() else ""),
-            ),
-        )
+        values = {"out": str(run.root), "data.corpora": [str(listing)], "data.layout": "auto"}
+        values["features.store"] = base.features.store or str(self.out / "features")
+        for part, folder in (("sea", plain.teacher), ("vocoder", plain.vocoder)):
+            if variant and folder.exists() and not getattr(base, part).run:
+                values[f"{part}.run"] = str(folder)
+        config = replace(with_values(base, values), model=base.model | (changes or {}))
         same_list = listing.exists() and listing.read_text(encoding="utf-8") == lines
         if listing.exists() and not same_list and run.checkpoints.exists():
             raise RhythmSplitError(
@@ -169,11 +152,8 @@ class Study:
                 f"Choose a new --out."
             )
         done = run.root / ".done"
-        if not (
-            find_model_folder(run.root)
-            and done.exists()
-            and with_model_defaults(load_config(run.config)) == config
-        ):
+        is_trained = find_model_folder(run.root) and done.exists()
+        if not (is_trained and with_model_defaults(load_config(run.config)) == config):
             log.info("Training %s", run.root)
             done.unlink(missing_ok=True)
             write_text(listing, lines)
@@ -182,17 +162,17 @@ class Study:
         self.trained[name] = config_to_dict(config)
         return rhythmsplit.load(run.root, device=config.device, precision=config.precision)
 
-    def word_errors(self, spoken: Mapping[str, tuple[Source, np.ndarray]]) -> Samples:
-        """For each named wave whose source has a transcript; nothing without a recogniser."""
+    def word_errors(self, spoken: Mapping[str, tuple[Source, np.ndarray]]) -> dict[str, Samples]:
+        """The WER column, over the named waves whose sources have text. It needs a recogniser."""
         known = {name: pair for name, pair in spoken.items() if normalise_text(pair[0].text)}
         if not (self.panel and known):
             return {}
-        heard = self.panel.hear(list(known.values()), itemgetter(1))
+        transcripts = self.panel.transcribe_waves(list(known.values()), itemgetter(1))
         samples = {}
-        for (name, (source, _)), words in zip(known.items(), heard, strict=False):
+        for (name, (source, _)), words in zip(known.items(), transcripts, strict=False):
             errors = Recogniser.count_errors(normalise_text(source.text), words)["wer"]
             samples[name] = (sentence_of(source), *errors)
-        return samples
+        return {"WER, %": samples} if samples else {}
 
     def record(self) -> dict[str, Any]:
         """What it takes to get the same figures again."""
@@ -203,7 +183,7 @@ class Study:
             "data": describe_data(self.data, [*self.training, *self.sources]),
             "options": {
                 "folds": self.num_folds,
-                "sentences": self.most_sentences,
+                "sentences": self.max_sentences,
                 "train_only": list(self.train_only),
             },
             "versions": versions(),
@@ -212,11 +192,6 @@ class Study:
             record["scorers"] = {"recogniser": self.panel.recogniser_name}
         if self.converter:
             bundle = self.converter.bundle
-            record["configs"] = {
-                "given": {
-                    "model": config_to_dict(bundle.model.settings),
-                    "teacher": bundle.teacher,
-                    **bundle.about,
-                }
-            }
+            given = {"model": config_to_dict(bundle.model.settings), "teacher": bundle.teacher}
+            record["configs"] = {"given": given | bundle.about}
         return record

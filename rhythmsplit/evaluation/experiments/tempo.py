@@ -7,20 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio.frames import HOP, SAMPLE_RATE
-from rhythmsplit.audio.level import level_db
 from rhythmsplit.conversion.converter import Converter
-from rhythmsplit.corpus.source import Source
+from rhythmsplit.corpus.source import Source, read_source
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.evaluation.cases import parallel_pairs, read_source, sentence_of
-from rhythmsplit.evaluation.estimates import Samples, difference, mean, with_interval
+from rhythmsplit.evaluation.cases import parallel_pairs, sentence_of
+from rhythmsplit.evaluation.estimates import Samples, difference, with_interval
 from rhythmsplit.evaluation.experiments.outcome import Outcome
 from rhythmsplit.evaluation.experiments.study import Study
 from rhythmsplit.evaluation.metrics import relative_duration_difference
 from rhythmsplit.models.registry import resolve_model
-from rhythmsplit.rhythm.units import find_pauses
-from rhythmsplit.utils.parallel import thread_map
-from rhythmsplit.utils.progress import progress
+from rhythmsplit.utils.parallel import map_with_progress
 
 EDGE_FRAMES = 10
 WAYS = ("fast to slow", "slow to fast")
@@ -64,7 +62,7 @@ class Swap:
 def _read_trimmed(source: Source) -> np.ndarray:
     """Long silence at either end says how a recording was cut, and nothing of its tempo."""
     wave = read_source(source)
-    spoken = np.flatnonzero(~find_pauses(level_db(wave)))
+    spoken = np.flatnonzero(Analysis(wave).speech)
     if not len(spoken):
         return wave
     return wave[max(0, spoken[0] - EDGE_FRAMES) * HOP : (spoken[-1] + 1 + EDGE_FRAMES) * HOP]
@@ -106,8 +104,9 @@ def swap_all(
     with_styles: bool = False,
     name: str = "",
 ) -> list[dict[str, Swap]]:
-    swaps = thread_map(lambda pair: swap(converter, *pair, with_styles, name), pairs)
-    return list(progress(swaps, "Converting", total=len(pairs), unit="pair"))
+    return map_with_progress(
+        lambda pair: swap(converter, *pair, with_styles, name), pairs, "Converting"
+    )
 
 
 def by_system(swaps: Sequence[dict[str, Swap]]) -> dict[str, list[Swap]]:
@@ -136,33 +135,23 @@ def compare(
         for name, swaps in systems.items()
     }
     samples = {name: _samples(swaps, series[name]) for name, swaps in systems.items()}
-    for name, swaps in systems.items() if study else ():
+    for name, swaps in systems.items():
         spoken = {
             f"{_pair(s, n)}, {way}": pair
             for n, s in enumerate(swaps)
             for way, pair in zip(WAYS, zip(s.sources, s.waves, strict=True), strict=False)
         }
-        is_known = name == "real readings" and "WER, %" in samples["unconverted"]
-        if (
-            errors := samples["unconverted"]["WER, %"]
-            if is_known
-            else study and study.word_errors(spoken)
-        ):
-            samples[name]["WER, %"] = errors
-    rows: list[dict[str, Any]] = [
-        {
-            "system": name,
-            **{column: (mean(own) or {})["value"] for column, own in samples[name].items()},
-            "RDD > 0": f"{sum(value > 0 for value in series[name])}/{len(swaps)}",
-            "missed stops": sum(s.missed_stops for s in swaps),
-        }
-        for name, swaps in systems.items()
-    ]
-    columns = ("system", "length error, s", "mean RDD", "RDD > 0")
-    rows += [
-        dict(zip(columns, (f"published: {name}", *PUBLISHED[name]), strict=True))
-        for name in published
-    ]
+        if name == "real readings":  # The same recordings need not be transcribed twice.
+            samples[name] = samples["unconverted"] | samples[name]
+        elif study:
+            samples[name] |= study.word_errors(spoken)
+    cells: dict[str, dict[str, Any]] = {}
+    for name, swaps in systems.items():
+        positive = f"{sum(value > 0 for value in series[name])}/{len(swaps)}"
+        cells[name] = {"RDD > 0": positive, "missed stops": sum(s.missed_stops for s in swaps)}
+    columns = ("length error, s", "mean RDD", "RDD > 0")
+    for name in published:
+        cells[f"published: {name}"] = dict(zip(columns, PUBLISHED[name], strict=True))
     _, ours, *others, _ = systems
     gaps = [
         f"{name}, {with_interval(gap, '+')} s"
@@ -171,12 +160,8 @@ def compare(
     ]
     if gaps:
         notes = [*notes, f"Length error less that of {ours}, on the same pairs: {'; '.join(gaps)}."]
-    return Outcome(
-        rows,
-        {"kind": "boxes", "label": "relative duration difference", "series": series},
-        [*notes, RDD_NOTE],
-        samples=samples,
-    )
+    figure = {"kind": "boxes", "label": "relative duration difference", "series": series}
+    return Outcome("system", samples, figure, [*notes, RDD_NOTE], cells)
 
 
 def _pair(swap: Swap, number: int) -> str:
@@ -222,25 +207,20 @@ def _swaps(
     name: str,
     changes: dict[str, Any] | None = None,
 ) -> dict[str, list[Swap]]:
+    fast, slow = speakers
+
     def pairs_in(test: list[Source]) -> list[tuple[Source, Source]]:
-        return [
-            (a, b)
-            for a, b in parallel_pairs(test)
-            if a.speaker in speakers[0] and b.speaker in speakers[1]
-        ]
+        return [(a, b) for a, b in parallel_pairs(test) if a.speaker in fast and b.speaker in slow]
 
     if not any(pairs_in(fold.test) for fold in study.folds()):
         raise RhythmSplitError(
             f"{study.data}: no fast and slow speaker read the same sentence. "
             f"Give a corpus with parallel sentences."
         )
-    return by_system(
-        [
-            done
-            for converter, test in study.systems(name if changes else "", changes)
-            for done in swap_all(converter, pairs_in(test), name=name)
-        ]
-    )
+    swaps = []
+    for converter, test in study.systems(name if changes else "", changes):
+        swaps += swap_all(converter, pairs_in(test), name=name)
+    return by_system(swaps)
 
 
 def _who(speakers: tuple[list[str], list[str]]) -> str:
@@ -249,12 +229,8 @@ def _who(speakers: tuple[list[str], list[str]]) -> str:
 
 def fast_slow(study: Study) -> Outcome:
     speakers = choose_speakers(study)
-    return compare(
-        _swaps(study, speakers, study.model_name),
-        [_who(speakers), PUBLISHED_NOTE],
-        PUBLISHED,
-        study,
-    )
+    systems = _swaps(study, speakers, study.model_name)
+    return compare(systems, [_who(speakers), PUBLISHED_NOTE], PUBLISHED, study)
 
 
 def ablations(study: Study) -> Outcome:

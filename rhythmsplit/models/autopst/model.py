@@ -8,20 +8,20 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
+from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.analysis.random_segments import segment_with
 from rhythmsplit.audio.frames import FRAME_S, HOP, SAMPLE_RATE
 from rhythmsplit.audio.pauses import Window, split_at_pauses
 from rhythmsplit.config import ASPECTS
 from rhythmsplit.data.collator import Batch
 from rhythmsplit.data.needs import Drawn, Item, Needs
-from rhythmsplit.features.clip import Clip
 from rhythmsplit.models.autopst.attention import calc_attention_coverage, calc_avgmax_attention
 from rhythmsplit.models.autopst.network import NUM_CEPSTRA, AutoPstNetwork, AutoPstSettings
 from rhythmsplit.models.autopst.pointer import true_pointer
 from rhythmsplit.models.base import MelRequest, MelResult, Validation, mel_sound
 from rhythmsplit.models.masks import get_mask_from_lengths
-from rhythmsplit.rhythm.pooling import pool_and_repeat, pool_batch
-from rhythmsplit.rhythm.random_segments import segment_with
-from rhythmsplit.rhythm.resampling import random_positions, resample
+from rhythmsplit.models.pooling import pool_and_repeat, pool_batch
+from rhythmsplit.models.speechsplit.resampling import random_positions, resample
 from rhythmsplit.utils.warm_start import VoiceAxis
 
 ALIGNED_STAGE, FREE_STAGE = "stage1", "stage2"
@@ -136,10 +136,8 @@ class AutoPst(AutoPstNetwork):
         pointer = true_pointer(durations, width) if settings.pointer else None
         memory, mask = self.memory(codes, lengths, batch.spk_emb)
         output = self.teacher_forced(batch.sp_real, memory, mask, weights, pointer)
-        importance, is_real = (
-            batch.loss_weight[:, None],
-            get_mask_from_lengths(batch.len_real, width),
-        )
+        importance = batch.loss_weight[:, None]
+        is_real = get_mask_from_lengths(batch.len_real, width)
 
         def mean(errors: Tensor, counted: Tensor) -> Tensor:
             return (errors * counted * importance).sum() / counted.sum()
@@ -218,7 +216,7 @@ class AutoPst(AutoPstNetwork):
     def _input_of(self, window: Window, request: MelRequest) -> Tensor:
         if self.settings.input == "codes":
             return self.tensor(_teacher_codes(window, request))
-        return self.cepstra_of(Clip(window.wave), NUM_CEPSTRA)
+        return self.cepstra_of(Analysis(window.wave), NUM_CEPSTRA)
 
     def _pooled(
         self, codes: Tensor, windows: list[Window], request: MelRequest

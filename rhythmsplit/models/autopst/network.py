@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from rhythmsplit.config import Amount, Between, Depth, Share, Whole, Width
 from rhythmsplit.errors import ConfigError
-from rhythmsplit.models.autopst.pointer import LEAST_ADVANCE, attention_bias
+from rhythmsplit.models.autopst.pointer import MIN_ADVANCE, attention_bias
 from rhythmsplit.models.autopst.transformer import Decoder, Encoder, Shape
 from rhythmsplit.models.base import NUM_BANDS, MelModel, Sizes
 from rhythmsplit.models.layers import MaskedEncoder, join
@@ -140,7 +140,7 @@ class AutoPstNetwork(MelModel):
             outputs.append(frames := self._frames(output[:, -1:]))
             previous.append(self._fed_back(frames[:, -1:, 1:]) * self._is_fed_back(step + 1))
             if settings.pointer:
-                advances = frames[..., 0].clamp(min=LEAST_ADVANCE)
+                advances = frames[..., 0].clamp(min=MIN_ADVANCE)
                 passed = pointers[-1] + advances.cumsum(dim=1)
                 pointers.append(passed[:, -1:])
                 has_ended = passed - advances / 2 > num_codes

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 # In codes from the pointer. The heads take these in turn: behind, here, next and ahead.
 CENTRES, WIDTHS = (-1.0, 0.3, 1.2, 2.8), (1.5, 0.6, 0.6, 1.5)
-LEAST_ADVANCE = 0.05  # codes a frame, so that it cannot stall
+MIN_ADVANCE = 0.05  # codes a frame, so that it cannot stall
 
 
 def true_pointer(durations: Tensor, num_frames: int) -> Tensor:

@@ -73,26 +73,26 @@ class Attention(nn.Module):
             query, keys, values = query.to(dtype), keys.to(dtype), values.to(dtype)
             mask = mask.to(dtype) if mask is not None and mask.is_floating_point() else mask
             with without_autocast(query.device):
-                heard = functional.scaled_dot_product_attention(
+                attended = functional.scaled_dot_product_attention(
                     query, keys, values, mask, rate, causal
                 )
         else:
             scores = query @ keys.transpose(2, 3) / math.sqrt(query.shape[-1])
             is_bias = mask.is_floating_point()
-            odds = (scores + mask if is_bias else scores.masked_fill(~mask, -math.inf)).softmax(-1)
-            weights.append(odds.mean(dim=1).float())
-            heard = odds @ values
-        return self.dropout(self.output(heard.transpose(1, 2).flatten(2)))
+            probabilities = (
+                scores + mask if is_bias else scores.masked_fill(~mask, -math.inf)
+            ).softmax(-1)
+            weights.append(probabilities.mean(dim=1).float())
+            attended = probabilities @ values
+        return self.dropout(self.output(attended.transpose(1, 2).flatten(2)))
 
 
 class FeedForward(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.norm, self.dropout = nn.LayerNorm(shape.width, NORM_EPSILON), nn.Dropout(shape.dropout)
-        self.widen, self.narrow = (
-            nn.Linear(shape.width, shape.feed_forward),
-            nn.Linear(shape.feed_forward, shape.width),
-        )
+        self.widen = nn.Linear(shape.width, shape.feed_forward)
+        self.narrow = nn.Linear(shape.feed_forward, shape.width)
 
     def forward(self, hidden: Tensor) -> Tensor:
         return hidden + self.dropout(
@@ -103,10 +103,8 @@ class FeedForward(nn.Module):
 class EncoderLayer(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        self.self_norm, self.self_attention = (
-            nn.LayerNorm(shape.width, NORM_EPSILON),
-            Attention(shape),
-        )
+        self.self_norm = nn.LayerNorm(shape.width, NORM_EPSILON)
+        self.self_attention = Attention(shape)
         self.feed_forward = FeedForward(shape)
 
     def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
@@ -145,14 +143,10 @@ class LayerCache:
 class DecoderLayer(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        self.self_norm, self.self_attention = (
-            nn.LayerNorm(shape.width, NORM_EPSILON),
-            Attention(shape),
-        )
-        self.memory_norm, self.memory_attention = (
-            nn.LayerNorm(shape.width, NORM_EPSILON),
-            Attention(shape),
-        )
+        self.self_norm = nn.LayerNorm(shape.width, NORM_EPSILON)
+        self.self_attention = Attention(shape)
+        self.memory_norm = nn.LayerNorm(shape.width, NORM_EPSILON)
+        self.memory_attention = Attention(shape)
         self.feed_forward = FeedForward(shape)
 
     def forward(
@@ -169,9 +163,10 @@ class DecoderLayer(nn.Module):
         hidden = hidden + self.self_attention(
             normed, *(cache.extend(step, *own) if cache else own), causal=not cache
         )
-        heard = cache.memory if cache else self.memory_attention.keys_and_values(memory)
+        encoded = cache.memory if cache else self.memory_attention.keys_and_values(memory)
         return self.feed_forward(
-            hidden + self.memory_attention(self.memory_norm(hidden), *heard, mask, weights=weights)
+            hidden
+            + self.memory_attention(self.memory_norm(hidden), *encoded, mask, weights=weights)
         )
 
 

@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio.excitation import locked_pulse_train
 from rhythmsplit.audio.level import loudness_db
 from rhythmsplit.features.waves import bandwidth_hz, samples_of
-from rhythmsplit.models.decoders import Example
 from rhythmsplit.models.default.network import DECODER_LAYERS, EnvelopeDecoder
 from rhythmsplit.models.synthesis.losses import WaveLosses
 from rhythmsplit.models.synthesis.synthesiser import Excitation, draw_excitation
@@ -35,9 +35,9 @@ class Sample:
 
     @torch.no_grad()
     def __init__(
-        self, model: EnvelopeDecoder, examples: Sequence[Example], pitch: PitchProfile
+        self, model: EnvelopeDecoder, examples: Sequence[Analysis], pitch: PitchProfile
     ) -> None:
-        self.model, self.clips = model, [example.clip for example in examples]
+        self.model, self.clips = model, examples
         self.content = model.content(self.joined([example.codes for example in examples]))
         self.pitch = self.joined([pitch.decoder_input(clip.f0) for clip in self.clips])
         self.target = torch.cat([model.target_from(clip) for clip in self.clips])

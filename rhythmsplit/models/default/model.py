@@ -9,12 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.data.collator import Batch
 from rhythmsplit.data.needs import Drawn, Item, Needs
 from rhythmsplit.features.makers import Maker
 from rhythmsplit.features.waves import FULL_SCALE, kind_at, synthesis_makers
 from rhythmsplit.models.base import ParameterGroup, Sizes, Validation, weighted_mean
-from rhythmsplit.models.decoders import Example, add_pitch
+from rhythmsplit.models.decoders import add_pitch
 from rhythmsplit.models.default.adaptation import Sample, fit_voice
 from rhythmsplit.models.default.network import (
     DECODER_LAYERS,
@@ -24,11 +25,11 @@ from rhythmsplit.models.default.network import (
 )
 from rhythmsplit.models.default.timbre import Blend, Timbre
 from rhythmsplit.models.masks import get_mask_from_lengths, masked_mean
+from rhythmsplit.models.pooling import pool_and_repeat
 from rhythmsplit.models.synthesis.losses import WaveLosses
 from rhythmsplit.models.synthesis.synthesiser import Excitation, draw_excitation
 from rhythmsplit.models.world_target import WORLD_KINDS
 from rhythmsplit.rhythm.pitch_model import PitchProfile
-from rhythmsplit.rhythm.pooling import pool_and_repeat
 from rhythmsplit.utils.warm_start import VoiceAxis
 
 ENVELOPE_STAGE, SPECTRAL_STAGE, ADVERSARIAL_STAGE = "main", "spectral", "adversarial"
@@ -63,6 +64,7 @@ class DefaultModel(EnvelopeDecoder):
     CONVERSION_SETTINGS = ("widening",)
     ASSUMED_SETTINGS: ClassVar = {"synthesiser": "world", "code_dropout": 0.0}
     LEARNS_VOICES = True
+    TRAINING_ONLY = ("losses.",)
     ABLATIONS: ClassVar = {"no resampling": {"pooled_rate": 0.0}}
 
     def __init__(self, settings: DefaultSettings, sizes: Sizes) -> None:
@@ -181,7 +183,9 @@ class DefaultModel(EnvelopeDecoder):
     def blend(self, timbres: Sequence[Any], weights: Sequence[float]) -> Blend:
         return Blend(timbres, weights)
 
-    def adapt(self, examples: Sequence[Example], pitch: PitchProfile, steps: int) -> "DefaultModel":
+    def adapt(
+        self, examples: Sequence[Analysis], pitch: PitchProfile, steps: int
+    ) -> "DefaultModel":
         sample, settings, weights = Sample(self, examples, pitch), self.settings, self.state_dict()
         row = sample.nearest_voice()
         if self.synthesiser:

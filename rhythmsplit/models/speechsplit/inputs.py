@@ -12,7 +12,7 @@ WARP_RANGE = (0.9, 1.1)
 WARP_LIMIT_HZ = 4800.0
 LIFTER = (1.0, 1.0, 1.0, 0.5)
 # At full strength: how far another throat moves the spectrum, and another microphone a band.
-MOST_OCTAVES, COLOUR_DEVIATION, COLOUR_KNOTS = 0.4, 0.05, 8
+MAX_OCTAVES, COLOUR_DEVIATION, COLOUR_KNOTS = 0.4, 0.05, 8
 CENTRED_GAIN = 5.0  # brings a mel's deviation near 1
 
 
@@ -29,7 +29,7 @@ def centred(frames: np.ndarray) -> np.ndarray:
 def perturbed(mel: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
     """The mel with its formants and harmonics moved together, and randomly equalised."""
     bands, hz = np.arange(front_end.NUM_BANDS), front_end.band_centres_hz()
-    factor = 2 ** (strength * rng.uniform(-MOST_OCTAVES, MOST_OCTAVES))
+    factor = 2 ** (strength * rng.uniform(-MAX_OCTAVES, MAX_OCTAVES))
     moved = interpolate(mel.T, np.interp(hz / factor, hz, bands)).T
     knots = rng.normal(0, strength * COLOUR_DEVIATION, COLOUR_KNOTS)
     colour = np.interp(bands, np.linspace(0, bands[-1], COLOUR_KNOTS), knots)

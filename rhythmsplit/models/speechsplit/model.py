@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio.frames import interpolate, smooth
 from rhythmsplit.audio.mel import SPEECHSPLIT_OFFSET
 from rhythmsplit.data.collator import Batch
 from rhythmsplit.data.needs import Drawn, Item, Needs
-from rhythmsplit.features.clip import Clip
 from rhythmsplit.features.makers import monotone
 from rhythmsplit.models.base import (
     NUM_BANDS,
@@ -33,7 +33,7 @@ from rhythmsplit.models.speechsplit.networks import (
     SpeechSplitSettings,
     one_hot_bins,
 )
-from rhythmsplit.rhythm.resampling import random_positions
+from rhythmsplit.models.speechsplit.resampling import random_positions
 from rhythmsplit.utils.warm_start import VoiceAxis
 
 PITCH_STAGE, GENERATOR_STAGE = "pitch_converter", "generator"
@@ -75,7 +75,7 @@ def _prepare(settings: SpeechSplitSettings, item: Item, drawn: Drawn) -> None:
 
 
 @dataclass(frozen=True)
-class _Heard:
+class _Inputs:
     """One recording as the three encoders take it."""
 
     content: np.ndarray
@@ -141,8 +141,8 @@ class SpeechSplit(MelModel):
         errors = gaps.square() if self.settings.mel_loss == "l2" else gaps.abs()
         return mel, weighted_mean(errors.mean(dim=(1, 2)), batch)
 
-    def _generate(self, *heard: Tensor | None) -> Tensor:
-        output = self.generator(*heard)
+    def _generate(self, *parts: Tensor | None) -> Tensor:
+        output = self.generator(*parts)
         if not self.settings.centred_mel:
             return output
         mean, deviation = self.mel_moments
@@ -162,13 +162,11 @@ class SpeechSplit(MelModel):
 
     @torch.inference_mode()
     def convert(self, request: MelRequest) -> MelResult:
-        source = reference = self._hear(request.clip, request.source_f0_hz)
+        source = reference = self._inputs_of(request.clip, request.source_f0_hz)
         matching = np.arange(request.clip.num_frames, dtype=float)
         if request.reference and request.reference_frames is not None:
-            reference, matching = (
-                self._hear(request.reference, request.reference_f0_hz),
-                request.reference_frames,
-            )
+            reference = self._inputs_of(request.reference, request.reference_f0_hz)
+            matching = request.reference_frames
         own_cuts, their_cuts = self._cuts(request.clip.level, matching, len(reference.pitch))
         content, own_rhythm, pitch, own_spans = self._pieces(source, own_cuts)
         _, their_rhythm, their_pitch, their_spans = self._pieces(reference, their_cuts)
@@ -181,21 +179,21 @@ class SpeechSplit(MelModel):
         rhythm, spans = (
             (their_rhythm, their_spans) if "rhythm" in request.aspects else (own_rhythm, own_spans)
         )
-        heard = {
+        parts = {
             "content": content,
             "pitch": pitch,
             "rhythm": rhythm,
             "timbre": self.one_hot(request.voice, len(spans)),
         }
-        mels = self._generate(*(part * (name != request.remove) for name, part in heard.items()))
+        mels = self._generate(*(part * (name != request.remove) for name, part in parts.items()))
         mel = torch.cat([mel[span] for mel, span in zip(mels, spans, strict=True)])
         return MelResult(mel.cpu().numpy() - SPEECHSPLIT_OFFSET, warnings)
 
-    def _hear(self, clip: Clip, f0_hz: float) -> _Heard:
+    def _inputs_of(self, clip: Analysis, f0_hz: float) -> _Inputs:
         content = rhythm = inputs.own_scale(clip.mel)
         if self.settings.version == "2":
             content, rhythm = inputs.monotone_inputs(monotone(clip, f0_hz))
-        return _Heard(content, rhythm, inputs.pitch_bins(inputs.pitch_scores(clip.f0)))
+        return _Inputs(content, rhythm, inputs.pitch_bins(inputs.pitch_scores(clip.f0)))
 
     def _cuts(
         self, level: np.ndarray, matching: np.ndarray, their_length: int
@@ -203,23 +201,21 @@ class SpeechSplit(MelModel):
         """Matching cuts in source and reference, at quiet frames, that leave crop-sized pieces."""
         own, theirs = [0], [0]
         if max(len(level), their_length) > self.settings.pad_length:
-            most = max(4, self.settings.crop_max - 2 * CONTEXT_FRAMES)
+            max_frames = max(4, self.settings.crop_max - 2 * CONTEXT_FRAMES)
             quiet = smooth(level, 3)
-            while len(level) - own[-1] > most or their_length - theirs[-1] > most:
-                reach = int(np.searchsorted(matching, theirs[-1] + most, "right")) - 1
-                last = max(own[-1], min(own[-1] + most, reach, len(level) - 1))
+            while len(level) - own[-1] > max_frames or their_length - theirs[-1] > max_frames:
+                reach = int(np.searchsorted(matching, theirs[-1] + max_frames, "right")) - 1
+                last = max(own[-1], min(own[-1] + max_frames, reach, len(level) - 1))
                 first = (own[-1] + last + 1) // 2
                 own.append(first + int(quiet[first : last + 1].argmin()))
                 stuck = own[-1] == own[-2]  # as over a long pause that only the reference has
-                theirs.append(
-                    min(
-                        their_length,
-                        theirs[-1] + most if stuck else max(theirs[-1], round(matching[own[-1]])),
-                    )
-                )
+                reached = theirs[-1] + max_frames if stuck else round(matching[own[-1]])
+                theirs.append(min(their_length, max(theirs[-1], reached)))
         return [*own, len(level)], [*theirs, their_length]
 
-    def _pieces(self, heard: _Heard, cuts: list[int]) -> tuple[Tensor, Tensor, Tensor, list[slice]]:
+    def _pieces(
+        self, parts: _Inputs, cuts: list[int]
+    ) -> tuple[Tensor, Tensor, Tensor, list[slice]]:
         """Padded content, rhythm and one-hot pitch of every piece, and where its own frames lie."""
         width = self.settings.pad_length
         starts = [max(0, cut - CONTEXT_FRAMES) for cut in cuts[:-1]]
@@ -236,4 +232,4 @@ class SpeechSplit(MelModel):
             slice(cut - start, end - start)
             for start, cut, end in zip(starts, cuts, cuts[1:], strict=False)
         ]
-        return stack(heard.content), stack(heard.rhythm), one_hot_bins(stack(heard.pitch)), spans
+        return stack(parts.content), stack(parts.rhythm), one_hot_bins(stack(parts.pitch)), spans

@@ -12,9 +12,15 @@ from rhythmsplit.errors import ConfigError
 from rhythmsplit.models.base import NUM_BANDS
 from rhythmsplit.models.layers import ConvBlock, LstmDecoder, run_lstm
 from rhythmsplit.models.speechsplit.inputs import NUM_PITCH_BINS
-from rhythmsplit.rhythm.resampling import resample
+from rhythmsplit.models.speechsplit.resampling import resample
 
 NUM_BLOCKS = 3
+# Each encoder's input channels, blocks and LSTM layers.
+ENCODERS = {
+    "content": (NUM_BANDS, NUM_BLOCKS, 2),
+    "pitch": (NUM_PITCH_BINS, NUM_BLOCKS, 1),
+    "rhythm": (NUM_BANDS, 1, 1),
+}
 
 
 @dataclass(frozen=True)
@@ -79,21 +85,12 @@ class BottleneckEncoder(nn.Module):
         return codes[:, :, None].expand(-1, -1, self.stride, -1).flatten(1, 2)
 
 
-def _rhythm_encoder(settings: SpeechSplitSettings) -> BottleneckEncoder:
-    return BottleneckEncoder(
-        NUM_BANDS, settings.rhythm_width, 1, settings.rhythm_size, 1, settings.rhythm_stride
+def _encoder(settings: SpeechSplitSettings, part: str) -> BottleneckEncoder:
+    width, size, stride = (
+        getattr(settings, f"{part}_{key}") for key in ("width", "size", "stride")
     )
-
-
-def _pitch_encoder(settings: SpeechSplitSettings) -> BottleneckEncoder:
-    return BottleneckEncoder(
-        NUM_PITCH_BINS,
-        settings.pitch_width,
-        NUM_BLOCKS,
-        settings.pitch_size,
-        1,
-        settings.pitch_stride,
-    )
+    inputs, blocks, layers = ENCODERS[part]
+    return BottleneckEncoder(inputs, width, blocks, size, layers, stride)
 
 
 def one_hot_bins(bins: Tensor) -> Tensor:
@@ -103,16 +100,9 @@ def one_hot_bins(bins: Tensor) -> Tensor:
 class Generator(nn.Module):
     def __init__(self, settings: SpeechSplitSettings, speaker_size: int) -> None:
         super().__init__()
-        self.content_encoder = BottleneckEncoder(
-            NUM_BANDS,
-            settings.content_width,
-            NUM_BLOCKS,
-            settings.content_size,
-            2,
-            settings.content_stride,
-        )
-        self.pitch_encoder = _pitch_encoder(settings)
-        self.rhythm_encoder = _rhythm_encoder(settings)
+        self.content_encoder = _encoder(settings, "content")
+        self.pitch_encoder = _encoder(settings, "pitch")
+        self.rhythm_encoder = _encoder(settings, "rhythm")
         self.code_size = 2 * (settings.content_size + settings.rhythm_size + settings.pitch_size)
         self.decoder = LstmDecoder(
             self.code_size + speaker_size,
@@ -144,8 +134,8 @@ class PitchConverter(nn.Module):
 
     def __init__(self, settings: SpeechSplitSettings) -> None:
         super().__init__()
-        self.rhythm_encoder = _rhythm_encoder(settings)
-        self.pitch_encoder = _pitch_encoder(settings)
+        self.rhythm_encoder = _encoder(settings, "rhythm")
+        self.pitch_encoder = _encoder(settings, "pitch")
         inputs = 2 * (settings.rhythm_size + settings.pitch_size)
         self.decoder = LstmDecoder(
             inputs, settings.pitch_decoder_width, 2, NUM_PITCH_BINS, bidirectional=True

@@ -1,0 +1,66 @@
+"""Aligning two readings by dynamic time warping, and telling whether they share a sentence."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rhythmsplit.audio.frames import smooth
+
+ROWS_AT_ONCE = 256
+STEP_PENALTY = 0.2
+DOWN, ACROSS = 1, 2  # A move of 0 is diagonal.
+
+
+@dataclass(frozen=True)
+class Alignment:
+    first: np.ndarray  # (steps,) frames of the first sequence along the path
+    second: np.ndarray
+    cost: float  # the mean cost of a step
+
+    def first_for_second(self) -> np.ndarray:
+        """For each frame of the second sequence, its fractional place in the first."""
+        return smooth(np.bincount(self.second, self.first) / np.bincount(self.second), 3)
+
+    def second_for_first(self) -> np.ndarray:
+        return Alignment(self.second, self.first, self.cost).first_for_second()
+
+
+def align(first: np.ndarray, second: np.ndarray, step_penalty: float = 0.0) -> Alignment:
+    """The path of least Euclidean distance through two (frames, channels) sequences.
+
+    It takes one byte per pair of frames. `step_penalty` is added where only one side advances.
+    """
+    moves = np.empty((len(first), len(second)), np.int8)
+    above = np.full(len(second), np.inf)
+    squares = np.square(second).sum(axis=1)
+    for start in range(0, len(first), ROWS_AT_ONCE):
+        rows = first[start : start + ROWS_AT_ONCE]
+        distances = np.sqrt(
+            np.maximum(0, np.square(rows).sum(axis=1)[:, None] + squares - 2 * rows @ second.T),
+            dtype=np.float64,
+        )
+        for row, costs in enumerate(distances, start):
+            diagonal = np.concatenate([[np.inf if row else 0.0], above[:-1]]) + 2 * costs
+            down = above + costs + step_penalty
+            entered = np.minimum(diagonal, down)
+            # Moving across is a running minimum, which spares a loop over the columns.
+            walked = (costs + step_penalty).cumsum()
+            above = np.minimum.accumulate(entered - walked) + walked
+            moves[row] = np.where(above < entered - 1e-9, ACROSS, down < diagonal)
+    path = [(len(first) - 1, len(second) - 1)]
+    while path[-1] != (0, 0):
+        row, column = path[-1]
+        move = int(moves[row, column])
+        path.append((row - (move != ACROSS), column - (move != DOWN)))
+    rows, columns = np.array(path[::-1]).T
+    return Alignment(rows, columns, float(above[-1]) / (len(first) + len(second)))
+
+
+def align_readings(source: np.ndarray, reference: np.ndarray) -> tuple[Alignment, float]:
+    """Align two recordings' embedded codes. Also returns how unlike they are.
+
+    That is the cost over the cost with the reference played backwards, which has the same sounds
+    in no useful order: about 1 for different sentences, and under about 0.83 for the same one.
+    """
+    alignment = align(source, reference, STEP_PENALTY)
+    return alignment, alignment.cost / (align(source, reference[::-1], STEP_PENALTY).cost + 1e-9)

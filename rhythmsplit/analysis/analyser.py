@@ -1,0 +1,112 @@
+"""The analyser: a recording of any length in, the analyses of its windows out."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rhythmsplit.analysis.analysis import Analysis, Teacher
+from rhythmsplit.analysis.teachers import fit_codes, load_array, takes_users_codes
+from rhythmsplit.analysis.units import Codebook
+from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, count_frames
+from rhythmsplit.audio.level import is_silent
+from rhythmsplit.audio.pauses import Window, split_at_pauses
+from rhythmsplit.audio.reader import Audio, Recording
+from rhythmsplit.config import Config
+from rhythmsplit.errors import AudioError, RhythmSplitError
+from rhythmsplit.utils.progress import progress
+
+WINDOW_S, CONTEXT_S = 24.0, 0.32
+WHOLE_SAMPLE_FRAMES = 5  # 80 ms is a whole number of samples at 44.1 kHz and its kin.
+
+
+@dataclass(frozen=True)
+class Analyser:
+    teacher: Teacher | None  # None without a model
+    codebook: Codebook | None  # An imported model has none.
+    settings: Config
+
+    def of_wave(self, wave: np.ndarray, **parts: Any) -> Analysis:
+        return Analysis(wave, self.settings, self.teacher, codebook=self.codebook, **parts)
+
+    def windows(
+        self,
+        audio: Audio,
+        codes: np.ndarray | None = None,
+        window_s: float = WINDOW_S,
+        context_s: float = CONTEXT_S,
+        rate: int = SAMPLE_RATE,
+    ) -> Iterator[Analysis]:
+        """Window by window, so that memory does not grow with the recording's length.
+
+        `codes` are the user's own. Each analysis has its `original` samples at `rate`.
+        """
+        recording, codes = Recording(audio), self.own_codes(audio, codes)
+        if codes is not None:
+            codes = fit_codes(
+                codes, count_frames(sum(map(len, recording.blocks()))), recording.name
+            )
+        total_s = recording.length_s and round(recording.length_s)
+        is_short = total_s is not None and total_s <= 2 * window_s
+        grid = 1 if (HOP * rate / SAMPLE_RATE).is_integer() else WHOLE_SAMPLE_FRAMES
+        originals = _Originals(recording.blocks(rate), rate)
+        with progress(None, recording.name[-40:], total=total_s, unit="s", hidden=is_short) as bar:
+            for window in split_at_pauses(recording.blocks(), window_s, context_s, grid):
+                wave = window.wave / max(1.0, float(np.abs(window.wave).max()))
+                analysis = self.of_wave(wave, window=window)
+                if rate != SAMPLE_RATE:
+                    analysis.original = originals.of(window), rate
+                if codes is not None:
+                    analysis.given_codes = codes[window.offset // HOP :][: analysis.num_frames]
+                yield analysis
+                bar.update(round(window.end / SAMPLE_RATE) - bar.n)
+
+    def whole(self, audio: Audio, codes: np.ndarray | None = None) -> Analysis:
+        analysis = next(self.windows(audio, codes, 1e6, 0, Recording(audio).rate))
+        _ = analysis.segments  # Bad codes are refused now, and the caller's thread does the work.
+        return analysis
+
+    def reference(self, audio: Audio, max_length_s: float) -> Analysis:
+        """The first `max_length_s` of a recording that must hold speech."""
+        first = next(self.windows(audio, None, 3 * max_length_s, 0))
+        wave, codes = first.wave[: round(max_length_s * SAMPLE_RATE)], first.given_codes
+        if is_silent(wave):
+            raise AudioError(
+                f"{Recording(audio).name}: the reference is silent. Give a recording of speech."
+            )
+        return self.of_wave(
+            wave, given_codes=None if codes is None else codes[: count_frames(len(wave))]
+        )
+
+    def own_codes(self, audio: Audio, codes: np.ndarray | None) -> np.ndarray | None:
+        """For a model trained on the user's codes: those given, or NAME.npy beside the audio."""
+        if not takes_users_codes(self.teacher):
+            if codes is not None:
+                raise RhythmSplitError(
+                    "Only a model trained on your own codes takes any. Leave out --codes."
+                )
+        elif codes is None and isinstance(audio, str | os.PathLike):
+            return load_array(Path(audio).with_suffix(".npy"))
+        return codes
+
+
+class _Originals:
+    """The samples of one window after another, from a second reading at another rate."""
+
+    def __init__(self, blocks: Iterator[np.ndarray], rate: int) -> None:
+        self.blocks, self.scale = blocks, rate / SAMPLE_RATE
+        self.held, self.start = np.zeros(0, np.float32), 0
+
+    def of(self, window: Window) -> np.ndarray:
+        start = round(window.offset * self.scale)
+        length = None if window.is_last else round(len(window.wave) * self.scale)
+        parts = [self.held[start - self.start :]]
+        while (length is None or sum(map(len, parts)) < length) and (
+            block := next(self.blocks, None)
+        ) is not None:
+            parts.append(block)
+        self.held, self.start = np.concatenate(parts), start
+        return self.held[:length]

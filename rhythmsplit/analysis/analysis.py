@@ -1,0 +1,229 @@
+"""All that is known of a stretch of speech. Each part is computed once, when first asked for."""
+
+from copy import copy
+from typing import Any, Protocol
+
+import numpy as np
+from scipy import fft
+
+from rhythmsplit import registry
+from rhythmsplit.analysis.labeller import find_phones
+from rhythmsplit.analysis.segments import CLASS_OF, SONORANT, Segments
+from rhythmsplit.analysis.units import Codebook
+from rhythmsplit.audio import world
+from rhythmsplit.audio.frames import (
+    FRAME_S,
+    SAMPLE_RATE,
+    count_frames,
+    edges_to_seconds,
+    resample,
+    seconds_to_edges,
+)
+from rhythmsplit.audio.level import level_db, loudness_db
+from rhythmsplit.audio.pauses import Window
+from rhythmsplit.audio.pitch import DEFAULT_F0_HZ, track_f0
+from rhythmsplit.config import Config
+from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.labels.tiers import Tiers, labels_at
+from rhythmsplit.legacy import OldAnalysis
+from rhythmsplit.utils.lazy import lazy
+
+MAX_EDITED_STRETCH, MAX_EDITED_EXTRA_S = 20, 60
+PACE_LAG = 3
+SIGNATURE_CEPSTRA = slice(1, 25)
+DEFAULTS = Config()
+
+
+class Teacher(Protocol):
+    """Made with no arguments, or by a classmethod `from_setup(setup: TeacherSetup)`."""
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        """Its `name` and whatever else determines its codes, as JSON."""
+
+    def encode(self, analysis: "Analysis", /) -> np.ndarray:
+        """(frames, channels) float32."""
+
+
+class Segmenter(Protocol):
+    """It may also have `classes_at(analysis, times_s)`. Otherwise the labeller gives classes."""
+
+    def boundaries_s(self, analysis: "Analysis", /) -> np.ndarray:
+        """The times, in seconds, at which one segment gives way to the next."""
+
+
+class Analysis(OldAnalysis):
+    """Speech taken apart. Change `durations_s` or `f0_hz`, then synthesise or convert it.
+
+    Args:
+        wave: at 16 kHz. A prepared folder has none, and gives the `mel` instead.
+        config: the settings of the F0 tracker and the segmenter.
+        teacher: what makes the codes. Without one they have no channels.
+        **parts: any that are known already, by their attributes' names.
+    """
+
+    given_codes: np.ndarray | None = None  # a user's own, for the `npy` teacher
+    seed: int = 0  # of a segmenter's draws
+    q: float | None = None  # a fixed quantile instead of them
+
+    def __init__(
+        self,
+        wave: np.ndarray,
+        config: Config = DEFAULTS,
+        teacher: Teacher | None = None,
+        **parts: Any,
+    ) -> None:
+        self.wave, self.config, self.teacher = wave, config, teacher
+        self.original = wave, SAMPLE_RATE  # the same stretch as it was recorded, and its rate
+        self.window = Window(wave, 0)  # its place in a longer recording
+        vars(self).update({name: part for name, part in parts.items() if part is not None})
+        self.num_frames = count_frames(len(wave)) if len(wave) else len(self.mel)
+
+    def wave_at(self, rate: int) -> np.ndarray:
+        """With whatever the original has above 8 kHz."""
+        return self.wave if rate == SAMPLE_RATE else resample(*self.original, rate)
+
+    @lazy
+    def mel(self) -> np.ndarray:
+        """(frames, 80)."""
+        from rhythmsplit.audio.mel import mel_spectrogram  # slow to import, and often not needed
+
+        return mel_spectrogram(self.wave)
+
+    @lazy
+    def cepstrum(self) -> np.ndarray:
+        return fft.dct(self.mel, norm="ortho")
+
+    @lazy
+    def f0(self) -> np.ndarray:
+        """(frames,) in Hz as recorded, 0 where unvoiced."""
+        return track_f0(self.wave, self.config.features.f0_range_hz)
+
+    @lazy
+    def level(self) -> np.ndarray:
+        """(frames,) in dB."""
+        return level_db(self.wave)
+
+    @lazy
+    def loudness_db(self) -> float:
+        return loudness_db(self.level)
+
+    @lazy
+    def envelope(self) -> np.ndarray:
+        return world.extract_envelope(self.wave, self.f0)
+
+    @lazy
+    def aperiodicity(self) -> np.ndarray:
+        return world.extract_aperiodicity(self.wave, self.f0)
+
+    @lazy
+    def codes(self) -> np.ndarray:
+        """(frames, channels)."""
+        return self.teacher.encode(self) if self.teacher else np.zeros((self.num_frames, 0))
+
+    @lazy
+    def codebook(self) -> Codebook:
+        """A trained model gives its own. Any other's units come from this speech alone."""
+        if not self.codes.size:
+            return Codebook.empty()
+        return Codebook.fit([self.codes], self.config.segmentation)
+
+    @lazy
+    def pace(self) -> np.ndarray:
+        """(frames,) how fast the codes move."""
+        return self.codebook.pace(self.codes, PACE_LAG)
+
+    @lazy
+    def tiers(self) -> Tiers:
+        """The labeller's `phones`, `syllables` and `nuclei`."""
+        if len(self.wave):
+            return find_phones(self.wave, self.f0)
+        from rhythmsplit.audio.griffin_lim import griffin_lim
+
+        return find_phones(griffin_lim(self.mel)[:-1], self.f0)
+
+    @lazy
+    def speech(self) -> np.ndarray:
+        """(frames,) False in pauses."""
+        return labels_at(self.tiers["phones"], np.arange(self.num_frames) * FRAME_S) != "pause"
+
+    @lazy
+    def units(self) -> np.ndarray:
+        """(frames,) rows of the codebook."""
+        edges = self.codebook.cut(self.codes, self.speech)
+        return np.repeat(self.codebook.units_between(self.codes, edges), np.diff(edges))
+
+    @lazy
+    def segments(self) -> Segments:
+        """On whole frames, as they were recorded, whatever `durations_s` has been changed to."""
+        name = self.config.rhythm.segmenter if self.codes.size else "phones"
+        return self.cut_by(registry.find("segmenter", name)(), on_frames=True)
+
+    @lazy
+    def signature(self) -> np.ndarray:
+        """The sonorants' mean spectrum and the pitch level: enough to tell trained voices apart."""
+        sonorant = self.segments.per_frame(self.segments.classes == SONORANT)
+        cepstra = self.cepstrum[sonorant] if sonorant.any() else self.cepstrum
+        voiced_hz = self.f0[self.f0 > 0] if self.f0.any() else DEFAULT_F0_HZ
+        return np.r_[cepstra[:, SIGNATURE_CEPSTRA].mean(axis=0), np.median(np.log(voiced_hz))]
+
+    @lazy
+    def durations_s(self) -> np.ndarray:
+        """(segments,) how long each segment is to last."""
+        return self.segments.durations_s
+
+    @lazy
+    def f0_hz(self) -> np.ndarray:
+        """(frames,) the contour to speak, on the recording's own frames."""
+        return self.f0.astype(np.float64)
+
+    @property
+    def is_edited(self) -> bool:
+        as_recorded = np.array_equal(self.durations_s, self.segments.durations_s)
+        return not (as_recorded and np.array_equal(self.f0_hz, self.f0))
+
+    def edit(
+        self, *, durations_s: np.ndarray | None = None, f0_hz: np.ndarray | None = None
+    ) -> "Analysis":
+        """A copy with other durations or another contour."""
+        lengths_s = np.array(self.durations_s if durations_s is None else durations_s, float)
+        contour = np.array(self.f0_hz if f0_hz is None else f0_hz, float)
+        max_s = MAX_EDITED_STRETCH * self.num_frames * FRAME_S + MAX_EDITED_EXTRA_S
+        is_possible = (lengths_s >= 0).all() and FRAME_S <= lengths_s.sum() <= max_s
+        if lengths_s.shape != (len(self.segments),) or not is_possible:
+            raise RhythmSplitError(
+                f"durations_s needs {len(self.segments)} lengths, one a segment, none negative, "
+                f"adding up to between {FRAME_S} and {max_s:.0f} s."
+            )
+        max_hz = world.SYNTHESIS_F0_HZ[1]
+        if contour.shape != self.f0.shape or not ((contour >= 0) & (contour <= max_hz)).all():
+            raise RhythmSplitError(
+                f"f0_hz needs {self.num_frames} values, one a frame, from 0 (unvoiced) to "
+                f"{max_hz:.0f} Hz."
+            )
+        edited = copy(self)
+        edited.durations_s, edited.f0_hz = lengths_s, contour
+        return edited
+
+    def cut_by(
+        self, segmenter: Segmenter, seed: int = 0, q: float | None = None, on_frames: bool = False
+    ) -> Segments:
+        """A segmenter's cuts, with the codebook's units and the labeller's classes."""
+        self.seed, self.q, count = seed, q, self.num_frames
+        exact = seconds_to_edges(np.asarray(segmenter.boundaries_s(self))).round(6)
+        exact = np.union1d(exact.clip(0, count), [0, count])
+        whole = np.unique(exact.round()).astype(int)
+        edges = whole if on_frames else exact
+        middles = (edges[:-1] + edges[1:]) / 2
+        units = self.codebook.units_between(self.codes, whole)[
+            np.searchsorted(whole[1:-1], middles)
+        ]
+        if hasattr(segmenter, "classes_at"):
+            return Segments(edges, units, segmenter.classes_at(self, edges_to_seconds(middles)))
+        labels = labels_at(self.tiers["phones"], edges_to_seconds(middles))
+        return Segments(edges, units, np.array([CLASS_OF[label] for label in labels]))
+
+    def keeping(self, *parts: str) -> "Analysis":
+        """Only these parts, so that a whole corpus's analyses fit in memory."""
+        kept = {name: getattr(self, name) for name in parts}
+        return Analysis(np.zeros(0), self.config, mel=np.zeros((self.num_frames, 0)), **kept)

@@ -1,0 +1,1 @@
+"""Converting whole corpora into a folder."""

@@ -1,0 +1,48 @@
+"""Deciding whether a reference reads the source's sentence, and aligning the two if it does."""
+
+from dataclasses import dataclass
+
+from rhythmsplit.analysis.alignment import Alignment, align_readings
+from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.audio.frames import SAMPLE_RATE
+from rhythmsplit.config import ReferenceMode
+from rhythmsplit.errors import AudioError
+
+MAX_REFERENCE_S = 120.0  # Aligning takes time and memory by the product of the two lengths.
+MAX_LENGTH_RATIO = 3.0  # between two readings of one sentence
+# For a model that can use only the same sentence, and so refuses the rest.
+LENIENT_LIMIT = 0.93
+
+
+@dataclass(frozen=True)
+class Reference:
+    analysis: Analysis
+    mode: ReferenceMode
+    limit: float  # of the alignment's cost
+    transposition: float = 1.0  # of its contour, into another voice's range
+
+    def may_align(self, name: str, length_s: float) -> bool:
+        """Whether a source of this length is worth aligning. It is then converted in one piece."""
+        shorter_s, longer_s = sorted((length_s, len(self.analysis.wave) / SAMPLE_RATE))
+        if self.mode == "same" and longer_s >= MAX_REFERENCE_S:
+            raise AudioError(
+                f"{name}: only readings under {MAX_REFERENCE_S:.0f} s can be aligned. "
+                "Cut both into matching parts."
+            )
+        is_plausible = longer_s < min(MAX_REFERENCE_S, MAX_LENGTH_RATIO * shorter_s)
+        return self.mode == "same" or (self.mode == "auto" and is_plausible)
+
+    def align(self, source: Analysis, may_align: bool) -> tuple[Alignment | None, str]:
+        """The alignment if both read the same sentence, and a note of the decision."""
+        is_forced = self.mode != "auto"
+        why = "as asked" if is_forced else "their lengths rule out aligning them"
+        if may_align:
+            embed = source.codebook.embed
+            alignment, cost = align_readings(embed(source.codes), embed(self.analysis.codes))
+            why = why if is_forced else f"alignment cost {cost:.2f}, limit {self.limit}"
+            if is_forced or cost < self.limit:
+                return (
+                    alignment,
+                    f"The reference is the same sentence ({why}): following it closely.",
+                )
+        return None, f"The reference is a different sentence ({why}): taking its overall style."

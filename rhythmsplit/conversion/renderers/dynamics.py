@@ -1,0 +1,49 @@
+"""Giving a decoder's output the source's dynamics, which the codes do not carry."""
+
+import numpy as np
+from scipy import ndimage
+
+from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.audio.frames import interpolate, nearest, smooth
+from rhythmsplit.audio.level import SILENCE_DB, apply_gain, level_db, loudness_db
+from rhythmsplit.rhythm.timing import Timing
+
+# Within speech, only the level of about a word follows the source. The balance between one sound
+# and the next is part of the new voice.
+WORD_FRAMES, PEAK_FRAMES, PEAK_RANGE_DB = 31, 15, 6.0
+VOICING_REACH_FRAMES = 17  # Unvoiced sound at the middle of so many frames is a breath or whisper.
+NOISE_MARGIN = 4.0  # times the power of the source's quietest frames
+MAX_RISE_DB = 12.0
+INSERTED_PAUSE_DB = -60.0  # against the speech, at most
+
+
+def follow_dynamics(wave: np.ndarray, rate: int, analysis: Analysis, timing: Timing) -> np.ndarray:
+    """`wave`, which follows `timing`, as loud as the source is from moment to moment."""
+    places = timing.positions
+    wanted_db = interpolate(analysis.level, places)
+    made_db = nearest(level_db(wave, rate), np.arange(len(places)))
+    gap_db = wanted_db - made_db
+    near_voicing = ndimage.maximum_filter1d(analysis.f0 > 0, VOICING_REACH_FRAMES)
+    is_speech = nearest(near_voicing & (analysis.speech | (analysis.f0 > 0)), places)
+    is_speech &= ~timing.inserted
+
+    is_peak = wanted_db > ndimage.maximum_filter1d(wanted_db, PEAK_FRAMES) - PEAK_RANGE_DB
+    peaks = np.flatnonzero(is_peak & is_speech & nearest(analysis.f0 > 0, places))
+    slow_db = np.full(len(places), analysis.loudness_db - loudness_db(made_db))
+    if len(peaks):
+        held_db = np.interp(np.arange(len(places)), peaks, gap_db[peaks])
+        slow_db = smooth(ndimage.median_filter(held_db, WORD_FRAMES, mode="reflect"), 9)
+
+    # Elsewhere the level follows frame by frame, but is never raised to imitate steady noise.
+    noise_power = NOISE_MARGIN * 10 ** (np.quantile(analysis.level, 0.05) / 10)
+    above_noise_db = 10 * np.log10((10 ** (wanted_db / 10) - noise_power).clip(1e-14))
+    fast_db = slow_db.clip(np.minimum(above_noise_db - made_db, slow_db + MAX_RISE_DB), gap_db)
+    silence_db = np.minimum(slow_db, analysis.loudness_db + INSERTED_PAUSE_DB - made_db)
+    gain_db = np.where(is_speech, slow_db, np.where(timing.inserted, silence_db, fast_db))
+    # In a pause, smoothing must not carry a quiet frame's gain onto a loud one.
+    in_pause = ~ndimage.maximum_filter1d(is_speech, VOICING_REACH_FRAMES)
+    gain_db[in_pause] = np.minimum(gain_db, ndimage.minimum_filter1d(gap_db, 3))[in_pause]
+
+    gain = smooth(10 ** (gain_db / 20), 3)
+    gain[nearest(analysis.level < min(SILENCE_DB, analysis.loudness_db - 40), places)] = 0
+    return apply_gain(wave, smooth(gain, 3), rate)

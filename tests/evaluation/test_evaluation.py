@@ -1,0 +1,189 @@
+import json
+import shutil
+
+import nbformat
+import numpy as np
+import pytest
+import soundfile
+from helpers import ROOT, TINY, TINY_DEFAULT, the_error
+from nbclient import NotebookClient
+
+from rhythmsplit.audio.reader import load_audio
+from rhythmsplit.cli.main import main
+from rhythmsplit.corpus.generated import VOICES, VOWELS
+from rhythmsplit.evaluation.experiments.study import Study
+from rhythmsplit.evaluation.experiments.tempo import choose_speakers
+from rhythmsplit.evaluation.listeners import NaturalnessPredictor
+from rhythmsplit.labels.files import read_tiers
+
+NO_LISTENERS = ["--skip", "recogniser", "aligner", "naturalness", "speaker"]
+
+
+def result_in(folder):
+    return json.loads((folder / "results.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def experiments(run, unseen, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("experiments")
+    for name in ("aspects", "pitch", "removal", "fast-slow", "abnormal-rhythm"):
+        options = ["--model", run, "--data", unseen, "--sentences", 1, "--out", folder / name]
+        assert main(["reproduce", name, *map(str, options)]) == 0
+    return folder
+
+
+@pytest.fixture(scope="module")
+def evaluated(run, unseen, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("evaluated")
+    options = ["--model", run, "--data", unseen, "--out", folder, *NO_LISTENERS]
+    assert main(["evaluate", *map(str, options)]) == 0
+    return folder
+
+
+def test_evaluate_puts_the_model_between_source_and_target(evaluated):
+    figures = result_in(evaluated)["figures"]
+    for name in ("mcd_db", "gpe", "length_error_s", "obstruent_distance_ms"):
+        ours, source, target = (
+            figures[name][system] for system in ("converted", "source", "target")
+        )
+        assert target["value"] == pytest.approx(0, abs=1e-3) and ours["value"] < source["value"], (
+            name
+        )
+        assert (ours["n"], ours["sentences"], ours["low"]) == (12, 2, None)
+    assert figures["rdd"]["source"]["value"] < 0 < figures["rdd"]["converted"]["value"]
+    rates = [figures["speaking_rate"][system]["value"] for system in ("converted", "target")]
+    assert rates[0] == pytest.approx(rates[1], rel=0.3)
+    assert figures["boundary_recall"]["source"]["value"] > 0.5
+    assert figures["real_time_factor"]["converted"]["value"] > 0
+    assert figures["wer"]["converted"] == {"missing": "the recogniser was skipped"}
+    assert len((evaluated / "cases.csv").read_text().splitlines()) == 1 + 3 * 12
+
+
+def test_an_evaluation_records_how_it_was_made(evaluated, run):
+    result = result_in(evaluated)
+    assert (result["model"]["path"], result["model"]["steps"]) == (str(run), 400)
+    assert result["data"]["recordings"] == 6 and result["options"]["language"] == "en"
+    assert result["scorers"]["speaker"].startswith("none") and "torch" in result["versions"]
+
+
+def test_converted_speech_has_the_targets_syllable_rate(evaluated, unseen):
+    """The generated readings' own labels give the truth, in which each vowel is a syllable."""
+    rates = []
+    for path in unseen.rglob("*.labels.txt"):
+        spoken = [one for one in read_tiers(path)["labels"] if not one.is_silence]
+        vowels = sum(one.label in VOWELS for one in spoken)
+        rates.append(vowels / sum(one.end_s - one.start_s for one in spoken))
+    figure = result_in(evaluated)["figures"]["syllable_rate"]
+    assert figure["converted"]["value"] == pytest.approx(np.mean(rates), rel=0.3)
+
+
+def test_noise_is_predicted_less_natural_than_speech(shared):
+    speech = load_audio(shared / "speech/vctk-fast-slow/p245/p245_010.flac")
+    noise = np.random.default_rng(0).normal(0, speech.std(), len(speech)).astype(np.float32)
+    clean, noisy = map(NaturalnessPredictor().predict, (speech, speech + noise))
+    assert 1 <= noisy < 3 < clean <= 5
+
+
+def test_another_systems_output_is_scored_by_a_speaker_model(unseen, tmp_path, command):
+    shutil.copytree(unseen / "low", tmp_path / "perfect/low/high")
+    options = ["--outputs", tmp_path / "perfect", "--data", unseen, "--out", tmp_path / "out"]
+    assert command("evaluate", *options, *NO_LISTENERS[:-1])[0] == 0
+    figures = result_in(tmp_path / "out")["figures"]
+    for name, perfect, unconverted in (("identified", 100, 0), ("eer", 0, 100)):
+        assert [figures[name][system]["value"] for system in ("converted", "source")] == [
+            perfect,
+            unconverted,
+        ]
+    assert figures["length_error_s"]["converted"]["value"] == 0
+    assert "missing" in figures["real_time_factor"]["converted"]
+
+
+def test_the_experiments_show_what_the_model_does(experiments):
+    rows = {folder.name: result_in(folder)["rows"] for folder in experiments.iterdir()}
+    for row in rows["aspects"]:
+        for aspect in ("rhythm", "pitch", "timbre"):
+            assert (row[f"{aspect} moved, %"] > 50) == (aspect in row["asked for"])
+    assert rows["pitch"][2]["GPE, %"] < 5 < 50 < rows["pitch"][0]["GPE, %"]
+    assert (
+        rows["removal"][3]["F0 spread, semitones"] < rows["removal"][0]["F0 spread, semitones"] / 2
+    )
+    assert rows["fast-slow"][0]["mean RDD"] < 0 < rows["fast-slow"][1]["mean RDD"]
+    assert 0.3 <= rows["abnormal-rhythm"][0]["error before, s"] <= 0.82
+    for name in ("fast-slow", "abnormal-rhythm"):
+        assert {"no rhythm model", "one uniform stretch"} < {row["system"] for row in rows[name]}
+    record = result_in(experiments / "fast-slow")
+    assert record["notes"][0] == "Fast: high. Slow: low." and len(record["data"]["sha256"]) == 64
+
+
+def test_a_doubled_stretch_of_real_speech_is_repaired(shared, tmp_path, command):
+    """Cepstral codes stand still in every vowel, so this needs the pretrained teacher."""
+    untrained = ["train.steps=1", "model.synthesiser=world", "features.perturbed_share=0"]
+    options = ["--data", shared / "speech/vctk-fast-slow", "--out", tmp_path, *untrained]
+    options += ["--skip", "recogniser"]
+    status, printed = command("reproduce", "abnormal-rhythm", *options)
+    if "cannot download" in printed:
+        pytest.skip("the pretrained teacher cannot be downloaded")
+    assert status == 0
+    removed = {
+        row["system"]: row.get("added time removed, %") for row in result_in(tmp_path)["rows"]
+    }
+    assert removed["default"] >= 60 and removed["no rhythm model"] == pytest.approx(0, abs=5)
+
+
+def test_no_fold_trains_on_a_sentence_that_it_tests(corpus, tmp_path):
+    folds = Study(corpus, tmp_path, num_folds=3, train_only=["007"]).folds()
+    for fold in folds:
+        assert not {source.name for source in fold.train} & {source.name for source in fold.test}
+    tested = sorted(source.name for fold in folds for source in fold.test)
+    assert tested == [f"{n:03}" for n in range(12) if n != 7 for _ in VOICES]
+
+
+@pytest.mark.parametrize("name", ["styles", "ablations"])
+def test_an_experiment_trains_only_what_is_missing(corpus, tmp_path, command, name):
+    for voice in ("low", "high"):
+        shutil.copytree(
+            corpus / voice, tmp_path / "data" / voice, ignore=shutil.ignore_patterns("00[0-4]*")
+        )
+    arguments = [
+        "reproduce",
+        name,
+        "--data",
+        tmp_path / "data",
+        "--out",
+        tmp_path / "out",
+        "--train-only",
+        "011",
+        *TINY,
+        *TINY_DEFAULT,
+    ]
+    assert command(*arguments)[0] == 0
+    first = result_in(tmp_path / "out")
+    status, printed = command(*arguments)
+    assert status == 0 and "Training" not in printed and result_in(tmp_path / "out") == first
+    assert first["rows"][1]["mean RDD"] > 0 and ("imposed" in printed) == (name == "styles")
+    status, printed = command(*arguments, "--folds", 2)
+    assert status == 2 and "other recordings" in the_error(printed)
+
+
+@pytest.mark.parametrize("name", ["segmentation", "convert", "experiments"])
+def test_notebooks_run(run, experiments, monkeypatch, name):
+    notebook = nbformat.read(ROOT / f"notebooks/{name}.ipynb", 4)
+    assert not any(cell.get("outputs") for cell in notebook.cells)
+    monkeypatch.setenv("RHYTHMSPLIT_RUN", str(run))
+    monkeypatch.setenv("RHYTHMSPLIT_RESULTS", str(experiments))
+    NotebookClient(
+        notebook, timeout=300, resources={"metadata": {"path": ROOT / "notebooks"}}
+    ).execute()
+    shown = [
+        output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])
+    ]
+    assert sum("image/png" in data for data in shown) >= 3
+
+
+def test_silence_round_a_recording_does_not_make_its_speaker_slow(unseen, tmp_path):
+    data = shutil.copytree(unseen, tmp_path / "data")
+    fastest, _, slowest = sorted(VOICES, key=lambda name: VOICES[name].stretch)
+    for path in (data / fastest).glob("*.wav"):
+        wave, rate = soundfile.read(path)
+        soundfile.write(path, np.pad(wave, 2 * rate), rate)
+    assert choose_speakers(Study(data, tmp_path / "out")) == ([fastest], [slowest])

@@ -1,0 +1,186 @@
+import json
+import os
+import shutil
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+from helpers import RATE, the_error, tiny_config, tiny_network, tone
+
+from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.audio.reader import load_audio
+from rhythmsplit.corpus.manifest import read_manifest
+from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.features import ssl
+from rhythmsplit.features.int8 import Int8Linear
+from rhythmsplit.training.pipeline import open_run
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture
+def small(unseen, tmp_path):
+    return shutil.copytree(unseen, tmp_path / "data")
+
+
+def extract(data, out, *overrides):
+    """The names of the arrays that this call wrote."""
+    before = {path: path.stat().st_ino for path in out.rglob("*.npy")}
+    with open_run(tiny_config(data, out, "features.perturbed_share=0", *overrides)) as pipeline:
+        pipeline.prepare()
+    made = [path for path in out.rglob("*.npy") if before.get(path) != path.stat().st_ino]
+    return {path.relative_to(out / "features").as_posix() for path in made}
+
+
+def test_only_what_changed_is_made_again(small, tmp_path):
+    out = tmp_path / "run"
+    first = extract(small, out)
+    kinds = {"mel", "cepstrum", "code", "f0", "envelope", "aperiodicity", "level"}
+    assert {name.split("/")[0] for name in first} == kinds and len(first) == 6 * len(kinds)
+    assert len({len(np.load(out / f"features/{kind}/low/100.npy")) for kind in kinds}) == 1
+
+    os.utime(small / "low/100.wav", (1, 1))
+    assert extract(small, out) == set()
+    soundfile.write(small / "low/100.wav", tone(), RATE)
+    (out / "features/f0/mid/101.npy").unlink()
+    assert extract(small, out) == {f"{kind}/low/100.npy" for kind in kinds} | {"f0/mid/101.npy"}
+
+
+def test_health_summary_and_nothing_deleted(small, tmp_path, command):
+    (small / "low/broken.wav").write_bytes(b"not audio at all" * 9)
+    soundfile.write(small / "low/silent.wav", np.zeros(RATE), RATE)
+    soundfile.write(small / "low/loud.wav", (9 * tone(rate=44_100)).clip(-1, 1), 44_100)
+    soundfile.write(
+        small / "low/twin.flac", soundfile.read(small / "low/100.wav", dtype="int16")[0], RATE
+    )
+    status, printed = command(
+        "metadata", "--data", small, "--out", tmp_path / "run", "data.exclude=[mid/100]"
+    )
+    assert status == 1 and (small / "low/broken.wav").exists()
+    for said in (
+        "folders layout",
+        "3 voices",
+        "44100 Hz (1)",
+        "1 unreadable",
+        "broken.wav: not audio",
+        "1 silent",
+        "1 clipped",
+        "low/twin = low/100",
+        "1 excluded",
+        "6 of 10",
+    ):
+        assert said in printed
+    assert all(np.isfinite(np.load(path)).all() for path in (tmp_path / "run").rglob("*.npy"))
+
+
+def test_a_long_recording_is_split_and_not_cut_short(small, tmp_path):
+    chapter = np.tile(load_audio(small / "low/100.wav"), 5)
+    soundfile.write(small / "low/chapter.wav", chapter, RATE)
+    extract(small, tmp_path / "run", "features.split_length_s=5")
+    pieces = [u for u in read_manifest(tmp_path / "run/manifest.jsonl") if "chapter" in u.id]
+    assert len(pieces) > 2 and max(u.frames for u in pieces) <= 314
+    assert sum(u.end_s - u.start_s for u in pieces) == pytest.approx(len(chapter) / RATE)
+
+
+def test_a_listed_name_cannot_leave_the_store(small, tmp_path):
+    rows = [
+        {"path": "low/100.wav", "speaker": "../../..", "id": "../../../out"},
+        {"path": "low/101.wav", "speaker": "..", "id": f"{tmp_path}/x"},
+    ]
+    (small / "list.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    made = extract(small / "list.jsonl", tmp_path / "run")
+    assert len(made) == len(list(tmp_path.rglob("*.npy"))) == 14
+    assert all(name.count("/") == 2 for name in made)
+
+
+@pytest.mark.parametrize(
+    ("content", "said"), [('{"version": 9}', "newer RhythmSplit"), ("{", "damaged")]
+)
+def test_a_bad_store_is_named(small, tmp_path, command, content, said):
+    (tmp_path / "run/features").mkdir(parents=True)
+    (tmp_path / "run/features/store.json").write_text(content)
+    status, printed = command("metadata", "--data", small, "--out", tmp_path / "run")
+    assert status == 2 and said in the_error(printed)
+
+
+@pytest.mark.parametrize("kind", ["wav2vec2", "hubert", "wavlm"])
+def test_the_teacher_gives_what_transformers_gives(tmp_path, kind):
+    network, wave = tiny_network(kind, tmp_path), torch.randn(9000)
+    teacher = ssl.SslTeacher(str(tmp_path), 2, "main", CPU, torch.float32)
+    with torch.no_grad():
+        expected = network(wave[None], output_hidden_states=True).hidden_states[2][0]
+        torch.testing.assert_close(teacher.network()(wave), expected, atol=1e-3, rtol=1e-3)
+    assert teacher.encode(Analysis(tone(length_s=0.05))).shape == (4, 32)
+
+
+needs_int8 = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="needs AVX2")
+
+
+@needs_int8
+def test_the_int8_teacher_stays_close(tmp_path):
+    tiny_network("wav2vec2", tmp_path)
+    exact, rough = (
+        ssl.SslTeacher(str(tmp_path), 2, "main", CPU, dtype).encode(
+            Analysis(np.sin(np.arange(1e5) ** 1.2))
+        )
+        for dtype in (torch.float32, torch.int8)
+    )
+    assert 0 < np.abs(exact - rough).mean() < 0.15
+
+
+@needs_int8
+@pytest.mark.parametrize("length", [3, 16, 37])
+def test_positions_by_overlap_save_are_the_convolutions(tmp_path, length):
+    tiny_network("wav2vec2", tmp_path)
+    exact, quick = (
+        ssl.SslTeacher(str(tmp_path), 0, "main", CPU, dtype).network()
+        for dtype in (torch.float32, torch.int8)
+    )
+    hidden = torch.randn(length, 32)
+    torch.testing.assert_close(
+        quick._positions(hidden), exact._positions(hidden), atol=1e-4, rtol=0
+    )
+
+
+@needs_int8
+def test_int8_products_are_exact_at_their_extremes():
+    hidden = torch.ones(4, 64)
+    hidden[:, 0] = 0
+    assert Int8Linear(torch.ones(16, 64))(hidden).numpy() == pytest.approx(63, rel=1e-4)
+
+
+@needs_int8
+def test_examples_make_rounding_errors_cancel():
+    torch.manual_seed(0)
+    basis, weight = torch.randn(4, 96), torch.randn(32, 96)
+    examples, hidden = torch.randn(2, 200, 4) @ basis
+    plain, fitted = (
+        (Int8Linear(weight, examples=given)(hidden) - hidden @ weight.T).square().mean()
+        for given in (None, examples.double())
+    )
+    assert fitted < plain / 2
+
+
+def test_windows_of_a_long_clip_line_up(tmp_path, unseen, monkeypatch):
+    tiny_network("wav2vec2", tmp_path)
+    teacher = ssl.SslTeacher(str(tmp_path), 0, "main", CPU, torch.float32)
+    clip = Analysis(np.tile(load_audio(unseen / "low/100.wav"), 8))
+    windowed = teacher.encode(clip)
+    monkeypatch.setattr(ssl, "WINDOW_S", 1000)
+    assert np.corrcoef(windowed.ravel(), teacher.encode(clip).ravel())[0, 1] > 0.99
+
+
+@pytest.mark.parametrize("kind", ["wav2vec2", "wavlm"])
+@pytest.mark.parametrize("damage", ["cut short", "git-LFS", "other keys"])
+def test_damaged_teacher_weights_are_named(tmp_path, kind, damage):
+    tiny_network(kind, tmp_path)
+    file = tmp_path / "model.safetensors"
+    damaged = {
+        "cut short": file.read_bytes()[:-999],
+        "git-LFS": b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n",
+        "other keys": file.read_bytes().replace(b"encoder.layers", b"encodex.layers"),
+    }
+    file.write_bytes(damaged[damage])
+    with pytest.raises(RhythmSplitError, match="Download them again"):
+        ssl.SslTeacher(str(tmp_path), 2, "main", CPU, torch.float32).network()

@@ -1,0 +1,118 @@
+"""The rhythm models: tempo, and pauses added and removed."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.analysis.segments import NO_UNIT, PAUSE, Segments
+from rhythmsplit.config import RhythmSettings
+from rhythmsplit.labels.tiers import Interval, tier_of
+from rhythmsplit.rhythm.breaks import fit_word_onsets
+from rhythmsplit.rhythm.durations import RhythmProfile
+from rhythmsplit.rhythm.norms import TimingNorms
+from rhythmsplit.rhythm.pausing import measure_pausing
+from rhythmsplit.rhythm.rhythm_models import NoRhythm, PhraseRhythm, UniformRhythm
+
+NORMS = TimingNorms(np.array([0.4]), np.zeros(1), np.array([3.0]), np.array([0.75]))
+WORD_FRAMES = 30
+
+
+def voice(stretch=1.0, pause_time=0.0, pause_rate=0.0, num_frames=5000):
+    measures = {"code_speed": 0.4 / stretch**0.75, "vowel_rate": 4 / stretch}
+    measures |= {"pause_time": pause_time, "pause_rate": pause_rate}
+    return RhythmProfile(np.log(stretch), num_frames, np.zeros(3), np.zeros(1), 3.0, measures)
+
+
+def speech(pauses=(), seed=0):
+    """Ten words of six phones. As a pretrained teacher's do, codes shrink where a word begins."""
+    classes = np.tile([1, 0], 30)
+    for first, count in pauses:
+        classes[first : first + count] = PAUSE
+    edges = np.r_[0, 5 * (1 + np.flatnonzero(np.diff(classes))), 300]
+    segments = Segments(edges, np.zeros(len(edges) - 1, int), classes[edges[:-1] // 5])
+    codes = np.random.default_rng(seed).standard_normal((60, 32)).repeat(5, axis=0)
+    for offset in (0, 1, 2):
+        codes[offset::WORD_FRAMES] = 0.2 * codes[offset::WORD_FRAMES] + 2 * np.eye(32)[0]
+    edges_s = (edges - 0.5).clip(0) * 0.016
+    nuclei_s = (edges_s[:-1] + 0.04)[segments.classes == 0]
+    tiers = {
+        "phones": tier_of(edges_s, np.array(["vowel", "obstruent", "pause"])[segments.classes])
+    }
+    tiers["nuclei"] = tiers["syllables"] = [Interval(at_s, at_s, "1") for at_s in nuclei_s]
+    level = np.where(segments.per_frame(segments.is_speech), -20.0, -80.0)
+    parts = {"pace": np.full(300, 0.4), "units": np.zeros(300, int), "segments": segments}
+    return Analysis(np.zeros(299 * 256), codes=codes, level=level, tiers=tiers, **parts)
+
+
+@pytest.fixture(scope="module")
+def model():
+    onsets = fit_word_onsets([speech(seed=seed) for seed in range(1, 9)])
+    return PhraseRhythm(RhythmSettings(), replace(NORMS, word_onsets=onsets))
+
+
+def pauses_of(timing, analysis):
+    segments = timing.retimed(analysis.segments)
+    return segments.frames[segments.is_inner_pause]
+
+
+@pytest.mark.parametrize("stretch", [0.64, 1.5625])
+def test_a_clear_tempo_is_taken_whole_and_the_baselines_are_plain(model, stretch):
+    analysis, voices = speech(), (voice(), voice(stretch))
+    assert len(model.retime(analysis, *voices)) == pytest.approx(300 * stretch, rel=0.01)
+    uniform = UniformRhythm(RhythmSettings(), NORMS).retime(analysis, *voices)
+    np.testing.assert_allclose(np.diff(uniform.positions)[:-1], 1 / stretch, rtol=0.01)
+    np.testing.assert_allclose(
+        NoRhythm(RhythmSettings(), NORMS).retime(analysis, *voices).positions, range(300)
+    )
+
+
+def test_thin_evidence_changes_little(model):
+    thin, ample = (model.tempo(voice(num_frames=n), voice(1.1, num_frames=n)) for n in (100, 5000))
+    assert thin < 0.25 * np.log(1.1) and ample == pytest.approx(np.log(1.1), rel=0.1)
+
+
+def test_pauses_are_inserted_between_words_in_the_targets_amount(model):
+    analysis = speech()
+    timing = model.retime(analysis, voice(), voice(pause_time=0.3, pause_rate=0.5))
+    measured = measure_pausing([timing.retimed(analysis.segments)])
+    assert measured == pytest.approx({"pause_time": 0.3, "pause_rate": 0.5}, rel=0.1)
+    places = timing.positions[timing.inserted] + 0.5
+    assert np.abs((places + 15) % WORD_FRAMES - 15).max() < 1
+
+
+def test_a_sentence_does_not_get_the_pauses_between_a_paragraphs_sentences(model):
+    def count(pause_rate, recording_s):
+        target = voice(pause_time=0.6 * pause_rate, pause_rate=pause_rate)
+        target.measures["recording_s"] = recording_s
+        return len(pauses_of(model.retime(speech(), voice(), target), speech()))
+
+    # The speech has room for pauses in 4 of its 4.8 s.
+    assert [count(0.25, 5), count(0.25, 15), count(0.75, 15)] == [1, 0, 3]
+    assert model.fit([speech(), speech()]).measures["recording_s"] == pytest.approx(4.8)
+
+
+def test_noisy_codes_only_lengthen_a_pause_that_is_there(model):
+    unsure, analysis = (
+        PhraseRhythm(model.settings, replace(model.norms, trust=0.3)),
+        speech([(24, 2)]),
+    )
+    timing = unsure.retime(analysis, voice(1, 0.04, 0.25), voice(1, 0.3, 0.5))
+    (pause,) = pauses_of(timing, analysis)
+    assert NO_UNIT not in timing.retimed(analysis.segments).units and pause * 0.016 > 1
+
+
+def test_pauses_that_the_target_would_not_make_go_shortest_first(model):
+    analysis = speech([(12, 2), (24, 8), (44, 4)])
+    source = voice(1, **measure_pausing([analysis.segments]))
+    fewer = voice(1, source.measures["pause_time"] / 2, source.measures["pause_rate"] / 3)
+    assert (pauses_of(model.retime(analysis, source, fewer), analysis) > 3).tolist() == [
+        False,
+        True,
+        False,
+    ]
+    assert pauses_of(model.retime(analysis, source, voice()), analysis).max() < 3
+    assert pauses_of(model.retime(analysis, source, source), analysis) == pytest.approx(
+        [10, 40, 20]
+    )
