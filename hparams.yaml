@@ -74,7 +74,7 @@ rhythm:
   obstruent_elasticity: 0.7 # and obstruents
   habit_weight: 0.3         # of the voices' habits for each unit; more makes words harder to recognise
   speech_regression: 0.5    # the share of a reading's own quirks of timing that is evened out
-  pause_regression: 0.35    # the same for its pauses
+  pause_regression: 0.35    # the same for its pauses, in the segments model alone
   repair_gain: 1.15         # how far a drawn-out stretch is brought back; 0 leaves it
   repair_evidence: 5.5      # the excess of slowness, summed over frames, that marks such a stretch
   same_sentence_limit: 0.83 # a reference that aligns at a lower cost reads the source's sentence

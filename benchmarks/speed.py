@@ -25,12 +25,13 @@ from benchmarks.judging import TEST, TRAIN
 from benchmarks.processes import timed_run
 from rhythmsplit.audio.world_library import pyworld
 from rhythmsplit.config import Config
-from rhythmsplit.conversion.corpora.batch import convert_tasks
+from rhythmsplit.conversion.corpora.batch import Batch
 from rhythmsplit.conversion.corpora.tasks import plan_tasks
 from rhythmsplit.corpus.layouts import find_corpus
 from rhythmsplit.features.extraction import Extractor
 from rhythmsplit.features.makers import code_makers, signal_makers
 from rhythmsplit.features.store import FeatureStore
+from rhythmsplit.utils.outputs import OutputFolder
 
 FEATURES = Config().features
 PLAIN_START = (
@@ -97,8 +98,9 @@ def main() -> None:
             started = time.perf_counter()
             extractor.run(sources, makers)
             report(f"  {name}", time.perf_counter() - started, features_s, audio_s)
+        batch = Batch(OutputFolder(out / "converted", "convert"))
         folder_s = seconds(
-            lambda: convert_tasks({None: job}, plan_tasks([TEST], out / "converted"))
+            lambda: batch.convert({None: job}, plan_tasks([TEST], batch.folder.root))
         )
         report("  Converting a folder", folder_s, converting_s, audio_s)
         options = ["--model", args.run, "--to", converter.voices[0], "--precision", precision]

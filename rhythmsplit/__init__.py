@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from rhythmsplit.conversion.converter import Converter
     from rhythmsplit.conversion.result import Conversion
     from rhythmsplit.conversion.retimer import Retimer
-    from rhythmsplit.segmentation.corpus import Tables
     from rhythmsplit.segmentation.result import Segmentation
+    from rhythmsplit.segmentation.tables import Tables
 
 __version__ = "0.2.0"
 __all__ = [
@@ -130,11 +130,13 @@ def measure(
         model: as for `segment`.
         method: likewise.
         from_labels: measure a folder's label files, although it has audio too.
-        **options: `tier` and `vowels` of the labels, and the `tolerance_s` of a match.
+        **options: `tier` and `vowels` of the labels, the `tolerance_s` of a match, the corpus's
+            `layout`, and `overwrite`, to replace files under `out` that are not ours.
     """
     from rhythmsplit.segmentation.corpus import CorpusJob
+    from rhythmsplit.utils.files import as_path
 
-    folder, labels = (Path(path) if path else None for path in (out, against))
+    folder, labels = (as_path(path, "out or against") if path else None for path in (out, against))
     check("segmenter", method, "method")
     job = CorpusJob(
         partial(segment, model=model or load(), method=method), folder, against=labels, **options

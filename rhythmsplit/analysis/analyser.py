@@ -12,11 +12,12 @@ from rhythmsplit.analysis.analysis import Analysis, Teacher
 from rhythmsplit.analysis.teachers import fit_codes, load_array, takes_users_codes
 from rhythmsplit.analysis.units import Codebook
 from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, count_frames
-from rhythmsplit.audio.level import is_silent
+from rhythmsplit.audio.level import is_silent, within_full_scale
 from rhythmsplit.audio.pauses import Window, split_at_pauses
 from rhythmsplit.audio.reader import Audio, Recording
 from rhythmsplit.config import Config
 from rhythmsplit.errors import AudioError, RhythmSplitError
+from rhythmsplit.utils.parallel import stop_if_abandoned
 from rhythmsplit.utils.progress import progress
 
 WINDOW_S, CONTEXT_S = 24.0, 0.32
@@ -55,8 +56,8 @@ class Analyser:
         originals = _Originals(recording.blocks(rate), rate)
         with progress(None, recording.name[-40:], total=total_s, unit="s", hidden=is_short) as bar:
             for window in split_at_pauses(recording.blocks(), window_s, context_s, grid):
-                wave = window.wave / max(1.0, float(np.abs(window.wave).max()))
-                analysis = self.of_wave(wave, window=window)
+                stop_if_abandoned()
+                analysis = self.of_wave(within_full_scale(window.wave), window=window)
                 if rate != SAMPLE_RATE:
                     analysis.original = originals.of(window), rate
                 if codes is not None:

@@ -23,7 +23,7 @@ from rhythmsplit.audio.level import level_db, loudness_db
 from rhythmsplit.audio.pauses import Window
 from rhythmsplit.audio.pitch import DEFAULT_F0_HZ, track_f0
 from rhythmsplit.config import Config
-from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.errors import RhythmSplitError, check_finite
 from rhythmsplit.labels.tiers import Tiers, labels_at
 from rhythmsplit.legacy import OldAnalysis
 from rhythmsplit.utils.lazy import lazy
@@ -119,7 +119,9 @@ class Analysis(OldAnalysis):
     @lazy
     def codes(self) -> np.ndarray:
         """(frames, channels)."""
-        return self.teacher.encode(self) if self.teacher else np.zeros((self.num_frames, 0))
+        if not self.teacher:
+            return np.zeros((self.num_frames, 0))
+        return check_finite(self.teacher.encode(self), self.teacher, "codes")
 
     @lazy
     def codebook(self) -> Codebook:
@@ -210,7 +212,8 @@ class Analysis(OldAnalysis):
     ) -> Segments:
         """A segmenter's cuts, with the codebook's units and the labeller's classes."""
         self.seed, self.q, count = seed, q, self.num_frames
-        exact = seconds_to_edges(np.asarray(segmenter.boundaries_s(self))).round(6)
+        cuts_s = check_finite(np.asarray(segmenter.boundaries_s(self)), segmenter, "boundaries")
+        exact = seconds_to_edges(cuts_s).round(6)
         exact = np.union1d(exact.clip(0, count), [0, count])
         whole = np.unique(exact.round()).astype(int)
         edges = whole if on_frames else exact

@@ -7,7 +7,8 @@ import numpy as np
 
 from rhythmsplit.analysis.segments import Segment, Segments
 from rhythmsplit.audio.frames import FRAME_S
-from rhythmsplit.labels.files import labels_beside, read_tiers, textgrid
+from rhythmsplit.labels.files import read_tiers
+from rhythmsplit.labels.praat import textgrid
 from rhythmsplit.labels.tiers import Interval, Tiers, inner_boundaries, merged
 from rhythmsplit.utils.files import write_text
 
@@ -38,7 +39,7 @@ def write_retimed(
     segments: Segments,
     length_s: float,
     source_times_s: np.ndarray | None,
-    source_labels: Sequence[Path],
+    source_labels: Sequence[Tiers],
 ) -> None:
     """A conversion's TextGrid. Its frames read the source at `source_times_s`."""
     written = unit_tiers(segments, length_s)
@@ -60,16 +61,11 @@ def write_retimed(
                 end_s = moved(one.end_s)
             return Interval(start_s, end_s if one.end_s > one.start_s else start_s, one.label)
 
-        for labels in source_labels:
-            written |= {name: list(map(retimed, own)) for name, own in read_tiers(labels).items()}
+        for tiers in reversed(source_labels):  # The first file to have a tier gives it.
+            written |= {name: list(map(retimed, own)) for name, own in tiers.items()}
     write_text(path, textgrid(written))
 
 
-def phones_beside(audio: Path) -> Path | None:
-    """The first label file beside a recording that may hold phones."""
-    return next((path for path in labels_beside(audio) if path.suffix.lower() != ".wrd"), None)
-
-
-def read_boundaries(path: Path) -> np.ndarray:
+def read_boundaries(path: Path, span_s: tuple[float, float | None] | None = None) -> np.ndarray:
     """Inner boundaries in seconds, of Audacity labels, TIMIT phones or a TextGrid's finest tier."""
-    return inner_boundaries(max(read_tiers(path).values(), key=len))
+    return inner_boundaries(max(read_tiers(path, span_s).values(), key=len))

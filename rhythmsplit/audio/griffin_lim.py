@@ -8,6 +8,7 @@ import numpy as np
 
 from rhythmsplit.audio.frames import HOP
 from rhythmsplit.audio.mel import FFT_SIZE, GAIN, mel_filters, mel_to_amplitude
+from rhythmsplit.utils.compiling import with_numba_cache
 
 ITERATIONS = 32
 UNMIXING_STEPS = 20
@@ -23,5 +24,6 @@ def griffin_lim(mel: np.ndarray) -> np.ndarray:
     for _ in range(UNMIXING_STEPS):
         spectrum *= (bands / (spectrum @ filters.T + 1e-12)) @ filters / coverage
     seed: dict[str, Any] = {"random_state" if version("librosa").startswith("0.") else "rng": 0}
-    wave = librosa.griffinlim(spectrum.T, n_iter=ITERATIONS, hop_length=HOP, n_fft=FFT_SIZE, **seed)
+    invert = with_numba_cache(lambda: librosa.griffinlim)
+    wave = invert(spectrum.T, n_iter=ITERATIONS, hop_length=HOP, n_fft=FFT_SIZE, **seed)
     return (wave[: len(mel) * HOP] / GAIN).astype(np.float32)

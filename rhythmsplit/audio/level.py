@@ -9,6 +9,7 @@ SILENCE_DB = -90.0  # about one step of 16-bit audio
 QUIET_DB, STEADY_DB = -45.0, 8.0
 PEAK = 0.98
 LIMITER_FRAMES = 5
+MAX_CLICK_SHARE = 1e-3  # of the samples
 
 
 def level_db(wave: np.ndarray, rate: int = SAMPLE_RATE) -> np.ndarray:
@@ -53,3 +54,12 @@ def set_loudness(wave: np.ndarray, wanted_db: float, rate: int = SAMPLE_RATE) ->
     """Scale to a `loudness_db` of `wanted_db`, without clipping."""
     gain = 10 ** ((wanted_db - loudness_db(level_db(wave, rate))) / 20)
     return limit_peaks(wave * np.float32(gain), rate)
+
+
+def within_full_scale(wave: np.ndarray) -> np.ndarray:
+    """A float recording that is too loud is turned down. A click alone is cut off."""
+    magnitudes = np.abs(wave)
+    if (peak := float(magnitudes.max())) <= 1:
+        return wave
+    usual = float(np.quantile(magnitudes, 1 - MAX_CLICK_SHARE))
+    return (wave / (min(peak, 4 * usual) if usual > 1 else 1)).clip(-1, 1)

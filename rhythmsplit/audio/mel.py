@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, signal
 
 from rhythmsplit.audio.frames import HOP, SAMPLE_RATE
+from rhythmsplit.utils.compiling import with_numba_cache
 
 FFT_SIZE = 1024
 NUM_BANDS = 80
@@ -21,14 +22,15 @@ SPEECHSPLIT_OFFSET = 0.04
 def mel_filters() -> np.ndarray:
     """Slaney filters, (bands, FFT bins)."""
     low, high = BAND_HZ
-    return librosa.filters.mel(
+    return with_numba_cache(lambda: librosa.filters.mel)(
         sr=SAMPLE_RATE, n_fft=FFT_SIZE, n_mels=NUM_BANDS, fmin=low, fmax=high
     )
 
 
 @cache
 def band_centres_hz() -> np.ndarray:
-    return librosa.mel_frequencies(NUM_BANDS + 2, fmin=BAND_HZ[0], fmax=BAND_HZ[1])[1:-1]
+    centres = with_numba_cache(lambda: librosa.mel_frequencies)
+    return centres(NUM_BANDS + 2, fmin=BAND_HZ[0], fmax=BAND_HZ[1])[1:-1]
 
 
 def magnitudes(wave: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ import soxr
 
 from rhythmsplit.audio.decoders import BLOCK_SAMPLES, Decoded, decode
 from rhythmsplit.audio.frames import SAMPLE_RATE
+from rhythmsplit.audio.level import within_full_scale
 from rhythmsplit.errors import AudioError
 
 Audio: TypeAlias = str | os.PathLike[str] | bytes | bytearray | np.ndarray | tuple[np.ndarray, int]
@@ -31,8 +32,9 @@ QUIET_CHANNEL_POWER = 1e-2  # relative to the strongest channel
 class Recording:
     """A recording whose header has been checked. Its samples are read on demand, in blocks."""
 
-    def __init__(self, audio: Audio) -> None:
-        self._audio = audio
+    def __init__(self, audio: Audio, channel: int | None = None) -> None:
+        """Without a `channel`, counted from 0, all are mixed."""
+        self._audio, self._channel = audio, channel
         self.name = os.fspath(audio) if isinstance(audio, str | os.PathLike) else "the audio"
         with self._open() as decoded:
             self.rate, self.channels = decoded.rate, decoded.channels
@@ -43,6 +45,10 @@ class Recording:
             raise AudioError(
                 f"{self.name}: {self.channels} channels is past the limit of {MAX_CHANNELS}. "
                 "Export the channel with the speech."
+            )
+        if channel is not None and not 0 <= channel < self.channels:
+            raise AudioError(
+                f"{self.name}: it has no channel {channel}. Give 0 to {self.channels - 1}."
             )
         if not MIN_RATE <= self.rate <= MAX_RATE:
             raise AudioError(
@@ -66,10 +72,8 @@ class Recording:
         return self.length_s or sum(map(len, self._checked_blocks())) / self.rate
 
     def read(self, rate: int = SAMPLE_RATE) -> np.ndarray:
-        """The whole recording, (samples,) float32, scaled down only if it exceeds [-1, 1]."""
-        wave = np.concatenate(list(self.blocks(rate)))
-        wave /= max(1.0, float(np.abs(wave).max()))
-        return wave
+        """The whole recording, (samples,) float32, within [-1, 1]."""
+        return within_full_scale(np.concatenate(list(self.blocks(rate))))
 
     def _check_length(self, length_s: float) -> None:
         if length_s == 0:
@@ -101,8 +105,8 @@ class Recording:
 
     def _channel_weights(self) -> np.ndarray:
         """Average the channels, turning over inverted ones. Quiet ones do not dilute the rest."""
-        if self.channels == 1:
-            return np.ones(1, np.float32)
+        if self.channels == 1 or self._channel is not None:
+            return np.eye(self.channels, dtype=np.float32)[self._channel or 0]
         products = np.zeros((self.channels, self.channels))
         for block in self._checked_blocks():
             centred = block - block.mean(axis=0, dtype=np.float64)
@@ -115,7 +119,7 @@ class Recording:
 
     @contextmanager
     def _open(self) -> Iterator[Decoded]:
-        if isinstance(self._audio, tuple):
+        if isinstance(self._audio, tuple) and len(self._audio) == 2:
             yield _from_samples(*self._audio)
         else:
             with self._file() as file:

@@ -55,6 +55,10 @@ def add_layout(parser: Parser) -> None:
     parser.option("--layout LAYOUT", text, choices=get_args(Layout))
 
 
+def add_overwrite(parser: Parser) -> None:
+    parser.option("--overwrite", "replace files under --out that are not ours, or were edited")
+
+
 def add_config(parser: Parser) -> None:
     parser.add_argument("--config", metavar="YAML", help="a file, or the name of a packaged config")
     parser.add_argument(
@@ -67,6 +71,7 @@ def add_run(parser: Parser) -> None:
     text = "a corpus: a folder or a list. Without one, a demo corpus is made"
     parser.option("--data DIR...", text, action="extend", type=str)
     parser.option("--out RUN", "the run folder (default: runs/<corpus name>)", type=str)
+    add_overwrite(parser)
     add_layout(parser)
 
 

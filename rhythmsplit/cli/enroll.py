@@ -2,23 +2,30 @@
 
 from argparse import Namespace
 
-from rhythmsplit.cli.arguments import Parser, add_model, load_model, report_skipped
+from rhythmsplit.cli.arguments import Parser, add_model, add_overwrite, load_model, report_skipped
+from rhythmsplit.errors import RhythmSplitError
 
 
 def add_arguments(parser: Parser) -> None:
-    parser.paths("audio", "AUDIO", "10 s to a few minutes of one speaker: files or folders")
+    parser.paths("audio", "AUDIO", "10 s to a few minutes of one speaker: files, folders or lists")
     parser.option("--name VOICE", "what to call the voice", required=True)
     parser.option("--out RUN", "the new run; the old one is left as it is", required=True)
+    add_overwrite(parser)
     add_model(parser)
 
 
 def run(args: Namespace) -> int:
     from rhythmsplit.conversion.enrolment import enroll
-    from rhythmsplit.corpus.source import find_audio
+    from rhythmsplit.corpus.inputs import recordings_in
 
-    files = []
-    for path in args.audio:
-        files += [path.joinpath(*parts) for parts in find_audio(path)] if path.is_dir() else [path]
-    failures = report_skipped(enroll(load_model(args), files, args.name, args.out))
+    if args.overwrite and args.model.resolve() in (
+        args.out.resolve(),
+        args.out.resolve() / "model",
+    ):
+        raise RhythmSplitError(f"{args.out}: that run is the input. Choose a new --out.")
+    audio = [source.audio() for source in recordings_in(args.audio)]
+    failures = report_skipped(
+        enroll(load_model(args), audio, args.name, args.out, overwrite=args.overwrite)
+    )
     print(f"Wrote {args.out}, which also has the voice {args.name}")
     return failures

@@ -2,7 +2,14 @@
 
 from argparse import Namespace
 
-from rhythmsplit.cli.arguments import Parser, add_layout, add_model, load_model, report_skipped
+from rhythmsplit.cli.arguments import (
+    Parser,
+    add_layout,
+    add_model,
+    add_overwrite,
+    load_model,
+    report_skipped,
+)
 from rhythmsplit.config import DataSettings
 from rhythmsplit.errors import RhythmSplitError
 
@@ -23,6 +30,7 @@ def add_arguments(parser: Parser) -> None:
     add("--recogniser MODEL", "a Whisper (default: %(default)s)", default="openai/whisper-base")
     add("--language LANGUAGE", "of the speech, for the recogniser (default: en)", default="en")
     add_layout(parser)
+    add_overwrite(parser)
     add_model(parser, required=False, vocoder=True)
 
 
@@ -39,7 +47,7 @@ def run(args: Namespace) -> int:
     from rhythmsplit.utils.devices import choose_device, choose_dtype
     from rhythmsplit.utils.run_folder import RunFolder
 
-    RunFolder(args.out).require_new()  # A run has a report.html of its own.
+    RunFolder(args.out).require_new(args.overwrite)  # A run has a report.html of its own.
     corpus = find_corpus(args.data, DataSettings(layout=args.layout or "auto"), with_text=True)
     device = choose_device(args.device)
     dtype = choose_dtype(device, args.precision)
@@ -57,6 +65,7 @@ def run(args: Namespace) -> int:
         use_reference=args.use_reference,
         problems=corpus.problems,
         paths={"model": args.model, "data": args.data, "voices": args.voices},
+        overwrite=args.overwrite,
     ).run()
     for name, figure in results["figures"].items():
         known = [

@@ -12,7 +12,7 @@ def run(args: Namespace) -> int:
 
     from rhythmsplit.training.pipeline import open_run
 
-    with open_run(config) as pipeline:
+    with open_run(config, overwrite=args.overwrite) as pipeline:
         pipeline.prepare()
     if pipeline.ranks.is_main:
         print(f"Features: {pipeline.run.store}")

@@ -2,19 +2,20 @@
 
 from argparse import Namespace
 
-from rhythmsplit.cli.arguments import Parser
+from rhythmsplit.cli.arguments import Parser, add_overwrite
 
 
 def add_arguments(parser: Parser) -> None:
     text = "SpeechSplit's G and P; or AutoPST or SEA, with mfcc_stats.pkl and spk2emb_82.pkl"
     parser.paths("checkpoints", "CHECKPOINT", text)
     parser.option("--out RUN", "the new run", required=True)
+    add_overwrite(parser)
 
 
 def run(args: Namespace) -> int:
     from rhythmsplit.models.importer import import_checkpoints
 
-    bundle = import_checkpoints(args.checkpoints, args.out)
+    bundle = import_checkpoints(args.checkpoints, args.out, args.overwrite)
     print(
         f"Wrote {args.out}: "
         f"{bundle.name}, {len(bundle.voices)} voices ({', '.join(bundle.voices[:3])}, ...)"

@@ -12,7 +12,7 @@ def run(args: Namespace) -> int:
 
     from rhythmsplit.training.pipeline import open_run
 
-    with open_run(config, with_text=True) as pipeline:
+    with open_run(config, with_text=True, overwrite=args.overwrite) as pipeline:
         preparation = pipeline.preparation
         preparation.extract([])
     if pipeline.ranks.is_main:

@@ -12,8 +12,11 @@ from rhythmsplit.conversion.converter import Converter
 from rhythmsplit.errors import RhythmSplitError
 
 KEPT_FOR_S = 3600  # uploads and results, in Gradio's cache
-OWN_VOICE, REFERENCE_VOICE, NO_BLEND = "Keep my own voice", "A reference recording's", "Nobody"
+OWN_VOICE, REFERENCE_VOICE, NOBODY = "Keep my own voice", "A reference recording's", "Nobody"
 SPEED, DURATION, LABELS = "Speed", "Exact length", "Labels"
+PROSODY = ["rhythm", "pitch"]
+# The picture's buttons get a strip of their own above it.
+STYLE = "#picture img { padding-top: 32px }"
 RECORDING = {"sources": ["upload", "microphone"], "type": "filepath", "buttons": []}
 
 
@@ -30,12 +33,14 @@ class Controls:
         self.source = gradio.Audio(label="Your recording", elem_id="source", **RECORDING)
         self.voice = gradio.Dropdown(voices, value=voices[0], label="Voice", filterable=False)
         with gradio.Row():
-            self.other = gradio.Dropdown(
-                [NO_BLEND, *self.voices], value=NO_BLEND, label="Blend with"
-            )
+            self.other = gradio.Dropdown([NOBODY, *self.voices], value=NOBODY, label="Blend with")
             self.share = gradio.Slider(0, 1, value=0.5, step=0.05, label="Their share")
+        self.rhythm_of = gradio.Dropdown(
+            [NOBODY, *self.voices], value=NOBODY, label="Take the rhythm of"
+        )
         self.follows = gradio.Checkbox(label="Follow a reference's timing and contour")
         self.reference = gradio.Audio(label="Reference", elem_id="reference", **RECORDING)
+        self.followed = gradio.CheckboxGroup(PROSODY, value=PROSODY, label="Follow its")
         possible = converter.abilities.to_voice
         ticked = [name for name in ASPECTS if name in possible]
         self.aspects = gradio.CheckboxGroup(list(ASPECTS), value=ticked, label="Convert")
@@ -47,7 +52,7 @@ class Controls:
         self.shift = gradio.Slider(-12, 12, value=0, step=0.5, label="Pitch shift, semitones")
         self.strength = gradio.Slider(0, 2, value=1, step=0.05, label="Strength of the change")
         self.switches = [self.voice, self.other, self.follows, self.pace]
-        self.showing_at_first = self.showing(voices[0], NO_BLEND, False, SPEED)
+        self.showing_at_first = self.showing(voices[0], NOBODY, False, SPEED)
         for control, is_shown in self.showing_at_first.items():
             control.visible = is_shown or "hidden"
 
@@ -58,7 +63,9 @@ class Controls:
         has_reference = voice == REFERENCE_VOICE or (can_follow and follows)
         return {
             self.other: can_blend,
-            self.share: can_blend and other != NO_BLEND,
+            self.share: can_blend and other not in (NOBODY, voice),
+            self.rhythm_of: voice == OWN_VOICE and not has_reference,
+            self.followed: voice == OWN_VOICE and has_reference,
             self.follows: can_follow,
             self.reference: has_reference,
             self.aspects: voice != OWN_VOICE,
@@ -70,6 +77,10 @@ class Controls:
             self.strength: self.can_plan,
         }
 
+    def others_than(self, voice: str, other: str) -> Any:
+        choices = [NOBODY, *(name for name in self.voices if name != voice)]
+        return gradio.update(choices=choices, value=other if other in choices else NOBODY)
+
     def options(self, values: dict[Any, Any]) -> dict[str, Any]:
         """For `Converter.convert`, from the controls that are showing."""
         showing, voice = self.showing(*(values[one] for one in self.switches)), values[self.voice]
@@ -78,12 +89,14 @@ class Controls:
         for name, value in options.items():
             if value is None or (name == "duration" and not value):
                 raise RhythmSplitError(f"“{getattr(self, name).label}” is empty. Fill it in.")
-        if showing[self.share] and values[self.other] != voice:
+        if showing[self.share]:
             options["to"] = {voice: 1 - values[self.share], values[self.other]: values[self.share]}
         elif voice in self.voices:
             options["to"] = voice
-        elif voice == OWN_VOICE and "reference" in options:
-            options["aspects"] = ["rhythm", "pitch"]
+        elif showing[self.followed]:
+            options["aspects"] = values[self.followed]
+        elif showing[self.rhythm_of] and values[self.rhythm_of] != NOBODY:
+            options |= {"to": values[self.rhythm_of], "aspects": ["rhythm"]}
         return options | {"pitch_shift": values[self.shift]}
 
 
@@ -92,12 +105,13 @@ def build_page(converter: Converter) -> Any:
     with gradio.Blocks(
         title="RhythmSplit", analytics_enabled=False, delete_cache=(KEPT_FOR_S, KEPT_FOR_S)
     ) as page:
+        gradio.HTML(f"<style>{STYLE}</style>", padding=False)
         gradio.Markdown("# RhythmSplit\nConvert a voice only with its owner's consent.")
         with gradio.Row():
             with gradio.Column(scale=2):
                 controls = Controls(converter)
-                button = gradio.Button("Convert", variant="primary")
             with gradio.Column(scale=3):
+                button = gradio.Button("Convert", variant="primary")
                 notes = gradio.Textbox(label="Notes", elem_id="notes", lines=2, interactive=False)
                 sound = gradio.Audio(
                     label="Converted", type="filepath", buttons=["download"], elem_id="converted"
@@ -146,7 +160,18 @@ def build_page(converter: Converter) -> Any:
         changes = [switch.change for switch in controls.switches]
         gradio.on(changes, show, controls.switches, optional, show_progress="hidden", **private)
         everything = {controls.source, controls.voice, controls.shift, *optional}
-        button.click(press, everything, outputs, show_progress_on=notes, **one_at_a_time, **private)
+        chosen = [controls.voice, controls.other]
+        controls.voice.change(
+            controls.others_than, chosen, controls.other, show_progress="hidden", **private
+        )
+        cleared = button.click(
+            lambda: (None, None, "Converting...", None),
+            None,
+            outputs,
+            show_progress="hidden",
+            **private,
+        )
+        cleared.then(press, everything, outputs, show_progress_on=notes, **one_at_a_time, **private)
         routed = ("source", "voice", "reference", "aspects", "speed", "shift")
         inputs = [getattr(controls, name) for name in routed]
         gradio.Button(visible=False).click(

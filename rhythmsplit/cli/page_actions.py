@@ -2,14 +2,18 @@
 
 import re
 import tempfile
+import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from rhythmsplit.audio.level import is_room_tone, is_silent, level_db
 from rhythmsplit.audio.reader import Recording
+from rhythmsplit.config import ASPECTS
 from rhythmsplit.conversion.converter import Converter
 from rhythmsplit.conversion.job import Job
+from rhythmsplit.conversion.planning.duration import check_duration
 from rhythmsplit.conversion.result import Conversion
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.evaluation.figures import save_figure, speech_figure
@@ -45,7 +49,10 @@ class Actions:
     def _convert(self, source: str | None, options: dict[str, Any]) -> Shown:
         if not source:
             raise RhythmSplitError("There is no recording yet. Upload or record one.")
-        if Recording(source).measured_length_s() > MAX_LENGTH_S:
+        started, source_s = time.perf_counter(), Recording(source).measured_length_s()
+        if "duration" in options:
+            check_duration(source, source_s, options["duration"])
+        if source_s > MAX_LENGTH_S:
             raise RhythmSplitError(
                 f"The page takes up to {MAX_LENGTH_S // 60} minutes. "
                 f"Use the convert command for more."
@@ -67,42 +74,47 @@ class Actions:
         save_figure(
             speech_figure({"before": result.source, "after": result}, FIGURE_INCHES), picture
         )
-        notes = "\n".join(_notes(job, result, changes))
+        notes = "\n".join(_notes(job, result, changes, time.perf_counter() - started))
         return Shown(str(wav), str(picture), notes, [str(wav), str(grid)])
 
 
+def _converted(job: Job) -> list[str]:
+    return sorted(one for one in job.request.aspects if job.request.options.strength_of(one))
+
+
 def _changes(job: Job) -> list[str]:
-    """Each change in a few words, for the notes and the file's name."""
-    options, aspects = job.request.options, job.request.aspects
-    changes = []
-    if aspects and options.to is not None and job.request.target:
-        changes.append(
-            f"to {options.to if isinstance(options.to, str) else ' + '.join(options.to)}"
-        )
+    """Each change that is made, in a few words, for the notes and the file's name."""
+    options, aspects, changes = job.request.options, _converted(job), []
+    if aspects and isinstance(options.to, Mapping):
+        changes.append("to " + " + ".join(f"{to} {share:.2g}" for to, share in options.to.items()))
+    elif aspects and options.to:
+        changes.append(f"to {options.to}")
     if aspects and options.reference is not None:
         changes.append(f"like {Path(str(options.reference)).stem[:40]}")
-    asked = {
-        f"speed {options.speed:g}": options.speed != 1,
+    strength = options.strength_of("rhythm")
+    made = {
+        f"only {' and '.join(aspects)}": 0 < len(aspects) < len(ASPECTS),
+        f"speed {options.applied_speed:.3g}": options.applied_speed != 1,
         f"length {options.duration or 0:g} s": options.duration,
-        "timed by labels": options.timing,
-        f"pitch {options.pitch_shift:+g}": options.pitch_shift,
-        f"strength {options.strength_of('rhythm'):g}": options.strength_of("rhythm") != 1,
+        f"timed by {Path(options.timing or '').stem[:40]}": options.timing and strength,
+        f"pitch {options.applied_pitch_shift:+.3g}": options.applied_pitch_shift,
+        f"strength {strength:g}": (aspects or options.timing) and strength not in (0, 1),
     }
-    return changes + [change for change, is_asked in asked.items() if is_asked]
+    return changes + [change for change, is_made in made.items() if is_made]
 
 
-def _notes(job: Job, result: Conversion, changes: list[str]) -> list[str]:
+def _notes(job: Job, result: Conversion, changes: list[str], elapsed_s: float) -> list[str]:
     notes = list(result.warnings)
     if is_silent(result.source.wave) or is_room_tone(level_db(result.source.wave)):
         notes.append("Warning: the recording is silent, or nearly so. Check the microphone.")
-    notes.append(f"Done: {', '.join(changes)}." if changes else "Nothing was asked to change.")
-    if job.request.aspects:
-        notes.append(f"Converted: {', '.join(sorted(job.request.aspects))}.")
-    if "timbre" not in job.request.aspects:
+    notes.append(f"Done: {', '.join(changes)}." if changes else "Nothing was changed.")
+    if aspects := _converted(job):
+        notes.append(f"Converted: {', '.join(aspects)}.")
+    if "timbre" not in aspects:
         notes.append("The voice is your own.")
     lengths = f"{result.source.length_s:.2f} s became {result.length_s:.2f} s"
     return [
         *notes,
         *result.notes,
-        f"{lengths}, at {result.sample_rate} Hz, in {result.elapsed_s:.1f} s.",
+        f"{lengths}, at {result.sample_rate} Hz, in {elapsed_s:.1f} s.",
     ]

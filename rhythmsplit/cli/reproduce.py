@@ -2,6 +2,7 @@
 
 import importlib
 from argparse import Namespace
+from pathlib import Path
 
 from rhythmsplit.cli import arguments
 from rhythmsplit.errors import RhythmSplitError
@@ -33,6 +34,7 @@ def add_arguments(parser: arguments.Parser) -> None:
     parser.choice("--skip", ["recogniser"], "leave the WER out", nargs=1, default=[])
     add("--language LANGUAGE", "of the speech, for the recogniser (default: en)", default="en")
     arguments.add_layout(parser)
+    arguments.add_overwrite(parser)
     arguments.add_model(parser, required=False, vocoder=True)
 
 
@@ -51,7 +53,7 @@ def run(args: Namespace) -> int:
     chosen = [f"{name}={value}" for name, value in given.items() if value != "auto"]
     config = load_config(args.config, [*chosen, *overrides, *args.settings])
 
-    from rhythmsplit.evaluation.experiments.outcome import as_table, write_outcome
+    from rhythmsplit.evaluation.experiments.outcome import FILES, as_table, write_outcome
     from rhythmsplit.evaluation.experiments.study import Study
     from rhythmsplit.evaluation.listeners import language_code
     from rhythmsplit.evaluation.observations import Panel
@@ -59,7 +61,7 @@ def run(args: Namespace) -> int:
     from rhythmsplit.utils.run_folder import RunFolder
     from rhythmsplit.utils.tables import aligned
 
-    RunFolder(args.out).require_new()  # A run has a report.html of its own.
+    RunFolder(args.out).require_new(args.overwrite)  # A run has a report.html of its own.
     device = choose_device(config.device)
     if args.language != "en":
         language_code(args.language)
@@ -75,12 +77,16 @@ def run(args: Namespace) -> int:
         args.sentences,
         (args.fast, args.slow),
         Panel(device, choose_dtype(device, config.precision), args.skip, language=args.language),
+        args.overwrite,
     )
     module = importlib.import_module(
         f"rhythmsplit.evaluation.experiments.{EXPERIMENTS[args.experiment]}"
     )
-    outcome = getattr(module, args.experiment.replace("-", "_"))(study)
-    result = write_outcome(args.out, args.experiment, outcome, study.record())
+    with study.folder.locked() as folder:
+        folder.spare([args.data, *(Path(one.path) for one in (*study.training, *study.sources))])
+        folder.claim(args.out / name for name in FILES)
+        outcome = getattr(module, args.experiment.replace("-", "_"))(study)
+        result = write_outcome(folder, args.experiment, outcome, study.record())
     header, rows = as_table(result["rows"])
     print(aligned([header, *rows]))
     print(f"Report: {args.out / 'report.html'}")

@@ -2,14 +2,18 @@
 
 from argparse import Namespace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rhythmsplit import registry
-from rhythmsplit.cli.arguments import Parser, add_model, load_model, report_skipped
+from rhythmsplit.cli.arguments import (
+    Parser,
+    add_layout,
+    add_model,
+    add_overwrite,
+    load_model,
+    report_skipped,
+)
 from rhythmsplit.errors import RhythmSplitError
-
-if TYPE_CHECKING:
-    pass
 
 FORMATS = ("TextGrid", "json", "txt", "png", "pdf", "svg")
 
@@ -30,11 +34,13 @@ def add_arguments(parser: Parser) -> None:
     add("--tier TIER", "of the labels given (default: phones, else the finest)")
     add("--tolerance SECONDS", "of a match (default: 0.02)", default=0.02)
     add("--from-labels", "measure a folder's own label files, and not its audio")
-    add("--vowels a,e,...,u", "the labels that are vowels, if not ARPAbet, IPA or V")
+    add("--vowels a,e,...,u", "the labels that are vowels, if not ARPAbet, IPA, X-SAMPA or V")
     add("--start SECONDS", "of a figure", default=0.0)
     add("--end SECONDS", "of a figure")
     add("--width INCHES", "of a figure (default: 7)", default=7.0)
     add("--codes NPY", "for a model trained on your own codes")
+    add_layout(parser)
+    add_overwrite(parser)
     add_model(parser, required=False)
 
 
@@ -80,7 +86,16 @@ def run(args: Namespace) -> int:
     vowels = args.vowels.replace(",", " ").split() if args.vowels else None
     suffix = f".{args.format or 'TextGrid'}"
     job = CorpusJob(
-        segmenting, out, suffix, args.against, args.tier, args.tolerance, vowels, figure_options
+        segmenting,
+        out,
+        suffix,
+        args.against,
+        args.tier,
+        args.tolerance,
+        vowels,
+        figure_options,
+        args.layout or "auto",
+        args.overwrite,
     )
     if names_a_file:
         model = (

@@ -24,7 +24,7 @@ def run(args: Namespace) -> int:
     from rhythmsplit.evaluation.training_report import write_training_report
     from rhythmsplit.training.pipeline import open_run
 
-    with open_run(config) as pipeline:
+    with open_run(config, overwrite=args.overwrite) as pipeline:
         pipeline.train()
         inventory, folder = pipeline.preparation.inventory, pipeline.run
         if pipeline.ranks.is_main:

@@ -30,6 +30,7 @@ def enroll(
     name: str,
     out: str | Path,
     steps: int | None = None,
+    overwrite: bool = False,
 ) -> list[str]:
     """Write a new run that also has the voice `name`. Returns a line for each unusable recording.
 
@@ -46,7 +47,7 @@ def enroll(
             f"The voice name {name!r} is empty or taken. Choose one that is not in: "
             f"{', '.join(converter.voices)}."
         )
-    run.require_new()
+    run.require_new(overwrite)
     analyses, problems = _analyse(converter, audio)
     speech_s = sum(analysis.speech.sum() for analysis in analyses) * FRAME_S
     if speech_s < MIN_SPEECH_S:

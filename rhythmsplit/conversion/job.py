@@ -17,6 +17,7 @@ from rhythmsplit.conversion.renderers.base import Renderer
 from rhythmsplit.conversion.renderers.seams import Seams
 from rhythmsplit.conversion.request import Request
 from rhythmsplit.conversion.result import Conversion, Speech
+from rhythmsplit.errors import check_finite
 from rhythmsplit.rhythm.rhythm_models import RhythmModel
 
 
@@ -44,12 +45,15 @@ class Job:
         started, request = time.perf_counter(), self.request
         recording = Recording(audio.original if isinstance(audio, Analysis) else audio)
         kind = Planner if request.abilities.follows_plan else SelfTimedPlanner
-        planner = kind(request, self.rhythm_model, recording)
+        is_edited = isinstance(audio, Analysis) and audio.is_edited
+        planner = kind(request, self.rhythm_model, recording, is_edited)
         seams, notes = Seams(planner.sample_rate, planner.length_s), request.notes_on(recording)
         for analysis in self._analyses(audio, codes, planner):
             plan, window = planner.plan(analysis), analysis.window
             timing = planner.followed(plan)
-            own = seams.join(self.renderer.render(analysis, plan, request), window, timing)
+            rendered = self.renderer.render(analysis, plan, request)
+            check_finite(rendered.wave, self.renderer, "wave")
+            own = seams.join(rendered, window, timing)
             yield Conversion(
                 **vars(own),
                 source=Speech.of(analysis, analysis.segments),

@@ -19,6 +19,7 @@ from rhythmsplit.config import (
     Removal,
 )
 from rhythmsplit.errors import RhythmSplitError, suggestion
+from rhythmsplit.rhythm.timing import length_at_strength
 
 if TYPE_CHECKING:
     from rhythmsplit.analysis.analysis import Analysis
@@ -98,6 +99,15 @@ class Options:
 
     def strength_of(self, aspect: str) -> float:
         return parse_strength(self.strength)[aspect]
+
+    @property
+    def applied_speed(self) -> float:
+        """`speed`, at the rhythm's strength."""
+        return 1 / length_at_strength(1 / self.speed, self.strength_of("rhythm"))
+
+    @property
+    def applied_pitch_shift(self) -> float:
+        return self.pitch_shift * self.strength_of("pitch")
 
     @property
     def changes_nothing(self) -> bool:

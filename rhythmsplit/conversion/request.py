@@ -9,10 +9,17 @@ from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio.reader import Recording
 from rhythmsplit.config import ASPECTS
 from rhythmsplit.conversion.options import Options, parse_aspects
-from rhythmsplit.conversion.planning.reference import LENIENT_LIMIT, MAX_REFERENCE_S, Reference
+from rhythmsplit.conversion.planning.reference import (
+    LENIENT_LIMIT,
+    MAX_REFERENCE_S,
+    Reference,
+    joined_recordings,
+)
 from rhythmsplit.conversion.planning.time_map import TimeMap
+from rhythmsplit.corpus.inputs import is_corpus
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.models.abilities import Abilities
+from rhythmsplit.utils.files import as_path
 
 if TYPE_CHECKING:  # They import torch, which is not needed without a model.
     from rhythmsplit.conversion.voices import Voice, Voices
@@ -50,6 +57,8 @@ class Request:
         aspects = _choose_aspects(options, abilities, f"The {voices.bundle.name} model")
         if (given := options.reference) is not None:
             is_cut = False
+            if isinstance(given, str | Path) and is_corpus(Path(given)):
+                given = joined_recordings(Path(given))
             if not isinstance(given, Analysis):
                 is_cut = Recording(given).measured_length_s() > MAX_REFERENCE_S
                 given = analyser.reference(given, MAX_REFERENCE_S)
@@ -119,7 +128,9 @@ class Request:
 def _read_time_map(options: Options) -> TimeMap | None:
     if options.timing is None or options.timing_from is None:
         return None
-    return TimeMap.read(Path(options.timing_from), Path(options.timing), options.tier)
+    return TimeMap.read(
+        as_path(options.timing_from, "timing_from"), as_path(options.timing, "timing"), options.tier
+    )
 
 
 def _choose_aspects(options: Options, abilities: Abilities, model: str) -> frozenset[str]:

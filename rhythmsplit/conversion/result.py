@@ -12,6 +12,8 @@ from rhythmsplit.analysis.segment_files import write_retimed
 from rhythmsplit.analysis.segments import Segments
 from rhythmsplit.audio.frames import SAMPLE_RATE, frames_to_samples, resample
 from rhythmsplit.audio.writer import write_wav
+from rhythmsplit.labels.files import read_tiers
+from rhythmsplit.utils.files import as_path
 
 CONVERTED_NOTICE = "Converted speech: this recording was altered by RhythmSplit voice conversion."
 
@@ -121,9 +123,10 @@ class Conversion(Speech):
 
     def save(self, path: str | Path) -> None:
         """Write a WAV, or by its suffix a FLAC, whose metadata says that it is converted."""
-        write_wav(Path(path), [self.wave], CONVERTED_NOTICE, self.sample_rate)
+        write_wav(as_path(path, "save"), [self.wave], CONVERTED_NOTICE, self.sample_rate)
 
     def save_labels(self, path: str | Path, *source_labels: str | Path) -> None:
         """Write a TextGrid of the output's segments, with the tiers of the source's label files."""
-        own = list(map(Path, source_labels))
-        write_retimed(Path(path), self.segments, self.length_s, self.source_times_s, own)
+        own = [read_tiers(as_path(one, "save_labels")) for one in reversed(source_labels)]
+        path = as_path(path, "save_labels")
+        write_retimed(path, self.segments, self.length_s, self.source_times_s, own)

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from rhythmsplit import registry
 from rhythmsplit.analysis.analyser import Analyser
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio.reader import Audio
 from rhythmsplit.config import Config
 from rhythmsplit.conversion.job import Job
 from rhythmsplit.conversion.options import Options, Target
-from rhythmsplit.conversion.renderers.own_timbre import OverlapAddRenderer
 from rhythmsplit.conversion.request import Request
 from rhythmsplit.conversion.result import Conversion
 from rhythmsplit.errors import RhythmSplitError
@@ -52,7 +52,8 @@ class Retimer:
     def prepare(self, to: Target = None, **options: Any) -> Job:
         """Check the options once, for converting many recordings."""
         request = Request.without_model(Options(to, **options))
-        return Job(request, self.analyser, None, OverlapAddRenderer(None))
+        renderer = registry.find("renderer", self.analyser.settings.conversion.retimer)
+        return Job(request, self.analyser, None, renderer(None))
 
     def analyse(
         self, audio: Audio, *, sample_rate: int | None = None, codes: np.ndarray | None = None

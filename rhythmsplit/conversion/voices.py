@@ -90,13 +90,14 @@ class Voices:
             weights = np.array(list(shares.values()), float)
         except (TypeError, ValueError):
             weights = np.zeros(0)
-        if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.sum() > 0):
+        if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
             raise RhythmSplitError(
                 "A blend gives each voice a share of 0 or more. Write it as anna=0.7,ben=0.3."
             )
         if not (self.has_decoder and self.profile):
             raise RhythmSplitError(f"The {self.bundle.name} model cannot blend voices. Name one.")
         voices = [self.known(name, style) for name in shares]
+        weights /= weights.max()
         shared = (weights / weights.sum()).tolist()
         return Voice(
             " + ".join(shares),

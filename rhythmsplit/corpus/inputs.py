@@ -2,22 +2,28 @@
 
 import logging
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from rhythmsplit.config import DataSettings, Layout
 from rhythmsplit.corpus.layouts import described_layout, find_corpus
 from rhythmsplit.corpus.source import Corpus, Source, find_audio, is_junk
 from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.labels.files import SUBTITLES, is_label_file, phones_beside
 from rhythmsplit.utils.files import safe_name
 
 log = logging.getLogger(__name__)
 
-LABEL_SUFFIXES = (".textgrid", ".phn", ".labels.txt")
+
 LIST_SUFFIXES = (".jsonl", ".json", ".csv", ".tsv", ".txt", ".gz", ".scp", ".lst", ".list", ".psv")
 # These say all that they hold. Their other files are second microphones, copies or the uncut whole.
 COMPLETE_LAYOUTS = ("vctk", "timit", "kaldi", "lhotse")
+
+
+Labels = Literal["never", "without audio", "always"]
 
 
 @dataclass(frozen=True)
@@ -28,20 +34,20 @@ class Item:
 
     @property
     def is_labels(self) -> bool:
-        return self.source.path.lower().endswith(LABEL_SUFFIXES)
+        return is_label_file(Path(self.source.path))
 
 
 def is_corpus(path: Path) -> bool:
-    is_list = path.suffix.lower() in LIST_SUFFIXES and not path.name.endswith(LABEL_SUFFIXES)
+    is_list = path.suffix.lower() in LIST_SUFFIXES and not is_label_file(path)
     return path.is_dir() or (path.is_file() and is_list)
 
 
 def find_items(
-    inputs: Sequence[Path], layout: Layout = "auto", labels: bool = False
+    inputs: Sequence[Path], layout: Layout = "auto", labels: Labels = "never"
 ) -> tuple[list[Item], list[str]]:
     """Each item once, and a line for each entry of a list that is left out.
 
-    A folder's tree is mirrored. With `labels`, it gives its label files in place of its audio.
+    A folder's tree is mirrored. `labels` says when a corpus gives its label files in its place.
     """
     items, problems = [], []
     for path in inputs:
@@ -53,8 +59,10 @@ def find_items(
             )
             continue
         found, left_out = (
-            (_label_files(path), []) if labels and path.is_dir() else _recordings(path, layout)
+            _recordings(path, layout) if labels == "never" or _has_audio(path) else ([], [])
         )
+        if labels == "always" or not found:
+            found = _label_files(path, found)
         name = path.resolve().name if path.is_dir() else path.stem
         items += [replace(one, place=name / one.place) if inputs[1:] else one for one in found]
         problems += left_out
@@ -66,15 +74,39 @@ def _in_tree(folder: Path, place: Path) -> Item:
     return Item(Source(str(folder / place), speaker, place.stem, "/".join(styles)), place)
 
 
-def _label_files(folder: Path) -> list[Item]:
-    found = (path.relative_to(folder) for path in sorted(folder.rglob("*"), reverse=True))
-    labels = (one for one in found if one.name.lower().endswith(LABEL_SUFFIXES))
-    places = {one.with_suffix(""): one for one in labels if not any(map(is_junk, one.parts))}
-    if not places:
+def _has_audio(path: Path) -> bool:
+    return not path.is_dir() or described_layout(path) != "auto" or bool(find_audio(path))
+
+
+def _label_files(corpus: Path, recordings: list[Item]) -> list[Item]:
+    """The recordings' label files, with their speakers and spans, and then a folder's others."""
+    items = [
+        replace(item, source=replace(item.source, path=str(labels)))
+        for item in recordings
+        if (labels := phones_beside(Path(item.source.path)))
+    ]
+    taken = {Path(item.source.path) for item in items}
+    for file in sorted(corpus.rglob("*")):
+        place = file.relative_to(corpus)
+        if any(map(is_junk, place.parts)) or not is_label_file(file) or file in taken:
+            continue
+        audio = Path(re.sub(r"(\.labels)?\.\w+$", ".wav", str(file)))
+        if str(phones_beside(audio) or file).lower() == str(file).lower() and _has_phones(file):
+            items.append(_in_tree(corpus, place))
+    if not items:
         raise RhythmSplitError(
-            f"{folder}: no audio or labels found. Give a folder of recordings or TextGrids."
+            f"{corpus}: no audio or labels found. Give a folder of recordings or TextGrids."
         )
-    return [_in_tree(folder, place) for place in sorted(places.values())]
+    return items
+
+
+def _has_phones(labels: Path) -> bool:
+    return labels.suffix.lower() not in (".wrd", *SUBTITLES)
+
+
+def recordings_in(paths: Iterable[Path]) -> list[Source]:
+    """Of one speaker, whatever their folders or lists say."""
+    return [item.source for item in find_items(list(paths))[0]]
 
 
 def _recordings(path: Path, layout: Layout) -> tuple[list[Item], list[str]]:

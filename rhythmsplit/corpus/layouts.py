@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -97,12 +98,13 @@ def _read_tree(root: Path, layout: str, settings: DataSettings) -> Corpus:
 def _with_unique_names(sources: list[Source]) -> list[Source]:
     """Number the names that repeat, such as those of `a.wav` and `a.flac`, on any file system."""
     taken: set[str] = set()
+    numbers: Counter[str] = Counter()
     unique = []
     for source in sources:
-        renamed, number = source, 1
+        renamed = source
         while renamed.id.casefold() in taken:
-            number += 1
-            renamed = replace(source, name=f"{source.name}-{number}")
+            numbers[source.id] += 1
+            renamed = replace(source, name=f"{source.name}-{numbers[source.id] + 1}")
         taken.add(renamed.id.casefold())
         unique.append(renamed)
     return unique

@@ -10,6 +10,7 @@ from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.utils.files import read_text
 
 CLIENT_DIGITS = 16  # of Common Voice's 128, so that a voice's name can be typed
+KALDI_CHANNELS = {"A": "0", "B": "1"}
 LIST_NAMES = [
     f"{name}.{suffix}"
     for name in ("manifest", "metadata")
@@ -42,6 +43,7 @@ def read_list(path: Path) -> Corpus:
         name = row.get("id", audio.stem).removeprefix(f"{speaker}/")
         given = ("style", "text", "start_s", "end_s", "split", "loss_weight")
         labels = {key: row[key] for key in given if key in row}
+        labels["channel"] = row.get("audio_channel")
         corpus.sources.append(Source(str(audio), speaker, name, columns=others or None, **labels))
     return corpus
 
@@ -112,13 +114,14 @@ def read_kaldi(path: Path) -> Corpus:
     for name, (line, rest) in (spans or recordings).items():
         where = f"{folder / ('segments' if spans else 'wav.scp')}, line {line}"
         try:
-            recording, start, end = rest.split()[:3] if spans else (name, "0", "-1")
+            recording, start, end, *more = rest.split() if spans else (name, "0", "-1")
+            channel = int(KALDI_CHANNELS.get(more[0], more[0])) if more else None
             start_s, end_s = _span(float(start), float(end))
             scp_line, entry = recordings[recording]
         except (ValueError, KeyError):
             corpus.problems.append(
                 f"{where}: not a span of a recording in wav.scp. Write: "
-                f"utterance recording start end."
+                "utterance recording start end, and any channel."
             )
             continue
         if is_command_or_url(entry):
@@ -128,8 +131,9 @@ def read_kaldi(path: Path) -> Corpus:
         else:
             speaker = speakers[name][1] if speakers else folder.name
             text = texts.get(name, (0, ""))[1]
+            audio = resolve_listed(entry, folder)
             corpus.sources.append(
-                Source(resolve_listed(entry, folder), speaker, name, "", text, start_s, end_s)
+                Source(audio, speaker, name, "", text, start_s, end_s, channel=channel)
             )
     return corpus
 

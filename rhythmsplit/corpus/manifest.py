@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rhythmsplit.audio.frames import HOP, SAMPLE_RATE
-from rhythmsplit.audio.reader import load_audio
+from rhythmsplit.audio.reader import Recording
 from rhythmsplit.corpus.tables import MANIFEST_VERSION, held_out_rank, json_rows
 from rhythmsplit.errors import DamagedError, RhythmSplitError
 from rhythmsplit.utils.files import check_version, write_text
@@ -31,6 +31,7 @@ class Utterance:
     start_s: float = 0.0
     end_s: float | None = None
     digest: str = ""  # of the decoded sound: equal for duplicates
+    channel: int | None = None  # stored only where a list chose one
 
     @property
     def name(self) -> str:
@@ -39,7 +40,8 @@ class Utterance:
     def audio(self) -> tuple[np.ndarray, int]:
         """Its samples and their rate, read from its recording."""
         start = round(self.start_s * SAMPLE_RATE)
-        return load_audio(self.path)[start : start + self.frames * HOP - 1], SAMPLE_RATE
+        wave = Recording(self.path, self.channel).read()
+        return wave[start : start + self.frames * HOP - 1], SAMPLE_RATE
 
 
 def assign_splits(
@@ -71,9 +73,9 @@ def assign_splits(
 
 def write_manifest(path: Path, utterances: list[Utterance]) -> None:
     encode = json.JSONEncoder(ensure_ascii=False).encode
-    write_text(
-        path, "".join(encode({**vars(u), "version": MANIFEST_VERSION}) + "\n" for u in utterances)
-    )
+    rows = ({**vars(utterance), "version": MANIFEST_VERSION} for utterance in utterances)
+    kept = ({k: row[k] for k in row if k != "channel" or row[k] is not None} for row in rows)
+    write_text(path, "".join(encode(row) + "\n" for row in kept))
 
 
 def read_manifest(path: Path) -> list[Utterance]:

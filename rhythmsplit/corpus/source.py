@@ -36,17 +36,26 @@ class Source:
     arrays: tuple[tuple[str, str], ...] = ()
     # A list's other columns, which `convert` carries over.
     columns: dict[str, Any] | None = field(default=None, compare=False)
+    channel: int | None = None  # the only one to read, from 0
 
     @property
     def is_span(self) -> bool:
-        return bool(self.start_s) or self.end_s is not None
+        return bool(self.start_s) or self.end_s is not None or self.channel is not None
+
+    @property
+    def span_s(self) -> tuple[float, float | None] | None:
+        return (self.start_s, self.end_s) if self.is_span else None
+
+    @property
+    def rate(self) -> int:
+        """Its recording's."""
+        return _rate_of(self.path, stamp(self.path))
 
     def audio(self) -> Audio:
         """A whole recording stays in its file, however long it is."""
         if not self.is_span:
             return self.path
-        rate = Recording(self.path).rate
-        return read_source(self, rate), rate
+        return read_source(self, self.rate), self.rate
 
     @property
     def id(self) -> str:
@@ -61,15 +70,21 @@ class Corpus:
 
 
 @lru_cache(maxsize=4)  # Neighbouring spans come from one recording.
-def _read_whole(path: str, _stamp: str, rate: int) -> np.ndarray:
-    return load_audio(path, rate)
+def _read_whole(path: str, _stamp: str, rate: int, channel: int | None) -> np.ndarray:
+    return Recording(path, channel).read(rate)
+
+
+@lru_cache(maxsize=4)
+def _rate_of(path: str, _stamp: str) -> int:
+    return Recording(path).rate
 
 
 def read_source(source: Source, rate: int = SAMPLE_RATE) -> np.ndarray:
     if not source.is_span:
         return load_audio(source.path, rate)
     end = None if source.end_s is None else round(source.end_s * rate)
-    wave = _read_whole(source.path, stamp(source.path), rate)[round(source.start_s * rate) : end]
+    whole = _read_whole(source.path, stamp(source.path), rate, source.channel)
+    wave = whole[round(source.start_s * rate) : end]
     if len(wave) < MIN_LENGTH_S * rate - 1:
         raise AudioError(
             f"{source.path}: the span of {source.name} is too short or past its end. "
@@ -148,15 +163,16 @@ def distinct_names(places: list[Path], suffix: str) -> list[Path]:
     """`a.wav` and `a.flac` become `a` and `a.flac`, with `suffix`. Other clashes are numbered."""
     wanted = Counter(str(place.with_suffix(suffix)).casefold() for place in places)
     taken: set[str] = set()
+    numbers: Counter[Path] = Counter()
     names = []
     for place in places:
         name = place.with_suffix(suffix)
         if wanted[str(name).casefold()] > 1 and place.suffix.lower() != ".wav":
             name = place.with_name(place.name + suffix)
-        stem, number = name.stem, 1
+        first = name
         while str(name).casefold() in taken:
-            number += 1
-            name = name.with_stem(f"{stem}-{number}")
+            numbers[first] += 1
+            name = first.with_stem(f"{first.stem}-{numbers[first] + 1}")
         taken.add(str(name).casefold())
         names.append(name)
     return names

@@ -1,6 +1,7 @@
 """Reading lists of utterances: JSON Lines, CSV, TSV and pipe-separated, as people save them."""
 
 import csv
+import difflib
 import hashlib
 import io
 import json
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from rhythmsplit.audio.reader import AUDIO_SUFFIXES
-from rhythmsplit.errors import RhythmSplitError, suggestion
+from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.utils.files import check_version, read_text
 
 MANIFEST_VERSION = 1
@@ -22,6 +23,7 @@ COLUMNS = {
     "style": "style emotion",
     "text": "text transcript transcription sentence",
     **{name: name for name in ("id", "split", "start_s", "end_s", "loss_weight")},
+    "audio_channel": "audio_channel",
 }
 COLUMN_OF = {alias: column for column, aliases in COLUMNS.items() for alias in aliases.split()}
 SPLITS = {"train": "train", "training": "train"} | dict.fromkeys(
@@ -29,6 +31,7 @@ SPLITS = {"train": "train", "training": "train"} | dict.fromkeys(
 )
 DELIMITERS = "|\t;,"
 HEADER_SEARCH_LINES = 12
+GUARD = re.compile(r"^'(?=[=+@-])")  # what keeps a spreadsheet from running a cell of our tables
 
 
 def held_out_rank(key: str, seed: int) -> float:
@@ -117,7 +120,7 @@ def _cells(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
         io.StringIO(text), delimiter=delimiter, quoting=quoting, skipinitialspace=True
     )
     for cells in reader:
-        cells = [cell.strip() if is_csv else _unquoted(cell.strip()) for cell in cells]
+        cells = [GUARD.sub("", c.strip()) if is_csv else _unquoted(c.strip()) for c in cells]
         if any(cells):
             yield reader.line_num, cells
 
@@ -177,8 +180,8 @@ def _check_near_misses(path: Path, line: int, names: list[str]) -> None:
     """A misspelt speaker column would otherwise give every clip its folder's name, silently."""
     if "speaker" not in names:
         for name in set(names) - set(COLUMNS):
-            if hint := suggestion(name, ["speaker"]):
-                raise _bad(path, line, f"unknown column {name!r}", hint.strip())
+            if name.startswith("s") and difflib.get_close_matches(name, ["speaker"], cutoff=0.7):
+                raise _bad(path, line, f"unknown column {name!r}", "Did you mean 'speaker'?")
 
 
 def _headerless_columns(path: Path, rows: list[list[str]]) -> list[str]:
@@ -227,7 +230,28 @@ def _checked(path: Path, line: int, raw: dict[str, Any]) -> dict[str, Any]:
         raise _bad(path, line, "no audio path", "Give a 'path', or remove the line.")
     if "speaker" not in row:
         _check_near_misses(path, line, list(row))
-    return row
+    return (
+        row | _nemo_span(path, line, row) if "audio_filepath" in raw or "duration" in row else row
+    )
+
+
+def _nemo_span(path: Path, line: int, row: dict[str, Any]) -> dict[str, float]:
+    """NeMo's `offset` and `duration`. Beside an `onset`, an offset is an end."""
+    if row.get("offset") in (None, "") or row.keys() & {"start_s", "end_s", "onset"}:
+        return {}
+    start_s, length_s = (
+        _number(path, line, key, str(row.get(key) or 0)) for key in ("offset", "duration")
+    )
+    return {"start_s": start_s} | ({"end_s": round(start_s + length_s, 6)} if length_s else {})
+
+
+def _number(path: Path, line: int, column: str, cell: str) -> float:
+    cell = unicodedata.normalize("NFKC", cell)
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
+        raise _bad(path, line, f"{column} {cell!r} is ambiguous", "Use a decimal point.")
+    if not re.fullmatch(r"\+?(\d{1,9}[.,]?\d*|[.,]\d+)([eE][+-]?0?\d)?", cell):
+        raise _bad(path, line, f"{column} {cell!r} is not a number of 0 or more", "Correct it.")
+    return float(cell.replace(",", "."))
 
 
 def _typed(path: Path, line: int, column: str, cell: str) -> str | float:
@@ -236,12 +260,9 @@ def _typed(path: Path, line: int, column: str, cell: str) -> str | float:
             raise _bad(path, line, f"unknown split {cell!r}", "Write train or validation.")
         return SPLITS[cell.lower()]
     if column in ("start_s", "end_s", "loss_weight"):
-        cell = unicodedata.normalize("NFKC", cell)
-        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
-            raise _bad(path, line, f"{column} {cell!r} is ambiguous", "Use a decimal point.")
-        if not re.fullmatch(r"\+?(\d{1,9}[.,]?\d*|[.,]\d+)([eE][+-]?0?\d)?", cell):
-            raise _bad(path, line, f"{column} {cell!r} is not a number of 0 or more", "Correct it.")
-        return float(cell.replace(",", "."))
+        return _number(path, line, column, cell)
+    if column == "audio_channel":
+        return int(_number(path, line, column, cell))
     if "\0" in cell or (column != "text" and "\n" in cell):
         raise _bad(path, line, f"{column} holds a control character", "Remove it.")
     return cell

@@ -28,13 +28,13 @@ def add_transcripts(root: Path, sources: list[Source]) -> list[Source]:
         stem(os.path.join(root, row[0].replace("\\", "/"))): row[1] for row in rows if row[1:]
     }
     _shared_transcripts.cache_clear()
-    return [
-        replace(
-            source,
-            text=(source.text or listed.get(stem(source.path)) or _nearby_text(source)).strip(),
-        )
-        for source in sources
-    ]
+
+    def text_of(source: Source) -> str:
+        if source.text or source.is_span:  # What lies beside a recording says all of it.
+            return source.text
+        return listed.get(stem(source.path)) or _nearby_text(source)
+
+    return [replace(source, text=text_of(source).strip()) for source in sources]
 
 
 def _nearby_text(source: Source) -> str:

@@ -4,13 +4,14 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import safetensors.numpy
 from pydantic_core import to_jsonable_python
 
-from rhythmsplit.analysis.segment_files import phones_beside, read_boundaries
+from rhythmsplit.analysis.segment_files import read_boundaries
 from rhythmsplit.audio.frames import SAMPLE_RATE, edges_to_seconds
 from rhythmsplit.conversion.converter import Converter
 from rhythmsplit.corpus.source import Source, read_source
@@ -20,14 +21,18 @@ from rhythmsplit.evaluation import metrics
 from rhythmsplit.evaluation.cases import Case, cases_in_folder, cases_to_convert, sentence_of
 from rhythmsplit.evaluation.observations import Panel, for_each
 from rhythmsplit.evaluation.provenance import describe_data, versions
-from rhythmsplit.evaluation.report import write_report, write_tables
+from rhythmsplit.evaluation.report import case_rows, summary_rows, write_report
 from rhythmsplit.evaluation.scoring import Row, recordings_of, score_cases
 from rhythmsplit.evaluation.summary import summarise
+from rhythmsplit.labels.files import phones_beside
 from rhythmsplit.models.bundle import conversion_settings
 from rhythmsplit.models.description import describe_model
-from rhythmsplit.utils.files import refuse_overwriting, write_json
+from rhythmsplit.utils.files import write_json
+from rhythmsplit.utils.outputs import OutputFolder
+from rhythmsplit.utils.tables import write_csv
 
 RESULTS_VERSION = 1
+FILES = ("results.json", "summary.csv", "cases.csv", "report.html")
 
 
 @dataclass
@@ -48,11 +53,29 @@ class Evaluation:
     problems: list[str] = field(default_factory=list)
     paths: dict[str, Path | None] = field(default_factory=dict)  # of the model, data and voices
     left_out: dict[str, int] = field(default_factory=dict)  # conversions, by cause
+    overwrite: bool = False
 
     def run(self) -> dict[str, Any]:
         """Write results.json, the CSV tables and report.html. Returns the first's content."""
+        with OutputFolder(self.out, "evaluate", self.overwrite).locked() as self.folder:
+            cases = self._cases()
+            self.folder.spare(Path(source.path) for source in (*self.sources, *self.voices))
+            self.folder.spare(filter(None, self.paths.values()))
+            converted = [] if self.outputs else [case.output for case in cases]
+            self.folder.claim([*converted, *(self.out / name for name in FILES)])
+            rows, results = self._score(cases)
+            savers = (
+                partial(write_json, content=results),
+                partial(write_csv, rows=summary_rows(results["figures"])),
+                partial(write_csv, rows=case_rows(rows)),
+                partial(write_report, rows=rows, results=results),
+            )
+            for name, save in zip(FILES, savers, strict=True):
+                self.folder.write(self.out / name, save)
+        return results
+
+    def _score(self, cases: list[Case]) -> tuple[list[Row], dict[str, Any]]:
         self.panel.hire_recogniser()
-        cases = self._cases()
         measured = for_each(self._prepare, cases, "Converting")
         cases = self._keep(
             cases, [case for case in cases if measured[case] is not None], "unreadable"
@@ -66,7 +89,7 @@ class Evaluation:
         rows = score_cases(cases, self._real_speech(cases), self.panel)
         for row in rows:
             row |= (measured[row["case"]] or {}).get(row["system"], {})
-        results = {
+        return rows, {
             "version": RESULTS_VERSION,
             "cases": len(cases),
             "figures": summarise(rows, self.panel.missing),
@@ -74,10 +97,6 @@ class Evaluation:
             "left_out": self.left_out,
             **self._record(),
         }
-        write_json(self.out / "results.json", results)
-        write_tables(self.out, rows, results["figures"])
-        write_report(self.out / "report.html", rows, results)
-        return results
 
     def _record(self) -> dict[str, Any]:
         model, path = None, self.paths.get("model")
@@ -147,9 +166,6 @@ class Evaluation:
             )
             read = [case for case in cases if case.real or not self.use_reference]
             cases = self._keep(cases, read, "with no reading to use as the reference")
-            refuse_overwriting(
-                (case.output for case in cases), (Path(source.path) for source in self.sources)
-            )
         if len(cases) > self.limit:
             # Whole sentences, so that each is still converted in both directions.
             sentences = sorted({sentence_of(case.source) for case in cases})
@@ -169,13 +185,13 @@ class Evaluation:
                 if not self.outputs:
                     aim = self._aim(converter, case, reading)
                     result = converter.convert(audio, codes=codes, **aim, **self.options)
-                    result.save(case.output)
+                    self.folder.write(case.output, result.save)
                     measured["converted"] = {
                         "real_time_factor": (result.elapsed_s, result.source.length_s)
                     }
                 if labels := phones_beside(Path(case.source.path)):
                     segments = converter.segment(audio, codes=codes).segments
-                    true_s = read_boundaries(labels)
+                    true_s = read_boundaries(labels, case.source.span_s)
                     found_s = edges_to_seconds(segments.edges[1:-1])
                     hits = metrics.count_hits(found_s, true_s)
                     measured["source"] = {"boundaries": (hits, len(found_s), len(true_s))}

@@ -1,17 +1,20 @@
 """Pictures of speech. They are made without pyplot, so they need no display and keep no state."""
 
 import io
+import logging
 import threading
 import warnings
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib import rc_context
+from matplotlib import font_manager, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.text import Text
 
 from rhythmsplit.analysis.segments import CLASSES
 from rhythmsplit.audio.frames import FRAME_S
@@ -25,6 +28,7 @@ PLAIN_COLOUR, LABEL_POINTS = "#e8e8e8", 6
 F0_COLOUR = "#19e6c8"
 
 MAX_COLUMNS = 4000
+log = logging.getLogger(__name__)
 _SAVING = threading.Lock()  # Matplotlib's settings and fonts are shared between threads.
 
 
@@ -96,9 +100,32 @@ def figure_bytes(figure: Figure, kind: str = "png", dpi: int = 110) -> bytes:
     buffer = io.BytesIO()
     # Journals refuse the Type 3 fonts that a PDF would otherwise have.
     with _SAVING, warnings.catch_warnings(), rc_context({"pdf.fonttype": 42}):
-        warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        _find_fonts(figure)
         figure.savefig(buffer, format=kind, dpi=dpi)
     return buffer.getvalue()
+
+
+@cache
+def _letters_of(font: str) -> set[str]:
+    return set(map(chr, font_manager.get_font(font).get_charmap()))
+
+
+def _find_fonts(figure: Figure) -> None:
+    """Give text in another script a font that has its letters, or say that there is none."""
+    fonts = [one for one in font_manager.fontManager.ttflist if "Last Resort" not in one.name]
+    boxes = set()
+    for text in figure.findobj(Text):
+        usual = _letters_of(font_manager.findfont(text.get_fontproperties()))
+        if lacking := set("".join(text.get_text().split())) - usual:
+            if font := next((one for one in fonts if lacking <= _letters_of(one.fname)), None):
+                text.set_fontfamily([*text.get_fontfamily(), font.name])
+            else:
+                boxes.add(text.get_text())
+    if boxes:
+        log.warning(
+            "No font here has the letters of %r, so they are boxes. Install one.", min(boxes)
+        )
 
 
 def save_figure(figure: Figure, path: Path, dpi: int = 110) -> None:

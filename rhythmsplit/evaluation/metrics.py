@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
+from scipy import special
 
 from rhythmsplit.analysis.alignment import Alignment, align
 
@@ -103,7 +104,9 @@ def bootstrap(
         return None
     draws = np.random.default_rng(seed).integers(len(groups), size=(RESAMPLES, len(groups)))
     values = [statistic([item for index in draw for item in groups[index]]) for draw in draws]
-    low, high = np.quantile(
-        [found for found in values if found is not None] or [value], [0.025, 0.975]
-    )
+    kept = [found for found in values if found is not None] or [value]
+    # A few groups understate their spread, so the percentiles are widened as Student's t is.
+    freedom = max(1, len(groups) - 1)
+    widening = special.stdtrit(freedom, 0.975) / special.ndtri(0.975) * np.sqrt(1 + 1 / freedom)
+    low, high = value + widening * (np.quantile(kept, [0.025, 0.975]) - value)
     return value, float(low), float(high)

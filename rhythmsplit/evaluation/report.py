@@ -8,28 +8,26 @@ from rhythmsplit.evaluation import pages
 from rhythmsplit.evaluation.estimates import MIN_SENTENCES
 from rhythmsplit.evaluation.scoring import SYSTEMS, Row, recordings_of
 from rhythmsplit.evaluation.summary import MEASURES, describe, mean_of
-from rhythmsplit.utils.tables import write_csv
 
 CASES_WITH_PLAYERS = 20
 WORST_FIRST_BY = ("wer", "mcd_db")
 
 
-def write_tables(out: Path, rows: list[Row], figures: dict[str, dict[str, Any]]) -> None:
-    summary = [
+def summary_rows(figures: dict[str, dict[str, Any]]) -> list[Row]:
+    return [
         {"measure": name, "system": system, **figure}
         for name in figures
         for system, figure in figures[name].items()
     ]
-    write_csv(out / "summary.csv", summary)
+
+
+def case_rows(rows: list[Row]) -> list[Row]:
     named = ("system", "from", "to", "utterance", "sentence", "text", "heard")
-    write_csv(
-        out / "cases.csv",
-        [
-            {key: row.get(key, "") for key in named}
-            | {name: mean_of(name, [row]) for name in MEASURES if name in row}
-            for row in rows
-        ],
-    )
+    return [
+        {key: row.get(key, "") for key in named}
+        | {name: mean_of(name, [row]) for name in MEASURES if name in row}
+        for row in rows
+    ]
 
 
 def write_report(path: Path, rows: list[Row], results: dict[str, Any]) -> None:

@@ -1,6 +1,5 @@
 """Bringing a feature store up to date with a corpus: in parallel, and only what changed."""
 
-import hashlib
 import logging
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -17,7 +16,7 @@ from rhythmsplit.features.makers import Maker
 from rhythmsplit.features.pieces import read_pieces
 from rhythmsplit.features.store import FeatureStore, Record
 from rhythmsplit.utils.distributed import Ranks
-from rhythmsplit.utils.files import safe_name, short_hash, stamp
+from rhythmsplit.utils.files import digest, safe_name, short_hash, stamp
 from rhythmsplit.utils.parallel import map_with_progress
 
 log = logging.getLogger(__name__)
@@ -120,7 +119,8 @@ class Extractor:
         return replace(maker, settings=maker.settings | {"f0_range_hz": range_hz})
 
     def _cut(self, source: Source) -> str:
-        return f"{source.start_s}:{source.end_s}/{self.split_length_s}"
+        channel = "" if source.channel is None else f"/{source.channel}"
+        return f"{source.start_s}:{source.end_s}/{self.split_length_s}{channel}"
 
     def _is_fresh(self, source: Source, record: Record | None) -> bool:
         return (
@@ -204,8 +204,4 @@ class Extractor:
 
 @lru_cache(maxsize=8)
 def _content(path: str, _stamp: str) -> str:
-    try:
-        with open(path, "rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
-    except OSError:
-        return "unreadable"  # The reader will say why.
+    return digest(path) or "unreadable"  # The reader will say why.

@@ -89,7 +89,13 @@ def take_inventory(
                 span = source.path, start_s, source.end_s if is_whole else end_s
                 inventory.utterances.append(
                     Utterance(
-                        name, source.speaker, piece["frames"], *labels, *span, piece["digest"]
+                        name,
+                        source.speaker,
+                        piece["frames"],
+                        *labels,
+                        *span,
+                        piece["digest"],
+                        source.channel,
                     )
                 )
     if excluded - matched:

@@ -13,7 +13,6 @@ from rhythmsplit.analysis.teachers import fit_codes, load_array
 from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, count_frames
 from rhythmsplit.audio.level import is_silent
 from rhythmsplit.audio.pauses import split_at_pauses
-from rhythmsplit.audio.reader import Recording
 from rhythmsplit.audio.writer import to_int16
 from rhythmsplit.corpus.source import Source, read_source
 from rhythmsplit.errors import AudioError
@@ -36,7 +35,7 @@ def read_pieces(
     """The source's own sample rate, and its pieces."""
     if is_prepared(source):
         return SAMPLE_RATE, iter([_prepared_piece(source)])
-    rate = Recording(source.path).rate
+    rate = source.rate
     original = read_source(source, rate) if with_original else None
     return rate, _audio_pieces(source, split_length_s, original, rate)
 

@@ -19,7 +19,7 @@ from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, interpolate
 from rhythmsplit.errors import ConfigError, DamagedError, DownloadError, first_line
 from rhythmsplit.features import wav2vec2
 from rhythmsplit.utils import hub
-from rhythmsplit.utils.devices import choose_teacher_dtype
+from rhythmsplit.utils.devices import choose_teacher_dtype, release_shapes
 
 MODEL_TYPES = ("wav2vec2", "hubert", "wavlm")
 # Attention is quadratic in length, so longer clips go through in overlapping windows.
@@ -99,6 +99,7 @@ class SslTeacher:
                     padded[first * stride : (start + length + context - 1) * stride + field]
                 )
                 pieces.append(hidden[start - first :][:length].float().cpu().numpy())
+        release_shapes(self.device)
         return interpolate(
             standardise(np.concatenate(pieces)), np.arange(clip.num_frames) * HOP / stride
         )

@@ -55,11 +55,13 @@ class Wav2Vec2Layers:
         gain, direction = (weights.pop(f"{conv}.{name}").float() for name in names)
         length = direction.square().sum(dim=(0, 1), keepdim=True).sqrt()
         position = (direction * (gain / length))[:, :, None]
-        weights[f"{conv}.weight"] = position.contiguous(memory_format=torch.channels_last)
+        # Channels last is fastest on a CPU, and gives wrong results on MPS (pytorch issue 192212).
+        layout = torch.channels_last if position.is_cpu else torch.contiguous_format
+        weights[f"{conv}.weight"] = position.clone(memory_format=layout)
         self.first_filter = weights[conv_name(0)][:, 0].float()
         for index in range(1, len(self.config["conv_kernel"])):
             name = conv_name(index)
-            weights[name] = weights[name][:, :, None].contiguous(memory_format=torch.channels_last)
+            weights[name] = weights[name][:, :, None].clone(memory_format=layout)
 
     def __call__(self, wave: Tensor) -> Tensor:
         hidden = self._norm(self._convolutions(wave), "feature_projection.layer_norm")

@@ -1,6 +1,5 @@
 """The rhythm measures of phonetics, from labelled phones. docs/segmentation.md defines them."""
 
-import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
@@ -8,33 +7,6 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from rhythmsplit.labels.tiers import Interval
-
-ARPABET_VOWELS = frozenset(
-    "aa ae ah ao aw ax ax-h axr ay eh el em en eng er ey ih ix iy ow oy uh uw ux".split()  # noqa: SIM905
-)
-ARPABET_CONSONANTS = frozenset(
-    "b bcl ch d dcl dh dx epi f g gcl hh hv jh k kcl l m n ng nx p pcl q r s sh spn t tcl th v w "  # noqa: SIM905
-    "wh y z zh".split()
-)
-# By code point, since many of them look like other letters.
-IPA_VOWELS = "aeiouy\u00e6\u00f8\u0153\u0250\u0251\u0252\u0254\u0258\u0259\u025a\u025b\u025c\u025d"
-IPA_VOWELS += "\u025e\u0264\u0268\u026a\u026f\u0275\u0276\u0289\u028a\u028c\u028f"
-SYLLABIC_MARKS = "\u0329\u030d"
-
-
-def find_vowels(labels: Collection[str]) -> set[str]:
-    """Which of a tier's labels are vowels: among our own, V and C, ARPAbet's, or the IPA's."""
-    plain = {label: label.strip().lower().rstrip("012") for label in labels}
-    alphabets = (
-        ({"vowel"}, {"sonorant", "obstruent", "consonant"}),
-        ({"v"}, {"c"}),
-        (ARPABET_VOWELS, ARPABET_CONSONANTS),
-    )
-    for vowels, others in alphabets:
-        if set(plain.values()) <= {*vowels, *others}:
-            return {label for label in labels if plain[label] in vowels}
-    marks = set(IPA_VOWELS + SYLLABIC_MARKS)
-    return {label for label in labels if marks & set(unicodedata.normalize("NFD", plain[label]))}
 
 
 @dataclass(frozen=True)
@@ -51,11 +23,11 @@ class Durations:
         cls,
         phones: Sequence[Interval],
         syllables: Sequence[Interval] | None = None,
-        vowels: Collection[str] | None = None,
+        vowels: Collection[str] = ("vowel",),
     ) -> "Durations":
         """Without `syllables`, each vowel counts as one. Time that has no label is a pause."""
         spoken = [phone for phone in phones if not phone.is_silence]
-        vowels = find_vowels({phone.label for phone in spoken}) if vowels is None else vowels
+
         gaps = np.array([b.start_s - a.end_s for a, b in pairwise(spoken)])
         phrases = np.r_[0, np.cumsum(gaps > 1e-3)]
         keys = [

@@ -1,13 +1,17 @@
 """A tier is a list of labelled intervals in seconds, whether we found it or a user did."""
 
+import re
+from bisect import bisect_left
 from collections.abc import Iterable
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-# What aligners, TIMIT and we call a stretch with no speech.
-SILENCES = frozenset(["", "_", "sil", "sp", "pau", "pause", "h#", "<p:>", "<sil>"])
+# What aligners, TIMIT and we call a stretch with no speech, or with only a noise.
+SILENCES = re.compile(
+    r"|_|h#|sp|pau|pause|(sil|spn|nsn)(_[bies])?|<(p:?|sil|eps|usb|nib)>", re.IGNORECASE
+)
 
 
 class Interval(NamedTuple):
@@ -19,7 +23,7 @@ class Interval(NamedTuple):
 
     @property
     def is_silence(self) -> bool:
-        return self.label.strip().lower() in SILENCES
+        return bool(SILENCES.fullmatch(self.label.strip()))
 
 
 Tier = list[Interval]
@@ -30,6 +34,10 @@ def tier_of(edges_s: np.ndarray, labels: Iterable[str]) -> Tier:
     """Interval n lasts from `edges_s[n]` to `edges_s[n + 1]`."""
     spans = pairwise(edges_s.round(6).tolist())
     return [Interval(*span, label) for span, label in zip(spans, labels, strict=True)]
+
+
+def is_points(tier: Tier) -> bool:
+    return all(one.start_s == one.end_s for one in tier)
 
 
 def labels_at(tier: Tier, times_s: np.ndarray) -> np.ndarray:
@@ -46,10 +54,12 @@ def merged(tier: Tier) -> Tier:
 
 def cut(tier: Tier, start_s: float, end_s: float, shift_s: float = 0.0) -> Tier:
     """What lies within a span, `shift_s` later."""
+    first = bisect_left(tier, start_s, key=lambda one: one.end_s)
+    last = bisect_left(tier, end_s, key=lambda one: one.start_s)
     return [
         Interval(round(max(a, start_s) + shift_s, 6), round(min(b, end_s) + shift_s, 6), label)
-        for a, b, label in tier
-        if start_s <= a < end_s or a < start_s < b
+        for a, b, label in tier[first:last]
+        if a >= start_s or b > start_s
     ]
 
 

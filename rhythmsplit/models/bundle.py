@@ -1,6 +1,7 @@
 """The exported model: safetensors and JSON, which alone are enough to convert."""
 
 import hashlib
+import logging
 import shutil
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -29,7 +30,9 @@ from rhythmsplit.models.base import Model, Sizes
 from rhythmsplit.models.records import from_record, to_record
 from rhythmsplit.models.registry import check_parts, resolve_model
 from rhythmsplit.rhythm.profiles import CorpusProfile
-from rhythmsplit.utils.files import atomic_path, read_versioned_json, write_json
+from rhythmsplit.utils.files import as_path, atomic_path, read_versioned_json, write_json
+
+log = logging.getLogger(__name__)
 
 MODEL_VERSION = 3
 SSL_SPEC = {"model": str, "layer": int, "revision": str}
@@ -64,6 +67,8 @@ class Bundle:
             is_live = key.startswith(CONVERSION_KEYS) and key != "segmentation.units"
             if not (is_live or key.removeprefix("model.") in self.model.CONVERSION_SETTINGS):
                 raise ConfigError(f"{key} does not act when converting. Train with it instead.")
+        if "rhythm.pause_regression" in replacements and settings.rhythm.model == "phrases":
+            log.warning("rhythm.pause_regression acts only with rhythm.model=segments.")
         for owner in (self, *self.enrolled) if own else ():
             values = {"name": self.name, **config_to_dict(owner.model.settings), **own}
             owner.model.settings = resolve_model(values)[2]
@@ -121,7 +126,7 @@ def save_bundle(bundle: Bundle, folder: Path) -> None:
 
 def load_bundle(path: str | Path) -> Bundle:
     """Load a run's exported model onto the CPU."""
-    folder = find_model_folder(Path(path).expanduser())
+    folder = find_model_folder(as_path(path, "load").expanduser())
     if folder is None:
         if Path(path, "checkpoints").is_dir():
             raise RhythmSplitError(

@@ -23,9 +23,11 @@ SPEAKER_SIZE = 82
 STATISTICS, SPEAKERS = "mfcc_stats.pkl", "spk2emb_82.pkl"
 
 
-def import_checkpoints(paths: Sequence[str | Path], out: str | Path) -> Bundle:
+def import_checkpoints(
+    paths: Sequence[str | Path], out: str | Path, overwrite: bool = False
+) -> Bundle:
     run = RunFolder(out)
-    run.require_new()
+    run.require_new(overwrite)
     files: dict[str, tuple[Path, Any]] = {}
     for path in map(Path, paths):
         kind, content = _read(path)

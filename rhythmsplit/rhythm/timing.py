@@ -8,6 +8,12 @@ import numpy as np
 from rhythmsplit.analysis.segments import NO_UNIT, PAUSE, Segments
 from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE, interpolate, nearest
 from rhythmsplit.audio.pauses import Window
+from rhythmsplit.errors import RhythmSplitError
+
+
+def length_at_strength(ratio: float, strength: float) -> float:
+    """Of a length to the source's. Past a strength of 1 it shrinks by a factor, never to 0."""
+    return ratio**strength if ratio < 1 < strength else 1 + strength * (ratio - 1)
 
 
 @dataclass(frozen=True)
@@ -18,6 +24,8 @@ class Timing:
     @classmethod
     def of_durations(cls, segments: Segments, frames: np.ndarray) -> "Timing":
         """Each of the source's `segments` stretched evenly to last `frames`."""
+        if not np.isfinite(frames).all():
+            raise RhythmSplitError("A rhythm model gave NaN or infinity as a length. Correct it.")
         edges = np.r_[0, np.cumsum(frames)]
         centres = np.arange(max(1, round(edges[-1]))) + 0.5
         return cls(np.interp(centres, edges, segments.edges) - 0.5, np.zeros(len(centres), bool))
@@ -59,13 +67,19 @@ class Timing:
         positions = np.interp(places, np.arange(len(self) + 1), self.source_edges)
         return Timing(positions - 0.5, nearest(self.inserted, places - 0.5))
 
+    def then_pause(self, frames: int) -> "Timing":
+        added = (0, max(0, frames))
+        inserted = np.pad(self.inserted, added, constant_values=True)
+        return Timing(np.pad(self.positions, added, "edge"), inserted)
+
     def at_strength(self, strength: float) -> "Timing":
         """A part of the change from the source's own timing, or more than all of it."""
         covered = np.diff(self.source_edges)
         frames = covered + strength * (1 - covered)
         if strength > 1:  # What is being shortened shrinks by a factor, so that it never vanishes.
             frames = np.where(covered > 1, covered.clip(1) ** (1 - strength), frames)
-        return self.stretched(frames)
+        length = covered.sum() * length_at_strength(len(self) / covered.sum(), strength)
+        return self.stretched(frames * length / frames.sum())
 
     @property
     def source_edges(self) -> np.ndarray:

@@ -1,78 +1,29 @@
 """Segmenting or measuring many recordings: files, folders and lists in; labels and tables out."""
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from rhythmsplit.analysis.segments import CLASS_OF
 from rhythmsplit.audio.reader import Audio
+from rhythmsplit.config import Layout
 from rhythmsplit.corpus.inputs import Item, find_items
-from rhythmsplit.corpus.layouts import described_layout
-from rhythmsplit.corpus.source import Source, distinct_names, find_audio
+from rhythmsplit.corpus.source import Source, distinct_names
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.evaluation.metrics import BOUNDARY_TOLERANCE_S
-from rhythmsplit.labels.files import choose_tier, find_labels, read_tiers
-from rhythmsplit.labels.measures import Durations, rhythm_measures
-from rhythmsplit.segmentation.result import Segmentation, scores_of
-from rhythmsplit.utils.files import refuse_overwriting
+from rhythmsplit.labels.alphabets import find_vowels
+from rhythmsplit.labels.files import by_speaker, choose_tier, find_labels, find_tier, read_tiers
+from rhythmsplit.labels.measures import Durations
+from rhythmsplit.labels.tiers import Tier
+from rhythmsplit.segmentation.result import PICTURES, Segmentation
+from rhythmsplit.segmentation.tables import TABLE_FILES, Measured, Row, Tables, figures_of
+from rhythmsplit.utils.files import as_path
+from rhythmsplit.utils.outputs import OutputFolder
 from rhythmsplit.utils.parallel import map_with_progress
-from rhythmsplit.utils.tables import write_csv
 
-OWN_TIERS = {"phones", "syllables", "units", "classes"}
-Row = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Measured:
-    item: Item
-    durations: Durations
-    matches: tuple[int, int, int] | None = None
-
-    @property
-    def about(self) -> Row:
-        source = self.item.source
-        return {"path": source.path, "speaker": source.speaker, "style": source.style}
-
-
-@dataclass
-class Tables:
-    """Rows are dicts, so `pandas.DataFrame(tables.clips)` takes them as they are."""
-
-    measured: list[Measured] = field(default_factory=list, repr=False)
-    problems: list[str] = field(default_factory=list)  # a line for each input that was left out
-
-    @property
-    def clips(self) -> list[Row]:
-        return [one.about | _figures([one]) for one in self.measured]
-
-    @property
-    def speakers(self) -> list[Row]:
-        """A row for each speaker and style."""
-        groups = defaultdict(list)
-        for one in self.measured:
-            groups[one.item.source.speaker, one.item.source.style].append(one)
-        return [
-            {"speaker": speaker, "style": style, "num_clips": len(own)} | _figures(own)
-            for (speaker, style), own in sorted(groups.items())
-        ]
-
-    @property
-    def overall(self) -> Row:
-        return _figures(self.measured)
-
-    def save(self, folder: Path) -> None:
-        for name, rows in (("clips", self.clips), ("speakers", self.speakers)):
-            write_csv(folder / f"{name}.csv", rows, digits=4)
-
-
-def _figures(group: Sequence[Measured]) -> Row:
-    matches = [one.matches for one in group if one.matches]
-    scores = scores_of(np.sum(matches, axis=0)) if matches else {}
-    return rhythm_measures([one.durations for one in group]) | scores
+Writer = Callable[[Callable[[Path], None]], None]  # It is given what saves to a path.
 
 
 @dataclass(frozen=True)
@@ -85,79 +36,106 @@ class CorpusJob:
     tolerance_s: float = BOUNDARY_TOLERANCE_S
     vowels: Collection[str] | None = None  # the labels that are, in a user's own files
     figure_options: dict[str, Any] = field(default_factory=dict)
+    layout: Layout = "auto"
+    overwrite: bool = False
 
     def run(self, inputs: Iterable[str | Path], from_labels: bool = False) -> Tables:
-        paths = list(map(Path, inputs))
-        has_audio = any(
-            not path.is_dir() or described_layout(path) != "auto" or find_audio(path)
-            for path in paths
+        paths = [as_path(one, "Each input") for one in inputs]
+        items, problems = find_items(
+            paths, self.layout, "always" if from_labels else "without audio"
         )
-        items, problems = find_items(paths, labels=from_labels or not has_audio)
-        names = distinct_names([item.place for item in items], self.suffix)
-        outputs = [
-            self.out / name if self.out and not item.is_labels else None
-            for item, name in zip(items, names, strict=True)
-        ]
-        self._protect(items, list(filter(None, outputs)))
+        folder = self.out and OutputFolder(self.out, "segment", self.overwrite)
+        with folder.locked() if folder else nullcontext():
+            writers = self._writers(folder, items, paths) if folder else {}
 
-        def attempt(task: tuple[Item, Path | None]) -> Measured | str:
-            try:
-                return self._measure(*task)
-            except RhythmSplitError as error:
-                return str(error)
+            def attempt(item: Item) -> list[Measured] | str:
+                try:
+                    if item.is_labels:
+                        return self._read(item.source)
+                    return [self._measure(item, writers.get(item))]
+                except RhythmSplitError as error:
+                    return str(error).replace("the audio:", f"{item.source.path}:", 1)
 
-        done = map_with_progress(attempt, zip(items, outputs, strict=True), "Segmenting")
-        tables = Tables(
-            [one for one in done if isinstance(one, Measured)],
-            problems + [one for one in done if isinstance(one, str)],
-        )
-        if not tables.measured:
-            raise RhythmSplitError(tables.problems[0])
-        if self.out:
-            tables.save(self.out)
+            by_recording = sorted(items, key=lambda item: item.source.path)  # read only once
+            done = map_with_progress(attempt, by_recording, "Segmenting")
+            tables = Tables([], problems)
+            for outcome in map(dict(zip(by_recording, done, strict=True)).__getitem__, items):
+                if isinstance(outcome, str):
+                    tables.problems.append(outcome)
+                else:
+                    tables.measured += outcome
+            if not tables.measured:
+                raise RhythmSplitError(tables.problems[0])
+            if folder:
+                tables.write(folder)
         return tables
 
     def run_one(self, audio: Path, out: Path, also_read: list[Path]) -> Row:
         """One recording into a named file. Returns its figures."""
         item = Item(Source(str(audio), "", audio.stem), Path(audio.name))
-        refuse_overwriting([out], [audio, *also_read, *filter(None, [self._reference(item)])])
-        return _figures([self._measure(item, out)])
+        folder = OutputFolder.around(out, "segment", self.overwrite)
+        folder.spare([audio, *also_read, *filter(None, [self._reference(item)])])
+        is_named = out.suffix.lower() in PICTURES  # Labels may have been corrected.
+        folder.claim([out], is_named=is_named)
+        return figures_of([self._measure(item, partial(folder.write, out, is_named=is_named))])
 
-    def _protect(self, items: list[Item], outputs: list[Path]) -> None:
-        references = filter(None, map(self._reference, items))
-        refuse_overwriting(outputs, [*references, *(Path(item.source.path) for item in items)])
-        for path in outputs if self.suffix.lower() == ".textgrid" else ():
-            if path.exists() and not _is_ours(path):
-                raise RhythmSplitError(
-                    f"{path}: it holds labels that are not ours. Choose another --out."
-                )
+    def _writers(
+        self, folder: OutputFolder, items: list[Item], inputs: list[Path]
+    ) -> dict[Item, Writer]:
+        recordings = [item for item in items if not item.is_labels]
+        names = distinct_names([item.place for item in recordings], self.suffix)
+        folder.spare([*inputs, *(Path(item.source.path) for item in items)])
+        folder.spare(filter(None, map(self._reference, items)))
+        folder.claim(folder.root / name for name in (*names, *TABLE_FILES))
+        return {
+            item: partial(folder.write, folder.root / name)
+            for item, name in zip(recordings, names, strict=True)
+        }
 
     def _reference(self, item: Item) -> Path | None:
-        return self.against and find_labels(self.against, item.place, self.tier)
+        if not self.against:
+            return None
+        whole = Path(item.source.path)
+        places = [item.place]
+        if item.source.is_span:  # Its own labels, or else its whole recording's.
+            places += [Path(whole.parent.name, whole.name), Path(whole.name)]
+        return next(
+            filter(None, (find_labels(self.against, one, self.tier) for one in places)), None
+        )
 
-    def _measure(self, item: Item, output: Path | None) -> Measured:
-        source = item.source
-        if item.is_labels:
-            tiers = read_tiers(Path(source.path))
-            phones = choose_tier(tiers, self.tier, source.path)
-            return Measured(item, Durations.of(phones, tiers.get("syllables"), self.vowels))
+    def _read(self, source: Source) -> list[Measured]:
+        """A label file's own phones, for each of its speakers."""
+        tiers, measured = read_tiers(Path(source.path), source.span_s), []
+        speakers = {"": tiers} if self.tier in tiers else by_speaker(tiers)
+        if source.speaker in speakers and source.is_span:
+            speakers = {"": speakers[source.speaker]}
+        for speaker, own in speakers.items():
+            phones = choose_tier(own, self.tier, source.path)
+            labels = {phone.label for phone in phones if not phone.is_silence}
+            vowels = find_vowels(labels, self.vowels, source.path)
+            durations = Durations.of(phones, find_tier(own, "syllables"), vowels)
+            measured.append(Measured(replace(source, speaker=speaker or source.speaker), durations))
+        return measured
+
+    def _measure(self, item: Item, write: Writer | None) -> Measured:
+        source, labels = item.source, self._labels(item)
         result = self.segment(source.audio())
-        reference = self._reference(item)
+        if write:
+            more = {"reference": labels} if labels else {}
+            write(partial(result.save, more=more, **self.figure_options))
+        matches = labels and result.count_matches(labels, self.tier, self.tolerance_s)
+        return Measured(source, result.durations, matches or None)
 
-        if self.against and not reference:
+    def _labels(self, item: Item) -> Tier | None:
+        """What the item is scored against."""
+        if not self.against:
+            return None
+        if not (path := self._reference(item)):
             raise RhythmSplitError(
-                f"{source.path}: {self.against} has no labels for it. "
+                f"{item.source.path}: {self.against} has no labels for it. "
                 f"Add {item.place.with_suffix('.TextGrid')} there."
             )
-        if output:
-            result.save(output, reference=reference, tier=self.tier, **self.figure_options)
-        matches = (
-            result.count_matches(reference, self.tier, self.tolerance_s) if reference else None
+        is_own = self.against.is_dir() and path == find_labels(self.against, item.place, self.tier)
+        return choose_tier(
+            read_tiers(path, None if is_own else item.source.span_s), self.tier, path
         )
-        return Measured(item, result.durations, matches)
-
-
-def _is_ours(path: Path) -> bool:
-    tiers = read_tiers(path)
-    labels = {interval.label for interval in tiers.get("phones", ())}
-    return tiers.keys() <= OWN_TIERS and labels <= set(CLASS_OF)

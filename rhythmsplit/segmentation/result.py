@@ -1,5 +1,6 @@
 """One recording's segmentation, which measures, scores, saves and shows itself."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,10 +19,11 @@ from rhythmsplit.audio.reader import Audio, Recording
 from rhythmsplit.conversion.result import Speech
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.evaluation.metrics import BOUNDARY_TOLERANCE_S, boundary_scores, count_hits
-from rhythmsplit.labels.files import choose_tier, read_tiers, textgrid
+from rhythmsplit.labels.files import choose_tier, read_tiers
 from rhythmsplit.labels.measures import Durations, rhythm_measures
-from rhythmsplit.labels.tiers import Interval, Tiers, cut, inner_boundaries, merged
-from rhythmsplit.utils.files import write_json, write_text
+from rhythmsplit.labels.praat import textgrid
+from rhythmsplit.labels.tiers import Interval, Tier, Tiers, cut, inner_boundaries, merged
+from rhythmsplit.utils.files import as_path, write_json, write_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
 PICTURES = (".png", ".pdf", ".svg")
 SUFFIXES = (".textgrid", ".txt", ".json", *PICTURES)
 LABELS_VERSION = 1
-SHOWN_S = 10.0  # in a notebook
+SHOWN_S, MIN_SHOWN_S = 10.0, 0.01  # the first in a notebook
 
 
 def scores_of(counts: Sequence[int] | np.ndarray) -> dict[str, float]:
@@ -93,10 +95,15 @@ class Segmentation:
         return rhythm_measures([self.durations])
 
     def count_matches(
-        self, labels: str | Path, tier: str | None = None, tolerance_s: float = BOUNDARY_TOLERANCE_S
+        self,
+        labels: str | Path | Tier,
+        tier: str | None = None,
+        tolerance_s: float = BOUNDARY_TOLERANCE_S,
     ) -> tuple[int, int, int]:
-        """Hits, and the numbers of inner boundaries here and in `labels`."""
-        true_s = inner_boundaries(choose_tier(read_tiers(Path(labels)), tier, labels))
+        """Hits, and the numbers of inner boundaries here and in `labels`, a file or a tier."""
+        if isinstance(labels, str | os.PathLike):
+            labels = choose_tier(read_tiers(Path(labels)), tier, labels)
+        true_s = inner_boundaries(labels)
         own = self.phones if self.method == "phones" else self.tiers["units"]
         found_s = inner_boundaries(self.syllables if tier == "syllables" else own)
         return count_hits(found_s, true_s, tolerance_s), len(found_s), len(true_s)
@@ -112,7 +119,7 @@ class Segmentation:
                 against one called `syllables`, and the method's cuts against any other.
             tolerance_s: how far apart a matching pair may lie.
         """
-        return scores_of(self.count_matches(labels, tier, tolerance_s))
+        return scores_of(self.count_matches(as_path(labels, "score"), tier, tolerance_s))
 
     def figure(
         self,
@@ -137,10 +144,10 @@ class Segmentation:
         from rhythmsplit.segmentation.figure import segmentation_figure
 
         end_s = self.length_s if end_s is None else min(end_s, self.length_s)
-        if not 0 <= start_s < end_s:
+        if not 0 <= start_s <= end_s - MIN_SHOWN_S:
             raise RhythmSplitError(
-                f"{self.name}: nothing lies from {start_s:g} to {end_s:g} s. "
-                f"Give a range within 0 to {self.length_s:.2f} s."
+                f"{self.name}: nothing can be shown from {start_s:g} to {end_s:g} s. "
+                f"Give a range of {MIN_SHOWN_S} s or more, within 0 to {self.length_s:.2f} s."
             )
         tiers = {name: own for name, own in self.tiers.items() if name != "classes"}
         tiers |= {title: list(own) for title, own in (more or {}).items()}
@@ -150,7 +157,7 @@ class Segmentation:
 
     def save(self, path: str | Path, **figure_options: Any) -> None:
         """The suffix chooses: .TextGrid, .txt (Audacity), .json, .png, .pdf or .svg."""
-        path = Path(path)
+        path = as_path(path, "save")
         suffix, segments = check_suffix(path), fitted(self.segments, self.length_s)
         if suffix in PICTURES:
             from rhythmsplit.evaluation.figures import save_figure

@@ -45,7 +45,9 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def open_run(config: Config, *, with_text: bool = False) -> Iterator["Pipeline"]:
+def open_run(
+    config: Config, *, with_text: bool = False, overwrite: bool = False
+) -> Iterator["Pipeline"]:
     """Check the config and the corpus, join the other ranks, and lock the run."""
     has_usual_steps = config.train.steps == "auto"
     config = with_model_defaults(with_assumed_settings(config)[0])
@@ -62,6 +64,7 @@ def open_run(config: Config, *, with_text: bool = False) -> Iterator["Pipeline"]
                 f"with --warm-start {run.root} to build on it."
             )
         if ranks.is_main:
+            run.claim(overwrite)
             stack.enter_context(run.locked())
             if corpus is None:
                 config = with_demo_corpus(config, has_usual_steps)

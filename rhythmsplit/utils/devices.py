@@ -139,3 +139,9 @@ def to_device(value: T, device: torch.device | str) -> T:
         items = [to_device(item, device) for item in value]
         moved = type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
     return moved
+
+
+def release_shapes(device: torch.device) -> None:
+    """MPS keeps buffers for every length of input that it has seen, until it is told not to."""
+    if device.type == "mps":
+        torch.mps.empty_cache()

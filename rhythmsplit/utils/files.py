@@ -6,8 +6,9 @@ import io
 import json
 import os
 import re
+import uuid
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -15,41 +16,37 @@ from typing import Any
 
 from rhythmsplit.errors import DamagedError, RhythmSplitError, first_line
 
-PARTIAL_SUFFIX = ".partial"
+PARTIAL_MARK = ".partial"
 MAX_NAME_BYTES = 150
 UNSAFE = re.compile(r'^[. ]|[. ]$|[\x00-\x1f/\\:*?"<>|%\udc80-\udcff]')
 
 
 @contextmanager
 def atomic_path(path: Path, *, durable: bool = False) -> Iterator[Path]:
-    """Yield a scratch path that replaces `path` only if the block finishes.
+    """Yield a scratch path, with the same suffix, that replaces `path` only if the block finishes.
 
     `durable` flushes it to the disk first, so that it also survives a power cut.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name[-80:]}.{os.getpid()}{PARTIAL_SUFFIX}")
+    scratch = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_MARK}{path.suffix[:16]}")
     try:
         yield scratch
         if durable:
             with scratch.open("rb+") as file:
                 os.fsync(file.fileno())
         scratch.replace(path)
+    except OSError as error:
+        if error.filename == str(scratch):
+            error.filename = str(path)
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 
 
-def refuse_overwriting(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
-    """Stop if an output is an input, under its own name or through any link."""
-
-    def identity(path: Path) -> tuple[int, int] | None:
-        return ((status := path.stat()).st_dev, status.st_ino) if os.path.isfile(path) else None
-
-    read = set(map(identity, inputs)) - {None}
-    for path in outputs:
-        if identity(path) in read:
-            raise RhythmSplitError(
-                f"{path}: writing it would overwrite an input. Choose another --out."
-            )
+def as_path(value: object, what: str) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise RhythmSplitError(f"{what} takes one path, not a {type(value).__name__}. Give one.")
+    return Path(value)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -106,6 +103,15 @@ def stamp(path: str) -> str:
     except OSError:
         return ""
     return f"{status.st_size}-{status.st_mtime_ns}"
+
+
+def digest(path: str | Path) -> str:
+    """Of a file's content, or "" when it cannot be read."""
+    try:
+        with open(path, "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    except OSError:
+        return ""
 
 
 def short_hash(value: Any) -> str:

@@ -11,7 +11,13 @@ log = logging.getLogger(__name__)
 def cached(repository: str, file: str, revision: str = "main") -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
-    found = try_to_load_from_cache(repository, file, revision=revision)
+    try:
+        found = try_to_load_from_cache(repository, file, revision=revision)
+    except ValueError:
+        raise DownloadError(
+            f"{repository}: neither a folder nor a name on the Hugging Face hub. "
+            "Write owner/model, or give a local folder."
+        ) from None
     return Path(found) if isinstance(found, str) else None
 
 

@@ -4,9 +4,9 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import closing
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -20,6 +20,15 @@ MAX_AUTOMATIC_WORKERS = 16
 ONE_THREAD = threading.Event()  # set for a device that only one thread may call
 
 
+_worker = threading.local()
+
+
+def stop_if_abandoned() -> None:
+    """Long work calls this between its steps, so that Ctrl-C need not wait for a whole file."""
+    if hasattr(_worker, "abandoned") and _worker.abandoned.is_set():
+        raise CancelledError
+
+
 def count_workers(requested: int = 0) -> int:
     """`requested`, or with 0 this process's share of the cores."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -27,7 +36,7 @@ def count_workers(requested: int = 0) -> int:
     return requested or max(1, min(share, MAX_AUTOMATIC_WORKERS))
 
 
-def thread_map(work: Callable[[T], R], items: Iterable[T], workers: int = 0) -> Iterator[R]:
+def thread_map(work: Callable[[T], R], items: Iterable[T], workers: int = 0) -> Generator[R]:
     """Like `map`, in order, with only a few items in flight.
 
     Each item is computed on a single core, so its result does not depend on `workers`.
@@ -38,9 +47,14 @@ def thread_map(work: Callable[[T], R], items: Iterable[T], workers: int = 0) -> 
     workers = count_workers(workers)
     torch = sys.modules.get("torch")  # Work that needs no model need not wait for its import.
     torch_threads = torch.get_num_threads() if torch else 0
-    pool = ThreadPoolExecutor(
-        workers, initializer=partial(torch.set_num_threads, 1) if torch else None
-    )
+    abandoned = threading.Event()
+
+    def begin() -> None:
+        _worker.abandoned = abandoned
+        if torch:
+            torch.set_num_threads(1)
+
+    pool = ThreadPoolExecutor(workers, initializer=begin)
     pending: deque[Future[R]] = deque()
     try:
         with threadpool_limits(1, user_api="blas"):
@@ -51,6 +65,7 @@ def thread_map(work: Callable[[T], R], items: Iterable[T], workers: int = 0) -> 
             while pending:
                 yield pending.popleft().result()
     finally:
+        abandoned.set()
         pool.shutdown(cancel_futures=True)
         if torch:
             torch.set_num_threads(torch_threads)
@@ -62,4 +77,5 @@ def map_with_progress(
     """`thread_map` to its end, under a progress bar."""
     items = list(items)
 
-    return list(progress(thread_map(work, items, workers), label, total=len(items), unit="clip"))
+    with closing(thread_map(work, items, workers)) as results:
+        return list(progress(results, label, total=len(items), unit="clip"))

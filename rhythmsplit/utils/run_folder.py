@@ -9,7 +9,8 @@ from filelock import FileLock, Timeout
 
 from rhythmsplit.config import Config
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.utils.files import PARTIAL_SUFFIX
+from rhythmsplit.utils.files import PARTIAL_MARK
+from rhythmsplit.utils.outputs import OutputFolder
 
 
 class RunFolder:
@@ -43,13 +44,20 @@ class RunFolder:
     def owns_store(self) -> bool:
         return self.store.resolve().is_relative_to(self.root.resolve())
 
-    def require_new(self) -> None:
-        if self.root.is_file() or any(
-            path.exists() for path in (self.model, self.checkpoints, self.root / "model.json")
-        ):
+    def require_new(self, overwrite: bool = False) -> None:
+        taken = (self.model, self.checkpoints, self.root / "model.json")
+        if self.root.is_file():
+            raise RhythmSplitError(f"{self.root}: a file is already there. Choose a new --out.")
+        if any(path.exists() for path in taken) and not overwrite:
             raise RhythmSplitError(
-                f"{self.root}: a run or a file is already there. Choose a new --out."
+                f"{self.root}: a run is already there. Choose a new --out, or add --overwrite."
             )
+
+    def claim(self, overwrite: bool) -> None:
+        """A folder that is not yet a run must hold nothing that a run would replace."""
+        if not any(path.exists() for path in (self.root / ".lock", self.recipes, self.checkpoints)):
+            own = (self.manifest, self.summary, self.report, self.config)
+            OutputFolder(self.root, "train", overwrite).claim(own)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -64,6 +72,6 @@ class RunFolder:
             ) from None
         with lock:
             for folder in (self.root, self.checkpoints, self.pictures, self.model):
-                for leftover in folder.glob(f".*{PARTIAL_SUFFIX}"):
+                for leftover in folder.glob(f".*{PARTIAL_MARK}*"):
                     leftover.unlink()
             yield

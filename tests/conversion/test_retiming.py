@@ -14,7 +14,8 @@ from rhythmsplit.audio.frames import resample
 from rhythmsplit.audio.level import level_db
 from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.corpus.generated import FRICATIVES, VOWELS
-from rhythmsplit.labels.files import read_tiers, textgrid
+from rhythmsplit.labels.files import read_tiers
+from rhythmsplit.labels.praat import textgrid
 
 
 def noise(length_s, deviation, rate=RATE):

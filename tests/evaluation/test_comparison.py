@@ -13,6 +13,7 @@ from rhythmsplit.evaluation.experiments.outcome import Outcome, write_outcome
 from rhythmsplit.evaluation.listeners import language_code, normalise_text
 from rhythmsplit.evaluation.observations import Panel
 from rhythmsplit.evaluation.summary import summarise
+from rhythmsplit.utils.outputs import OutputFolder
 from rhythmsplit.utils.tables import write_csv
 
 
@@ -106,7 +107,9 @@ def test_experiments_have_intervals_a_pdf_and_compare_with_their_kind(tmp_path, 
         values = [offset + n for n in range(7)]
         figure = {"kind": "boxes", "label": "error", "series": {model: values}}
         outcome = Outcome("system", {model: {"error": cases(values)}}, figure, [])
-        (row,) = write_outcome(tmp_path / model, "fast-slow", outcome, {"model": model})["rows"]
+        (row,) = write_outcome(
+            OutputFolder(tmp_path / model, "reproduce"), "fast-slow", outcome, {"model": model}
+        )["rows"]
         assert row["n"] == 7 and offset < row["error low"] < row["error"] < row["error high"]
     assert (tmp_path / "one/figure.pdf").read_bytes().startswith(b"%PDF")
     assert "+2 (+2 to +2), n=7" in command("compare", tmp_path / "one", tmp_path / "two")[1]

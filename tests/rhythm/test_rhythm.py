@@ -20,7 +20,7 @@ from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.corpus.generated import FRICATIVES, VOICES, VOWELS, make_sentence, speak
 from rhythmsplit.evaluation import metrics
 from rhythmsplit.evaluation.experiments.disentangling import SUBSETS
-from rhythmsplit.labels.files import textgrid
+from rhythmsplit.labels.praat import textgrid
 from rhythmsplit.rhythm.durations import RhythmProfile, retime
 from rhythmsplit.rhythm.norms import TimingNorms
 from rhythmsplit.rhythm.pitch_model import PitchProfile, convert_pitch

@@ -17,8 +17,9 @@ import rhythmsplit
 from rhythmsplit.analysis.peaks import find_peaks
 from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.corpus.generated import FRICATIVES, VOWELS
-from rhythmsplit.labels.files import read_tiers, textgrid
-from rhythmsplit.labels.measures import find_vowels
+from rhythmsplit.labels.alphabets import find_vowels
+from rhythmsplit.labels.files import read_tiers
+from rhythmsplit.labels.praat import textgrid
 
 # The example of docs/segmentation.md. Vocalic: 100, 200, 60 ms. Consonantal: 50, 150, 100 ms.
 WORKED = [

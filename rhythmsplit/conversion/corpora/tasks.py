@@ -1,5 +1,6 @@
 """What a batch converts, where each output goes, and what each is to get."""
 
+import logging
 import os
 import zlib
 from collections.abc import Sequence
@@ -12,11 +13,14 @@ import numpy as np
 from rhythmsplit.audio.reader import AUDIO_SUFFIXES
 from rhythmsplit.config import Layout
 from rhythmsplit.conversion.result import CONVERTED_NOTICE
-from rhythmsplit.corpus.inputs import LIST_SUFFIXES, find_items, is_corpus
+from rhythmsplit.corpus.inputs import LIST_SUFFIXES, Item, find_items, is_corpus
 from rhythmsplit.corpus.source import Source, distinct_names
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.labels.files import labels_beside
-from rhythmsplit.utils.files import refuse_overwriting, safe_name
+from rhythmsplit.legacy.outputs import JOURNAL
+from rhythmsplit.utils.files import digest, safe_name
+from rhythmsplit.utils.outputs import RECORD
+
+log = logging.getLogger(__name__)
 
 # An --out with one of these names a file, though not one that a conversion can be.
 FILE_SUFFIXES = (*AUDIO_SUFFIXES, *LIST_SUFFIXES, ".textgrid", ".npy", ".png", ".pdf", ".svg")
@@ -61,14 +65,7 @@ def plan_tasks(
                 + " --labels writes a TextGrid beside it." * (out.suffix.lower() == ".textgrid")
             )
         return [Task(inputs[0], out, codes_at(Path(inputs[0].name)))]
-    if out.is_file():
-        raise RhythmSplitError(
-            f"{out}: a file is in the way of the output folder. Choose another --out."
-        )
-
-    # Earlier results under --out are no inputs. Anything else there is, and is protected.
-    inside = out.resolve() if all(out.resolve() != path.resolve() for path in inputs) else None
-    items = [item for item in items if not _is_result(Path(item.source.path), inside)]
+    items = _without_results(items, inputs, out)
     names = distinct_names([item.place for item in items], ".wav")
     return [
         Task(
@@ -81,10 +78,20 @@ def plan_tasks(
     ]
 
 
-def _is_result(path: Path, out: Path | None) -> bool:
-    return bool(
-        out and path.resolve().is_relative_to(out) and path.is_file() and is_converted(path)
-    )
+def _without_results(items: list[Item], inputs: Sequence[Path], out: Path) -> list[Item]:
+    """An earlier --out within an input folder holds no inputs, unless there are no others."""
+    folders = [path for path in inputs if path.is_dir()]
+    marks = [mark for one in folders for name in (RECORD, JOURNAL) for mark in one.rglob(name)]
+    outs = {out.resolve(), *(mark.parent.resolve() for mark in marks)}
+    outs -= {path.resolve() for path in inputs}
+
+    def is_result(path: Path) -> bool:
+        return not outs.isdisjoint(path.resolve().parents) and path.is_file() and is_converted(path)
+
+    kept = [item for item in items if not is_result(Path(item.source.path))] or items
+    if len(kept) < len(items):
+        log.info("Leaving out %d files that an earlier conversion wrote.", len(items) - len(kept))
+    return kept
 
 
 def is_converted(path: Path) -> bool:
@@ -103,6 +110,7 @@ def vary(
     """A copy of the tasks for each of several targets, each with its draws from the ranges.
 
     A draw follows from the seed and the output's place, so adding files changes no other file's.
+    A file that is converted alone draws by its content.
     """
     varied = [
         replace(task, out=out / safe_name(to) / task.out.relative_to(out), options={"to": to})
@@ -110,8 +118,9 @@ def vary(
         for to in targets
     ] or list(tasks)
     for number, task in enumerate(varied):
-        place = os.fsencode(task.out.relative_to(out).as_posix())
-        first, second = np.random.default_rng([seed, zlib.crc32(place)]).random(2).tolist()
+        place = task.out.relative_to(out).as_posix()
+        key = os.fsencode(place if len(varied) > 1 else digest(task.source))
+        first, second = np.random.default_rng([seed, zlib.crc32(key)]).random(2).tolist()
         drawn = {}
         if speeds:
             drawn["speed"] = round(speeds[0] * (speeds[1] / speeds[0]) ** first, 3)
@@ -119,17 +128,3 @@ def vary(
             drawn["pitch_shift"] = round(shifts[0] + (shifts[1] - shifts[0]) * second, 2)
         varied[number] = replace(task, options=task.options | drawn)
     return varied
-
-
-def check_tasks(
-    tasks: Sequence[Task], also_read: Sequence[Path], save_mel: bool, labels: bool = False
-) -> None:
-    suffixes = [
-        suffix for suffix, is_asked in ((".npy", save_mel), (".TextGrid", labels)) if is_asked
-    ]
-    written = [task.out for task in tasks]
-    written += [path.with_suffix(suffix) for path in written for suffix in suffixes]
-    read = [*also_read, *(task.source for task in tasks)]
-    read += [task.codes or task.source.with_suffix(".npy") for task in tasks]
-    read += [path for task in tasks if labels for path in labels_beside(task.source)]
-    refuse_overwriting(written, read)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -12,10 +13,15 @@ from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio.frames import FRAME_S, HOP, SAMPLE_RATE
 from rhythmsplit.audio.level import is_room_tone, level_db, loudness_db
 from rhythmsplit.audio.reader import Recording
-from rhythmsplit.config import SPEED_RANGE
-from rhythmsplit.conversion.planning.duration import count_kinds, kinds_of, stretch_factors
+from rhythmsplit.conversion.planning.duration import (
+    check_duration,
+    count_kinds,
+    kinds_of,
+    stretch_factors,
+)
 from rhythmsplit.conversion.planning.plan import Plan
 from rhythmsplit.conversion.planning.prosody import plan_after, plan_toward
+from rhythmsplit.conversion.planning.time_map import TimeMap
 from rhythmsplit.conversion.request import Request
 from rhythmsplit.errors import AudioError, RhythmSplitError
 from rhythmsplit.rhythm.profiles import Prosody
@@ -30,6 +36,7 @@ class Planner:
     request: Request
     rhythm_model: RhythmModel | None  # Without a trained model, no voice's rhythm is known.
     recording: Recording
+    is_edited: bool = False
     context_s = CONTEXT_S
 
     def __post_init__(self) -> None:
@@ -42,17 +49,17 @@ class Planner:
         self.length_s = request.options.duration  # of the whole output, where that is fixed
         self.still_to_plan: list[np.ndarray] = []  # for a duration: each window's frames by kind
         self.frames_planned = 0
-        if (
-            self.length_s
-            and not SPEED_RANGE.low <= self.source_s / self.length_s <= SPEED_RANGE.high
-        ):
-            raise AudioError(
-                f"{name}: {self.source_s:.2f} s cannot become {self.length_s:g} s. Give a duration "
-                f"from {self.source_s / SPEED_RANGE.high:.2f} "
-                f"to {self.source_s / SPEED_RANGE.low:.2f} s."
-            )
+        if self.length_s:
+            check_duration(name, self.source_s, self.length_s)
         if request.time_map and request.options.strength_of("rhythm") == 1:
             self.length_s = request.time_map.output_length_s(name, self.source_s)
+        # Where nothing else changes the timing, all windows follow one line, and none drifts.
+        self.even_map: TimeMap | None = None
+        is_retimed = "rhythm" in request.aspects or request.options.remove == "rhythm"
+        is_even = request.abilities.follows_plan and not (is_retimed or self.is_edited)
+        if is_even and request.options.applied_speed != 1:
+            self.length_s = self.source_s / request.options.applied_speed
+            self.even_map = TimeMap(np.r_[0, self.source_s], np.r_[0, self.length_s], Path(name))
 
     @cached_property
     def source_s(self) -> float:
@@ -89,20 +96,25 @@ class Planner:
             plan = plan.retimed(Timing.of_durations(analysis.segments, even), analysis)
         if analysis.is_edited:
             plan = plan.with_edits(analysis)
-        if time_map := request.time_map:
-            start_s = analysis.window.offset / SAMPLE_RATE
-            end_s = None if analysis.window.is_last else start_s + len(analysis.wave) / SAMPLE_RATE
-            output_s = time_map.output_length_s(self.recording.name, self.source_s)
-            plan = plan.retimed(time_map.timing(start_s, end_s, output_s), analysis)
-        if options.speed != 1:
-            plan = plan.retimed(plan.timing.faster(options.speed), analysis)
+        if request.time_map:
+            plan = plan.retimed(self._mapped(request.time_map, analysis), analysis)
         plan = replace(plan, f0_hz=plan.f0_hz * 2 ** (options.pitch_shift / 12))
         plan = plan.at_strength(
             analysis, options.strength_of("rhythm"), options.strength_of("pitch")
         )
+        if self.even_map:
+            plan = plan.retimed(self._mapped(self.even_map, analysis), analysis)
+        elif options.applied_speed != 1:
+            plan = plan.retimed(plan.timing.faster(options.applied_speed), analysis)
         if options.remove == "pitch":
             plan = plan.monotone()
         return replace(plan, alignment=alignment, note=note)
+
+    def _mapped(self, time_map: TimeMap, analysis: Analysis) -> Timing:
+        start_s = analysis.window.offset / SAMPLE_RATE
+        end_s = None if analysis.window.is_last else start_s + len(analysis.wave) / SAMPLE_RATE
+        output_s = time_map.output_length_s(self.recording.name, self.source_s)
+        return time_map.timing(start_s, end_s, output_s)
 
     def _prosody(self, analysis: Analysis, alignment: Alignment | None) -> Plan:
         request = self.request
@@ -137,6 +149,8 @@ class Planner:
         frames = factors[kinds_of(analysis, plan.timing)]
         timing = plan.timing.stretched(frames, int(np.ceil(frames.sum())))
         first, last = timing.own_frames(analysis.window)
+        if analysis.window.is_last:
+            timing = timing.then_pause(int(frames_left) - (last - first))
         self.frames_planned += last - first
         return plan.retimed(timing, analysis)
 

@@ -7,6 +7,7 @@ from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio.frames import interpolate, nearest, runs
 from rhythmsplit.audio.pitch import fill_unvoiced
 from rhythmsplit.conversion.planning.plan import Plan
+from rhythmsplit.errors import check_finite
 from rhythmsplit.rhythm.pitch_model import convert_pitch
 from rhythmsplit.rhythm.profiles import Prosody
 from rhythmsplit.rhythm.rhythm_models import RhythmModel
@@ -28,6 +29,7 @@ def plan_toward(
     if "rhythm" in aspects:
         rhythm_model.check(analysis, target.rhythm)
         timing = rhythm_model.retime(analysis, source.rhythm, target.rhythm)
+        check_finite(timing.positions, rhythm_model, "timing")
     if "pitch" in aspects and target.pitch.num_frames:
         wanted = target.pitch.leaning_on(source.pitch)
         f0_hz = convert_pitch(f0_hz, source.pitch.leaning_on(wanted), wanted)

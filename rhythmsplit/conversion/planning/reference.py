@@ -1,14 +1,21 @@
 """Deciding whether a reference reads the source's sentence, and aligning the two if it does."""
 
 from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
 
 from rhythmsplit.analysis.alignment import Alignment, align_readings
 from rhythmsplit.analysis.analysis import Analysis
-from rhythmsplit.audio.frames import SAMPLE_RATE
+from rhythmsplit.audio.frames import HOP, SAMPLE_RATE
+from rhythmsplit.audio.level import level_db, loudness_db
 from rhythmsplit.config import ReferenceMode
+from rhythmsplit.corpus.inputs import recordings_in
+from rhythmsplit.corpus.source import read_source
 from rhythmsplit.errors import AudioError
 
 MAX_REFERENCE_S = 120.0  # Aligning takes time and memory by the product of the two lengths.
+END_SILENCE_DB, END_FRAMES = 30.0, 6  # what is trimmed off joined recordings, and what is left
 MAX_LENGTH_RATIO = 3.0  # between two readings of one sentence
 # For a model that can use only the same sentence, and so refuses the rest.
 LENIENT_LIMIT = 0.93
@@ -46,3 +53,16 @@ class Reference:
                     f"The reference is the same sentence ({why}): following it closely.",
                 )
         return None, f"The reference is a different sentence ({why}): taking its overall style."
+
+
+def joined_recordings(corpus: Path) -> tuple[np.ndarray, int]:
+    """A speaker's recordings one after another, without their silent ends, as far as is used."""
+    waves: list[np.ndarray] = []
+    for source in recordings_in([corpus]):
+        wave = read_source(source)
+        level = level_db(wave)
+        loud = np.flatnonzero(level > loudness_db(level) - END_SILENCE_DB)
+        waves.append(wave[max(0, loud[0] - END_FRAMES) * HOP : (loud[-1] + END_FRAMES) * HOP])
+        if sum(map(len, waves)) > MAX_REFERENCE_S * SAMPLE_RATE:
+            break
+    return np.concatenate(waves), SAMPLE_RATE

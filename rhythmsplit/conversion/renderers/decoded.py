@@ -27,6 +27,7 @@ from rhythmsplit.conversion.result import Rendered
 from rhythmsplit.errors import ConfigError
 from rhythmsplit.models.abilities import Abilities
 from rhythmsplit.models.base import Model
+from rhythmsplit.utils.devices import release_shapes
 
 MAX_LOG_GAIN = 3.5  # 30 dB
 
@@ -34,7 +35,7 @@ MAX_LOG_GAIN = 3.5  # 30 dB
 class DecoderRenderer(Renderer):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        model = setup.bundle.model
+        self.device, model = setup.device, setup.bundle.model
         own = model.renderer(model.settings)
         if not isinstance(self, registry.find("renderer", own)):
             raise ConfigError(
@@ -57,6 +58,7 @@ class DecoderRenderer(Renderer):
             codes[timing.inserted] = analysis.codes[~analysis.speech].mean(axis=0)
         decoded = request.timbre.decode(codes, plan.f0_hz, request.options.remove)
         wave, mel = self.sound(decoded, plan.f0_hz), self.mel_of(decoded)
+        release_shapes(self.device)
         if (strength := request.options.strength_of("timbre")) != 1:
             wave = _at_strength(wave, rate, analysis, plan, strength)
         wave = wave[

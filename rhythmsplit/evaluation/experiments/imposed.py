@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -157,17 +158,20 @@ def _with_imposed_styles(fold: Fold, study: Study) -> Fold:
 
     def impose(job: tuple[Source, str]) -> Source | None:
         source, style = job
-        folder = study.out.absolute() / "imposed" / safe_name(source.speaker) / style
+        folder = study.out / "imposed" / safe_name(source.speaker) / style
         path = folder / f"{safe_name(source.name)}.wav"
-        if not path.exists():
+        if not study.folder.entry(path):
             try:
                 audio = read_source(source), SAMPLE_RATE
             except AudioError as error:
                 study.problems.append(str(error))
                 return None
             wave = Retimer().convert(audio, speed=1 / IMPOSED_STYLES[style]).wave
-            write_wav(path, [wave], f"Retimed by RhythmSplit: {style}")
-        return Source(str(path), source.speaker, f"{style}-{source.name}", style, source.text)
+            comment = f"Retimed by RhythmSplit: {style}"
+            study.folder.write(path, partial(write_wav, blocks=[wave], comment=comment))
+        return Source(
+            str(path.absolute()), source.speaker, f"{style}-{source.name}", style, source.text
+        )
 
     jobs = [(source, names[n % 2]) for n, source in enumerate(fold.train)]
     train = map_with_progress(impose, jobs, "Imposing styles")

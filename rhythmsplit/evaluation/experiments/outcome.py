@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,11 @@ from rhythmsplit.evaluation import pages
 from rhythmsplit.evaluation.estimates import MIN_SENTENCES, Samples, mean, value_of, with_interval
 from rhythmsplit.evaluation.figures import draw_spectrogram, literal, save_figure
 from rhythmsplit.utils.files import read_versioned_json, write_json
+from rhythmsplit.utils.outputs import OutputFolder
 from rhythmsplit.utils.tables import write_csv
 
 RESULT_VERSION = 1
+FILES = ("results.json", "table.csv", "figure.png", "figure.pdf", "report.html")
 ENDS = ("low", "high")
 
 
@@ -72,7 +75,9 @@ def as_table(rows: Sequence[dict[str, Any]]) -> tuple[list[str], list[list[str]]
     return header, [[shown(row, key) for key in header] for row in rows]
 
 
-def write_outcome(out: Path, name: str, outcome: Outcome, record: dict[str, Any]) -> dict[str, Any]:
+def write_outcome(
+    folder: OutputFolder, name: str, outcome: Outcome, record: dict[str, Any]
+) -> dict[str, Any]:
     """Write results.json, table.csv, figure.png and .pdf, report.html and any audio."""
     rows = with_intervals(outcome)
     result = {
@@ -84,15 +89,17 @@ def write_outcome(out: Path, name: str, outcome: Outcome, record: dict[str, Any]
         "figure": outcome.figure,
         "samples": outcome.samples,
     }
-    write_json(out / "results.json", result)
-    write_csv(out / "table.csv", rows)
-    figure = draw_result(result)
+    out, figure = folder.root, draw_result(result)
+    folder.write(out / "results.json", partial(write_json, content=result))
+    folder.write(out / "table.csv", partial(write_csv, rows=rows))
     for kind in ("png", "pdf"):
-        save_figure(figure, out / f"figure.{kind}")
+        folder.write(out / f"figure.{kind}", partial(save_figure, figure))
+    for path in out.glob("audio/*.wav"):  # of another experiment
+        folder.remove(path)
     for title, wave in outcome.sounds.items():
-        write_wav(out / "audio" / f"{title.replace(' ', '-')}.wav", [wave], CONVERTED_NOTICE)
-    pages.write_page(
-        out / "report.html",
+        save = partial(write_wav, blocks=[wave], comment=CONVERTED_NOTICE)
+        folder.write(out / "audio" / f"{title.replace(' ', '-')}.wav", save)
+    page = (
         f"{name}: the {record['model']} model",
         pages.table(*as_table(rows)),
         pages.tag(
@@ -102,6 +109,7 @@ def write_outcome(out: Path, name: str, outcome: Outcome, record: dict[str, Any]
         pages.tag("div", *(pages.player(wave, title) for title, wave in outcome.sounds.items())),
         *(pages.tag("p", note) for note in outcome.notes),
     )
+    folder.write(out / "report.html", lambda path: pages.write_page(path, *page))
     return result
 
 

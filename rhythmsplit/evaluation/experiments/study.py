@@ -29,6 +29,7 @@ from rhythmsplit.models.bundle import find_model_folder
 from rhythmsplit.models.registry import abilities_of, with_model_defaults
 from rhythmsplit.training.pipeline import train
 from rhythmsplit.utils.files import write_text
+from rhythmsplit.utils.outputs import OutputFolder
 from rhythmsplit.utils.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -57,9 +58,11 @@ class Study:
     max_sentences: int = 30  # of each fold
     groups: tuple[Sequence[str], Sequence[str]] = ((), ())  # fast and slow speakers, or two styles
     panel: Panel | None = None  # Its recogniser puts a WER beside the lengths.
+    overwrite: bool = False
 
     def __post_init__(self) -> None:
         self.config = with_model_defaults(self.config)
+        self.folder = OutputFolder(self.out, "reproduce", self.overwrite)
         self.is_divided = all((self.data / side).is_dir() for side in ("train", "test"))
         self.problems: list[str] = []
         self.training = self._find(self.data / "train") if self.is_divided else []
@@ -133,11 +136,7 @@ class Study:
             return self.converter
         name = "-".join([fold.name, *variant.split()])
         run, listing = RunFolder(self.out / "runs" / name), self.out / "lists" / f"{name}.jsonl"
-        keys = ("path", "speaker", "style", "start_s", "end_s")
-        lines = "".join(
-            json.dumps({"id": source.name} | {key: getattr(source, key) for key in keys}) + "\n"
-            for source in fold.train
-        )
+        lines = "".join(json.dumps(_row(source)) + "\n" for source in fold.train)
         base, plain = self.config, RunFolder(self.out / "runs" / fold.name)
         values = {"out": str(run.root), "data.corpora": [str(listing)], "data.layout": "auto"}
         values["features.store"] = base.features.store or str(self.out / "features")
@@ -156,7 +155,7 @@ class Study:
         if not (is_trained and with_model_defaults(load_config(run.config)) == config):
             log.info("Training %s", run.root)
             done.unlink(missing_ok=True)
-            write_text(listing, lines)
+            self.folder.write(listing, lambda path: write_text(path, lines))
             train(config)
             done.touch()
         self.trained[name] = config_to_dict(config)
@@ -195,3 +194,9 @@ class Study:
             given = {"model": config_to_dict(bundle.model.settings), "teacher": bundle.teacher}
             record["configs"] = {"given": given | bundle.about}
         return record
+
+
+def _row(source: Source) -> dict[str, Any]:
+    keys = ("path", "speaker", "style", "start_s", "end_s")
+    row = {"id": source.name} | {key: getattr(source, key) for key in keys}
+    return row if source.channel is None else row | {"audio_channel": source.channel}

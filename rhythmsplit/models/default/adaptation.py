@@ -66,10 +66,12 @@ class Sample:
 def fit_voice(model: EnvelopeDecoder, sample: Sample, row: int, steps: int) -> None:
     """Change `model`, whose one voice is a copy of `row` of the sample's model, in place."""
     hidden, missed = sample.as_voice(row)
-    states = functional.pad(hidden[sample.is_loud], (0, 1), value=1.0)
-    penalty = RIDGE * torch.eye(states.shape[1], device=model.device)
+    # On the CPU, because MPS cannot multiply over more than 32,767 frames.
+    states = functional.pad(hidden[sample.is_loud], (0, 1), value=1.0).cpu()
+    penalty = RIDGE * torch.eye(states.shape[1])
     penalty[-1, -1] = 1  # Even a moment of speech shows the mean.
-    correction = torch.linalg.solve(states.T @ states + penalty, states.T @ missed)
+    correction = torch.linalg.solve(states.T @ states + penalty, states.T @ missed.cpu())
+    correction = correction.to(model.device)
     model.requires_grad_(False)
     model.output.weight.add_(correction[:-1].T)
     model.output.bias.add_(correction[-1])
