@@ -178,7 +178,7 @@ def _with_pyav(file: BinaryIO, name: str, why: str) -> Decoded:
                     if packet.stream is not stream:
                         continue
                     with suppress(*passed_over):
-                        for frame in packet.decode():
+                        for frame in stream.decode(packet):
                             yield from (part.to_ndarray().T for part in to_float.resample(frame))
             except (av.FFmpegError, ValueError) as error:
                 raise AudioError(

@@ -86,7 +86,7 @@ class CorpusJob:
         names = distinct_names([item.place for item in recordings], self.suffix)
         folder.spare([*inputs, *(Path(item.source.path) for item in items)])
         folder.spare(filter(None, map(self._reference, items)))
-        folder.claim(folder.root / name for name in (*names, *TABLE_FILES))
+        folder.claim(folder.root / name for name in [*names, *map(Path, TABLE_FILES)])
         return {
             item: partial(folder.write, folder.root / name)
             for item, name in zip(recordings, names, strict=True)

@@ -10,6 +10,7 @@ import soundfile
 from helpers import RATE, median_f0, tone
 from scipy.io import wavfile
 
+import rhythmsplit
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio import world
 from rhythmsplit.audio.frames import interpolate_cubic, sharpen
@@ -268,3 +269,53 @@ def test_cubic_interpolation_follows_a_parabola_and_holds_the_ends():
 
 def test_sharpening_steepens_a_step_and_leaves_the_rest():
     assert sharpen(np.array([0.0, 0, 0, 4, 4, 4]), 0.5).tolist() == [0, 0, -1, 5, 4, 4]
+
+
+@pytest.mark.parametrize("format", ["WAV", "AIFF", "NIST", "W64", "RF64", "AU"])
+def test_half_a_file_is_refused(format):
+    whole = encoded(tone(200, 2), format=format)
+    assert len(load_audio(whole)) == 2 * RATE
+    with pytest.raises(AudioError, match="truncated"):
+        load_audio(whole[: len(whole) // 2])
+
+
+def container_of(path, codec, sound, video_s=0, **options):
+    with av.open(str(path), "w", options=options) as container:
+        stream = container.add_stream(codec, rate=48_000, layout="mono")
+        if video_s:
+            video = container.add_stream("mpeg4", rate=5, width=32, height=32)
+            for _ in range(5 * video_s):
+                black = av.VideoFrame.from_ndarray(np.zeros((32, 32, 3), np.uint8))
+                container.mux(video.encode(black))
+            container.mux(video.encode())
+        frame = av.AudioFrame.from_ndarray(sound[None], format="fltp", layout="mono")
+        frame.sample_rate = 48_000
+        container.mux([*stream.encode(frame), *stream.encode()])
+    return path
+
+
+def test_half_a_webm_is_refused(tmp_path):
+    whole = container_of(tmp_path / "a.webm", "libopus", tone(200, 4, 48_000)).read_bytes()
+    with pytest.raises(AudioError, match="truncated"):
+        load_audio(whole[: len(whole) // 2])
+
+
+def test_a_video_may_outlast_its_sound(tmp_path):
+    path = container_of(tmp_path / "a.mp4", "aac", tone(200, 2, 48_000), video_s=6)
+    assert Recording(path).measured_length_s() == pytest.approx(2, abs=0.05)
+
+
+def test_a_variable_rate_mp3_needs_no_header_and_no_extra(monkeypatch):
+    noise = np.random.default_rng(0).normal(0, 0.2, 48_000)
+    whole = encoded(np.r_[noise, tone(200, 3, 48_000)], 48_000, "MP3", bitrate_mode="VARIABLE")
+    bare = whole[whole.index(whole[:2], whole.index(b"Xing") + 150) :]
+    monkeypatch.setitem(sys.modules, "av", None)
+    assert len(load_audio(bare)) / RATE == pytest.approx(4, abs=0.06)
+
+
+def test_only_a_click_is_limited():
+    wave = tone(200, 2)
+    wave[9000] = 4
+    made = rhythmsplit.convert(encoded(wave, subtype="FLOAT"), pitch_shift=1).wave
+    assert np.abs(made).max() <= 1
+    assert 20 * np.log10(made[RATE:].std() / wave[RATE:].std()) == pytest.approx(0, abs=1)

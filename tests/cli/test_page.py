@@ -12,6 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 from praatio import textgrid
 
 from rhythmsplit.audio.reader import load_audio
+from rhythmsplit.cli.page_actions import Actions
 
 BROWSER = next(
     filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
@@ -118,3 +119,50 @@ def test_the_page_as_a_newcomer_uses_it(page, address, run, unseen, tmp_path):
     page.set_viewport_size({"width": 390, "height": 800})
     page.goto((run / "report.html").as_uri())
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+@pytest.mark.parametrize("size", [(1280, 800), (390, 800)])
+def test_the_page_says_what_it_did_where_one_looks(page, unseen, size):
+    page.set_viewport_size({"width": size[0], "height": size[1]})
+    button = page.get_by_role("button", name="Convert", exact=True)
+    notes = page.locator("#notes textarea")
+    upload(page, "source", unseen / "mid/100.wav")
+
+    page.get_by_label("Take the rhythm of").click()
+    page.get_by_role("option", name="low").click()
+    convert(page, "only rhythm(.|\n)*voice is your own")
+    expect(page.locator("#downloads a[download='100-to-low-only-rhythm.wav']")).to_be_visible()
+    picture = page.locator("#picture img")
+    padding = picture.evaluate("image => parseFloat(getComputedStyle(image).paddingTop)")
+    buttons = page.locator("#picture .icon-button-wrapper").bounding_box()
+    assert buttons["y"] + buttons["height"] <= picture.bounding_box()["y"] + padding
+
+    choose_voice(page, "high")
+    page.get_by_label("Blend with").click()
+    expect(page.get_by_role("option")).to_have_text(
+        [re.compile(one) for one in ("No", "low", "mid")]
+    )
+    page.get_by_role("option", name="low").click()
+    button.click()
+    expect(notes).to_have_value("Converting...")
+    expect(page.locator("#downloads a")).to_have_count(0)
+    expect(notes).to_be_in_viewport()
+    expect(notes).to_have_value(re.compile("high 0.5 . low 0.5"))
+
+    page.get_by_label("Exact length").check()
+    page.get_by_label("Length, seconds").fill("500")
+    longest_s = int(400 * soundfile.info(unseen / "mid/100.wav").duration) / 100
+    convert(page, f"Not converted.*to {longest_s:.2f} s")
+    expect(notes).to_be_in_viewport()
+    expect(button).to_be_in_viewport()
+    assert page.evaluate("document.documentElement.scrollWidth") <= size[0]
+
+
+def test_names_and_notes_follow_what_was_done(converter, unseen):
+    actions, clip = Actions(converter), str(unseen / "mid/100.wav")
+    blends = [{"to": {"low": share, "high": 1 - share}} for share in (0.3, 0.7)]
+    choices = [{"to": "low"}, {"to": "low", "aspects": ["rhythm"]}, *blends]
+    assert len({actions.convert(clip, **options).wav for options in choices}) == 4
+    assert "Nothing was changed" in (notes := actions.convert(clip, to="low", strength=0).notes)
+    assert "Converted:" not in notes
+    assert "speed 0.667" in actions.convert(clip, speed=0.5, strength=0.5).notes

@@ -3,14 +3,18 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import soundfile
-from helpers import median_f0, semitones, the_error
+from helpers import RATE, median_f0, semitones, tone
 
+import rhythmsplit
 from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.conversion.corpora import batch
 from rhythmsplit.corpus.generated import VOICES
 from rhythmsplit.corpus.layouts import find_corpus
+from rhythmsplit.labels.files import read_tiers
+from rhythmsplit.labels.praat import textgrid
 
 
 @pytest.fixture
@@ -77,18 +81,18 @@ def test_several_targets_and_seeded_ranges_are_recorded(run, data, tmp_path, com
 def test_an_interrupted_batch_goes_on_and_a_change_is_made_again(
     data, tmp_path, command, monkeypatch
 ):
-    convert_file, made, allowed = batch._convert_file, [], [3]
+    convert_file, made, allowed = batch.Batch._convert, [], [3]
 
-    def counted(job, task, *rest):
+    def counted(self, job, task):
         if len(made) >= allowed[0]:
             raise KeyboardInterrupt
         made.append(task.out)
-        convert_file(job, task, *rest)
+        convert_file(self, job, task)
 
     def convert(speed):
         return command("convert", data, "--speed", speed, "--out", tmp_path / "out")[0]
 
-    monkeypatch.setattr(batch, "_convert_file", counted)
+    monkeypatch.setattr(batch.Batch, "_convert", counted)
     assert convert(2) == 130
     allowed[0] = 99
     assert convert(2) == 0 and len(made) == len(set(made)) == 6
@@ -98,8 +102,94 @@ def test_an_interrupted_batch_goes_on_and_a_change_is_made_again(
     assert convert(3) == 0 and len(made) == 14
 
 
-def test_another_manifest_is_not_overwritten(data, tmp_path, command):
-    (tmp_path / "manifest.jsonl").write_text("mine")
-    status, printed = command("convert", data, "--speed", "1:2", "--out", tmp_path)
-    assert status == 2 and "manifest.jsonl" in the_error(printed)
-    assert (tmp_path / "manifest.jsonl").read_text() == "mine"
+def test_what_we_write_we_read(data, tmp_path, command):
+    assert command("convert", data, "--speed", "0.9:1.1", "--out", tmp_path / "a")[0] == 0
+    manifest = tmp_path / "a/manifest.jsonl"
+    assert len(find_corpus(manifest).sources) == 6
+    assert command("segment", manifest, "--out", tmp_path / "b")[0] == 0
+    assert (
+        command("convert", tmp_path / "b/clips.csv", "--speed", 2, "--out", tmp_path / "c")[0] == 0
+    )
+    assert sorted(row["speaker"] for row in rows_in(tmp_path / "c")) == sorted(2 * [*VOICES])
+
+
+def test_the_manifest_and_labels_describe_what_is_there(data, tmp_path, command):
+    out = tmp_path / "out"
+
+    def convert(voice, options):
+        (data / "list.csv").write_text(f"path,speaker\n{voice}/100.wav,{voice}\n")
+        assert command("convert", data / "list.csv", *options.split(), "--out", out)[0] == 0
+        for row in rows_in(out):
+            made, source = (soundfile.info(out / row[key]).duration for key in ("path", "source"))
+            assert source / made == pytest.approx(row["speed"], rel=1e-3)
+        for grid in out.rglob("*.TextGrid"):
+            length_s = soundfile.info(grid.with_suffix(".wav")).duration
+            assert read_tiers(grid)["classes"][-1].end_s == pytest.approx(length_s, abs=1e-3)
+        return len(rows_in(out)), len(list(out.rglob("*.TextGrid")))
+
+    assert convert("low", "--speed 2 --labels") == (1, 1)
+    assert convert("mid", "--speed 0.5 --strength 0.5 --labels") == (2, 2)
+    assert convert("low", "--speed 0.8") == (2, 1)
+
+
+def test_ids_differ_between_targets(run, data, tmp_path, command):
+    (data / "list.csv").write_text("path,id,speaker\nmid/100.wav,one,anna\n")
+    options = ["--model", run, "--to", "low", "--to", "high", "--aspects", "pitch"]
+    assert command("convert", data / "list.csv", *options, "--out", tmp_path / "out")[0] == 0
+    assert {row["id"] for row in rows_in(tmp_path / "out")} == {"one-low", "one-high"}
+
+
+def test_single_files_get_their_own_draws(data, tmp_path, command):
+    options = ["--speed", "0.8:1.2", "--out", tmp_path / "a.wav"]
+    said = {command("convert", path, *options)[1].split()[-1] for path in data.glob("*/100.wav")}
+    assert len(said) == 3
+
+
+def test_nemos_offsets_are_spans_with_their_own_labels(tmp_path, command):
+    soundfile.write(tmp_path / "talk.wav", np.r_[tone(120, 3), tone(200, 3)], RATE)
+    (tmp_path / "talk.TextGrid").write_text(textgrid({"words": [(0, 1, "one"), (4, 6, "two")]}))
+    rows = [{"audio_filepath": "talk.wav", "offset": at, "duration": 2.0} for at in (0.5, 3.5)]
+    (listed := tmp_path / "list.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    out = tmp_path / "out"
+    assert command("convert", listed, "--speed", 0.5, "--labels", "--out", out)[0] == 0
+    for row, hz, span_s in zip(rows_in(out), (120, 200), ((0, 1), (1, 4)), strict=True):
+        wave = load_audio(out / row["path"])
+        assert len(wave) == 4 * RATE and median_f0(wave) == pytest.approx(hz, rel=0.02)
+        words = read_tiers((out / row["path"]).with_suffix(".TextGrid"))["words"]
+        assert [one[:2] for one in words if one.label] == [pytest.approx(span_s, abs=0.02)]
+    clips = rhythmsplit.measure(listed).clips
+    assert [(row["start_s"], row["end_s"]) for row in clips] == [(0.5, 2.5), (3.5, 5.5)]
+    assert len({row["id"] for row in clips}) == 2
+
+
+def test_kaldis_segments_choose_a_channel(tmp_path, command):
+    (kaldi := tmp_path / "kaldi").mkdir()
+    soundfile.write(tmp_path / "call.wav", np.c_[tone(120, 2), tone(190, 2)], RATE)
+    (kaldi / "wav.scp").write_text(f"call {tmp_path}/call.wav\n")
+    (kaldi / "segments").write_text("a call 0 1 0\nb call 0.5 2 1\n")
+    (kaldi / "utt2spk").write_text("a anna\nb ben\n")
+    assert command("convert", kaldi, "--speed", 0.9, "--out", tmp_path / "out")[0] == 0
+    made = {row["speaker"]: tmp_path / "out" / row["path"] for row in rows_in(tmp_path / "out")}
+    found_hz = {speaker: median_f0(load_audio(path)) for speaker, path in made.items()}
+    assert found_hz == pytest.approx({"anna": 120, "ben": 190}, rel=0.02)
+    clips = rhythmsplit.measure(kaldi).clips
+    assert [(row["speaker"], row["end_s"]) for row in clips] == [("anna", 1), ("ben", 2)]
+
+
+@pytest.mark.parametrize(
+    ("names", "speakers"),
+    [
+        ("TRAIN/DR1/FCJF0/SA1.WAV TRAIN/DR2/MABC0/SA1.WAV", ["FCJF0", "MABC0"]),
+        (
+            "wav48_silence_trimmed/p225/p225_001_mic1.flac "
+            "wav48_silence_trimmed/p225/p225_001_mic2.flac",
+            ["p225"],
+        ),
+    ],
+)
+def test_segment_reads_a_layout_as_training_does(tmp_path, names, speakers):
+    for name in names.split():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        soundfile.write(tmp_path / name, tone(), RATE)
+    assert [row["speaker"] for row in rhythmsplit.measure(tmp_path).clips] == speakers
+    assert [source.speaker for source in find_corpus(tmp_path).sources] == speakers

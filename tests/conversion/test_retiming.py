@@ -196,7 +196,7 @@ def test_timing_works_with_a_voice_and_over_many_windows(convert, clip, tmp_path
         ("--timing {tmp}/other.txt --timing-from {tmp}/from.txt", "label 2 is 'too' at 0.60 s"),
         ("--timing {tmp}/to.TextGrid", "--timing-from"),
         ("--timing {tmp}/long.txt --timing-from {tmp}/long.txt", "ends at 1.65 s"),
-        ("--duration 60", "from 0.41 to 6.60 s"),
+        ("--duration 60", "from 0.42 to 6.60 s"),
         ("--duration 1 --speed 2", "Choose one"),
         ("--speed 2 --strength 3", "0 to 2"),
         ("--speed 2 --strength pich=1", "Did you mean 'pitch'"),
@@ -257,3 +257,37 @@ def test_an_edit_that_whispers_is_honoured(clip):
     assert (
         np.mean(retimer.analyse((whispered.wave, RATE)).f0_hz > 0) < np.mean(analysis.f0_hz > 0) / 2
     )
+
+
+def test_a_speed_does_not_drift_over_many_windows(clip):
+    wave = np.tile(load_audio(clip), 60)
+    result = rhythmsplit.convert((wave, RATE), speed=1.37)
+    assert len(result.wave) == round(len(wave) / 1.37)
+    times_s = 1.37 * 0.016 * np.arange(len(result.source_times_s) - 1)
+    np.testing.assert_allclose(result.source_times_s[:-1], times_s, atol=0.03)
+
+
+@pytest.mark.parametrize("length_s", [0.05, 0.07, 0.1])
+def test_a_tiny_clip_keeps_its_length(convert, length_s):
+    assert convert(
+        (tone(150, length_s), RATE), pitch_shift=2, aspects=None
+    ).length_s == pytest.approx(length_s, rel=0.35)
+
+
+def test_a_long_duration_goes_to_pauses(clip):
+    source = rhythmsplit.segment(clip)
+    result = rhythmsplit.convert(clip, duration=3.5 * source.length_s)
+    speech_s = rhythmsplit.segment((result.wave, RATE)).measures()["speech_s"]
+    assert result.length_s == pytest.approx(3.5 * source.length_s, abs=1e-4)
+    assert speech_s <= 1.6 * source.measures()["speech_s"]
+
+
+def test_lengths_rise_steadily_with_strength(converter, unseen):
+    lengths_s = [
+        converter.convert(
+            unseen / "high/100.wav", "low", aspects="rhythm", strength=strength
+        ).length_s
+        for strength in np.linspace(0, 2, 9)
+    ]
+    np.testing.assert_allclose(np.diff(lengths_s), (lengths_s[4] - lengths_s[0]) / 4, atol=0.02)
+    assert lengths_s[4] > lengths_s[0] + 0.1

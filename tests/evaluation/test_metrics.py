@@ -1,3 +1,5 @@
+import statistics
+
 import numpy as np
 import pytest
 
@@ -63,3 +65,12 @@ def test_forced_alignment_finds_each_onset():
     log_probs = np.log(0.01 + np.eye(3)[[0, 1, 1, 0, 1, 2, 2, 0]])
     assert ctc_onsets(log_probs, [1, 1, 2]).tolist() == [1, 4, 5]
     assert ctc_onsets(log_probs[:2], [1, 1, 2]) is None
+
+
+@pytest.mark.parametrize("sentences", [5, 10])
+def test_the_interval_covers_95_percent_with_few_sentences(sentences, monkeypatch):
+    monkeypatch.setattr(metrics, "RESAMPLES", 300)
+    samples = np.random.default_rng(0).standard_normal((600, sentences, 1)).tolist()
+    intervals = np.array([metrics.bootstrap(sample, statistics.fmean)[1:] for sample in samples])
+    # Two standard errors of a share of 600 are 1.8 %.
+    assert np.mean(intervals.prod(axis=1) < 0) == pytest.approx(0.95, abs=0.025)

@@ -99,8 +99,8 @@ def write_outcome(
     for title, wave in outcome.sounds.items():
         save = partial(write_wav, blocks=[wave], comment=CONVERTED_NOTICE)
         folder.write(out / "audio" / f"{title.replace(' ', '-')}.wav", save)
+    title = f"{name}: the {record['model']} model"
     page = (
-        f"{name}: the {record['model']} model",
         pages.table(*as_table(rows)),
         pages.tag(
             "p", f"Brackets hold 95 % bootstrap intervals over {MIN_SENTENCES} or more sentences."
@@ -109,7 +109,7 @@ def write_outcome(
         pages.tag("div", *(pages.player(wave, title) for title, wave in outcome.sounds.items())),
         *(pages.tag("p", note) for note in outcome.notes),
     )
-    folder.write(out / "report.html", lambda path: pages.write_page(path, *page))
+    folder.write(out / "report.html", lambda path: pages.write_page(path, title, *page))
     return result
 
 
