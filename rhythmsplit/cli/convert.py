@@ -122,7 +122,7 @@ def run(args: Namespace) -> int:
             failed = batch.convert(jobs, pending)
         finally:
             if has_manifest:
-                write_manifest(folder)
+                write_manifest(folder, tasks)
     problems = [*unlisted, *failed]
     if len(failed) == len(tasks):
         report_skipped(problems[:-1])

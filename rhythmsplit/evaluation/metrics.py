@@ -108,5 +108,5 @@ def bootstrap(
     # A few groups understate their spread, so the percentiles are widened as Student's t is.
     freedom = max(1, len(groups) - 1)
     widening = special.stdtrit(freedom, 0.975) / special.ndtri(0.975) * np.sqrt(1 + 1 / freedom)
-    low, high = value + widening * (np.quantile(kept, [0.025, 0.975]) - value)
+    low, high = value + widening * (np.quantile(kept, [0.025, 0.975], method="weibull") - value)
     return value, float(low), float(high)

@@ -156,7 +156,7 @@ class OutputFolder:
         """Delete a file if it is ours and no input. Returns whether the path is free."""
         if self.entry(path) and _identity(path) not in self._inputs:
             path.unlink()
-        return not path.exists()
+        return not os.path.exists(path)
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

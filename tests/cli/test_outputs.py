@@ -137,7 +137,16 @@ COMMANDS = [
     "convert {data}/s --pitch-shift 2 --labels --save-mel",
     "convert {out} --speed 2",
 ]
-FILES = "s/a.wav s/a.TextGrid s/a.txt a.wav a.npy clips.csv speakers.csv manifest.jsonl".split()
+FILES = [
+    "s/a.wav",
+    "s/a.TextGrid",
+    "s/a.txt",
+    "a.wav",
+    "a.npy",
+    "clips.csv",
+    "speakers.csv",
+    "manifest.jsonl",
+]
 
 
 @settings(max_examples=40)

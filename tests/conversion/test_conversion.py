@@ -5,16 +5,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import soundfile
-from helpers import RATE, colour, median_f0, semitones, share_of_the_way, the_error
+from helpers import RATE, colour, median_f0, semitones, share_of_the_way, the_error, tone
 
 import rhythmsplit
+from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio import world
 from rhythmsplit.audio.level import level_db, loudness_db
 from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.conversion import request
 from rhythmsplit.conversion.converter import Converter
 from rhythmsplit.conversion.enrolment import enroll
+from rhythmsplit.conversion.renderers.dynamics import follow_dynamics
 from rhythmsplit.corpus.generated import VOICES, GeneratedVoice, make_sentence, speak
+from rhythmsplit.rhythm.timing import Timing
 
 STRANGER = GeneratedVoice(190, 0.96, -7.0, 1.15)
 
@@ -208,3 +211,14 @@ def test_info_lists_the_voices(run, command):
     for voice in about["voices"]:
         assert abs(semitones(voice["median_f0_hz"], VOICES[voice["name"]].f0_hz)) < 2
         assert voice["minutes"] > 0 and f"{voice['syllable_rate']:g}" in command("info", run)[1]
+
+
+def test_a_faint_breath_in_a_noisy_pause_does_not_stutter():
+    rng = np.random.default_rng(0)
+    wave = np.r_[tone(), np.zeros(3 * RATE), tone()] + rng.normal(0, 3e-3, 4 * RATE)
+    wave[RATE : 2 * RATE] *= 2
+    analysis, made = Analysis(wave.astype(np.float32)), rng.normal(0, 1e-3, len(wave))
+    made[: RATE // 2] = made[-RATE // 2 :] = tone()
+    followed = follow_dynamics(made, RATE, analysis, Timing.unchanged(analysis.num_frames))
+    source_db, output_db = (level_db(one)[72:116] for one in (wave, followed))
+    assert np.diff(output_db).std() < 2 * np.diff(source_db).std()

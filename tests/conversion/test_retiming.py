@@ -269,17 +269,15 @@ def test_a_speed_does_not_drift_over_many_windows(clip):
 
 @pytest.mark.parametrize("length_s", [0.05, 0.07, 0.1])
 def test_a_tiny_clip_keeps_its_length(convert, length_s):
-    assert convert(
-        (tone(150, length_s), RATE), pitch_shift=2, aspects=None
-    ).length_s == pytest.approx(length_s, rel=0.35)
+    assert convert((tone(150, length_s), RATE), pitch_shift=2).length_s == length_s
 
 
 def test_a_long_duration_goes_to_pauses(clip):
     source = rhythmsplit.segment(clip)
     result = rhythmsplit.convert(clip, duration=3.5 * source.length_s)
-    speech_s = rhythmsplit.segment((result.wave, RATE)).measures()["speech_s"]
     assert result.length_s == pytest.approx(3.5 * source.length_s, abs=1e-4)
-    assert speech_s <= 1.6 * source.measures()["speech_s"]
+    after, before = (one.segments.statistics() for one in (result, result.source))
+    assert 1.2 < after["speech_s"] / before["speech_s"] <= 1.6
 
 
 def test_lengths_rise_steadily_with_strength(converter, unseen):

@@ -2,6 +2,7 @@ import statistics
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from rhythmsplit.audio import world
 from rhythmsplit.evaluation import metrics
@@ -67,10 +68,12 @@ def test_forced_alignment_finds_each_onset():
     assert ctc_onsets(log_probs[:2], [1, 1, 2]) is None
 
 
-@pytest.mark.parametrize("sentences", [5, 10])
-def test_the_interval_covers_95_percent_with_few_sentences(sentences, monkeypatch):
-    monkeypatch.setattr(metrics, "RESAMPLES", 300)
-    samples = np.random.default_rng(0).standard_normal((600, sentences, 1)).tolist()
-    intervals = np.array([metrics.bootstrap(sample, statistics.fmean)[1:] for sample in samples])
-    # Two standard errors of a share of 600 are 1.8 %.
-    assert np.mean(intervals.prod(axis=1) < 0) == pytest.approx(0.95, abs=0.025)
+def test_with_few_sentences_the_interval_is_students():
+    """On normal values that one covers exactly 95 %."""
+    for count in (5, 10):
+        samples = np.random.default_rng(0).standard_normal((300, count, 1))
+        ours = np.array([metrics.bootstrap(one, statistics.fmean)[1:] for one in samples.tolist()])
+        exact = np.column_stack(stats.ttest_1samp(samples[..., 0], 0, axis=1).confidence_interval())
+        assert np.mean(np.diff(ours) / np.diff(exact)) == pytest.approx(1, abs=0.05)
+        covered = [np.mean(intervals.prod(axis=1) < 0) for intervals in (ours, exact)]
+        assert covered[0] == pytest.approx(covered[1], abs=0.015)

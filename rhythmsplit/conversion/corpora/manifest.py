@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -38,9 +38,11 @@ def manifest_row(
     return row | ours
 
 
-def write_manifest(folder: OutputFolder) -> None:
-    """Of every output in the folder that is as we wrote it, whichever command line made it."""
+def write_manifest(folder: OutputFolder, tasks: Sequence[Task]) -> None:
+    """Of every output that is as we wrote it: earlier commands' first, then these tasks'."""
+    order = {task.out: number for number, task in enumerate(tasks)}
     rows = [dict(entry["row"]) for entry in folder.entries() if "row" in entry]
+    rows.sort(key=lambda row: order.get(folder.root / row["path"], -1))
     _tell_apart(rows)
     lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
     if rows:

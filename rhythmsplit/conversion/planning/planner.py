@@ -28,6 +28,8 @@ from rhythmsplit.rhythm.profiles import Prosody
 from rhythmsplit.rhythm.rhythm_models import RhythmModel
 from rhythmsplit.rhythm.timing import Timing
 
+MIN_RHYTHM_S = 0.25  # A shorter recording has no rhythm to convert, and keeps its length.
+
 
 @dataclass
 class Planner:
@@ -119,7 +121,8 @@ class Planner:
     def _prosody(self, analysis: Analysis, alignment: Alignment | None) -> Plan:
         request = self.request
         source, target, aspects = request.source, request.target, request.aspects
-        if request.time_map or request.options.remove == "rhythm":
+        is_tiny = analysis.num_frames * FRAME_S < MIN_RHYTHM_S
+        if request.time_map or request.options.remove == "rhythm" or is_tiny:
             aspects -= {"rhythm"}
         if alignment and request.reference:
             reference = request.reference

@@ -13,7 +13,7 @@ from rhythmsplit.rhythm.timing import Timing
 WORD_FRAMES, PEAK_FRAMES, PEAK_RANGE_DB = 31, 15, 6.0
 VOICING_REACH_FRAMES = 17  # Unvoiced sound at the middle of so many frames is a breath or whisper.
 NOISE_MARGIN = 4.0  # times the power of the source's quietest frames
-MAX_RISE_DB = 12.0
+BREATH_FRAMES, MAX_RISE_DB = 15, 12.0
 INSERTED_PAUSE_DB = -60.0  # against the speech, at most
 
 
@@ -36,7 +36,9 @@ def follow_dynamics(wave: np.ndarray, rate: int, analysis: Analysis, timing: Tim
 
     # Elsewhere the level follows frame by frame, but is never raised to imitate steady noise.
     noise_power = NOISE_MARGIN * 10 ** (np.quantile(analysis.level, 0.05) / 10)
-    above_noise_db = 10 * np.log10((10 ** (wanted_db / 10) - noise_power).clip(1e-14))
+    # Judged frame by frame, a breath that is barely above the noise would stutter.
+    share = 1 - noise_power / smooth(10 ** (wanted_db / 10), BREATH_FRAMES)
+    above_noise_db = wanted_db + 10 * np.log10(share.clip(1e-9))
     fast_db = slow_db.clip(np.minimum(above_noise_db - made_db, slow_db + MAX_RISE_DB), gap_db)
     silence_db = np.minimum(slow_db, analysis.loudness_db + INSERTED_PAUSE_DB - made_db)
     gain_db = np.where(is_speech, slow_db, np.where(timing.inserted, silence_db, fast_db))
