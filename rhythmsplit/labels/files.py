@@ -19,7 +19,7 @@ SUBTITLES = (".srt", ".vtt")
 LABEL_SUFFIXES = (".textgrid", ".labels.txt", *TIMIT_TIERS, *SUBTITLES)
 # Lists and transcripts have these suffixes too, so how the file begins decides.
 BEGINNINGS = {
-    ".txt": re.compile(r"\s*-?\d+[.,]\d+\t-?\d+[.,]\d+\s"),
+    ".txt": re.compile(r"\s*-?\d+[.,][\dEe+-]+\t-?\d+[.,][\dEe+-]+\s"),
     ".json": re.compile(r'\s*{\s*"version": \d+,\s*"audio": '),
 }
 BESIDE = (".TextGrid", ".textgrid", ".labels.txt", ".phn", ".PHN", *BEGINNINGS, ".wrd", ".WRD")
