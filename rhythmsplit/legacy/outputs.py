@@ -16,6 +16,7 @@ ARGUMENTS = (
     "strength output_rate labels style from_style reference_mode reference_voice loudness remove "
     "save_mel codes layout model device precision settings vocoder vocoder_config plugin inputs"
 )
+DEFAULTS = {"reference_mode": "auto", "loudness": "auto", "remove": ""}
 RESULTS = ("results.json", "summary.csv", "cases.csv", "table.csv", "figure.p*", "report.html")
 SEGMENTED = re.compile(rb'Matplotlib|"measures": |\d\t(u\d+ )?pause\n|,speech_rate,')
 MANIFEST_ROW = re.compile(r'^{"path": .*"source": .*}$', re.MULTILINE)
@@ -97,7 +98,9 @@ def finished_by_release_2(
 ) -> Callable[[Any], bool]:
     """Tells whether that release's journal has a task as done, with these arguments."""
     journal = _journal(folder)
-    recipe = repr(["0.2.0", {name: arguments[name] for name in ARGUMENTS.split()}, stamps])
+    given = {name: arguments[name] for name in ARGUMENTS.split()}
+    given |= {name: default for name, default in DEFAULTS.items() if given[name] is None}
+    recipe = repr(["0.2.0", given, stamps])
     suffixes = [".npy"] * arguments["save_mel"] + [".TextGrid"] * arguments["labels"]
 
     def is_finished(task: Any) -> bool:
