@@ -33,7 +33,9 @@ class Controls:
         self.source = gradio.Audio(label="Your recording", elem_id="source", **RECORDING)
         self.voice = gradio.Dropdown(voices, value=voices[0], label="Voice", filterable=False)
         with gradio.Row():
-            self.other = gradio.Dropdown([NOBODY, *self.voices], value=NOBODY, label="Blend with")
+            self.other = gradio.Dropdown(
+                [NOBODY, *self.voices], value=NOBODY, label="Blend with", filterable=False
+            )
             self.share = gradio.Slider(0, 1, value=0.5, step=0.05, label="Their share")
         self.rhythm_of = gradio.Dropdown(
             [NOBODY, *self.voices], value=NOBODY, label="Take the rhythm of"
@@ -77,9 +79,13 @@ class Controls:
             self.strength: self.can_plan,
         }
 
-    def others_than(self, voice: str, other: str) -> Any:
+    def updates(self, voice: str, other: str, follows: bool, pace: str) -> dict[Any, Any]:
+        """All in one event: a list that changes once it is open shows stale entries."""
+        showing = self.showing(voice, other, follows, pace)
+        updates = {one: gradio.update(visible=on or "hidden") for one, on in showing.items()}
         choices = [NOBODY, *(name for name in self.voices if name != voice)]
-        return gradio.update(choices=choices, value=other if other in choices else NOBODY)
+        updates[self.other] |= {"choices": choices, "value": other if other in choices else NOBODY}
+        return updates
 
     def options(self, values: dict[Any, Any]) -> dict[str, Any]:
         """For `Converter.convert`, from the controls that are showing."""
@@ -128,11 +134,6 @@ def build_page(converter: Converter) -> Any:
                 )
         outputs, optional = [sound, picture, notes, downloads], list(controls.showing_at_first)
 
-        def show(*choices: Any) -> list[Any]:
-            return [
-                gradio.update(visible=on or "hidden") for on in controls.showing(*choices).values()
-            ]
-
         def press(values: dict[Any, Any]) -> tuple[Any, ...]:
             try:
                 return astuple(actions.convert(values[controls.source], **controls.options(values)))
@@ -158,12 +159,15 @@ def build_page(converter: Converter) -> Any:
         private = {"api_visibility": "private"}
         one_at_a_time = {"concurrency_limit": 1, "concurrency_id": "convert"}
         changes = [switch.change for switch in controls.switches]
-        gradio.on(changes, show, controls.switches, optional, show_progress="hidden", **private)
-        everything = {controls.source, controls.voice, controls.shift, *optional}
-        chosen = [controls.voice, controls.other]
-        controls.voice.change(
-            controls.others_than, chosen, controls.other, show_progress="hidden", **private
+        gradio.on(
+            changes,
+            controls.updates,
+            controls.switches,
+            optional,
+            show_progress="hidden",
+            **private,
         )
+        everything = {controls.source, controls.voice, controls.shift, *optional}
         cleared = button.click(
             lambda: (None, None, "Converting...", None),
             None,
