@@ -62,6 +62,7 @@ segmentation:
   window: 20                # frames either side that set the threshold
   units: 96                 # entries in the codebook of phone-like units
   boundary_price: 0.8       # of a change of unit, in typical distances to one; higher gives fewer segments
+  labeller: labeller        # the shipped one, or a run that fine-tuned it
 
 rhythm:
   model: phrases            # what retimes speech toward a voice: phrases, segments, uniform, none or a plugin's
@@ -95,7 +96,7 @@ loader:
   memory_budget_gb: 2.0     # features up to this size stay in shared memory; more are read from disk
 
 model:
-  name: default             # default, speechsplit, autopst, sea, mel_vocoder or a plugin's; the keys below are its own
+  name: default             # default, speechsplit, autopst, sea, mel_vocoder, labeller or a plugin's; the keys below are its own
   bottleneck: 64            # channels that the codes are squeezed to
   width: 192                # of the decoder
   blocks: 5                 # ConvNeXt blocks

@@ -2,6 +2,7 @@
 
 demo, train: the command's time and memory, after installs and downloads.
 features: those of arctic/train, as the default config makes them.
+segment: arctic/train, with no model.
 folder, file: converting arctic/test, or its first clip, with --runs THEIRS OURS.
 """
 
@@ -12,7 +13,7 @@ from pathlib import Path
 from benchmarks.judging import TEST, TRAIN
 from benchmarks.processes import timed_run
 
-TASKS = ("demo", "train", "features", "folder", "file")
+TASKS = ("demo", "train", "features", "segment", "folder", "file")
 
 
 def measure(task: str, checkout: Path, run: Path) -> tuple[float, float]:
@@ -22,6 +23,7 @@ def measure(task: str, checkout: Path, run: Path) -> tuple[float, float]:
         "demo": ["--config", "hparams.yaml"],
         "train": data,
         "features": ["features", *data],
+        "segment": ["segment", TRAIN.absolute()],
         "folder": ["convert", TEST.absolute(), *target],
         "file": ["convert", min(TEST.absolute().rglob("*.flac")), *target],
     }[task]

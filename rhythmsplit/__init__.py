@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.legacy import MovedModules
-from rhythmsplit.registry import check, load_plugins, register
+from rhythmsplit.registry import load_plugins, register
 
 if TYPE_CHECKING:
     from rhythmsplit.config import Precision
@@ -94,7 +94,7 @@ def segment(
     audio: Any,
     model: "Retimer | None" = None,
     *,
-    method: str = "phones",
+    method: str | Path = "phones",
     seed: int = 0,
     q: float | None = None,
 ) -> "Segmentation":
@@ -104,6 +104,7 @@ def segment(
         audio: a path, a file's bytes, or (samples, sample rate).
         model: from `load`, to give each segment one of its units.
         method: what cuts the `units` tier: "phones", "units", "segment_np" or a plugin's.
+            Or the run of a labeller that you have fine-tuned.
         seed: of segment_np's draws.
         q: a fixed quantile instead of them.
     """
@@ -117,7 +118,7 @@ def measure(
     out: str | Path | None = None,
     against: str | Path | None = None,
     model: "Retimer | None" = None,
-    method: str = "phones",
+    method: str | Path = "phones",
     from_labels: bool = False,
     **options: Any,
 ) -> "Tables":
@@ -131,14 +132,15 @@ def measure(
         method: likewise.
         from_labels: measure a folder's label files, although it has audio too.
         **options: `tier` and `vowels` of the labels, the `tolerance_s` of a match, the corpus's
-            `layout`, and `overwrite`, to replace files under `out` that are not ours.
+            `layout`, the column to compare groups `by`, and `overwrite`, to replace files under
+            `out` that are not ours.
     """
     from rhythmsplit.segmentation.corpus import CorpusJob
+    from rhythmsplit.segmentation.result import Segmentation, with_method
     from rhythmsplit.utils.files import as_path
 
     folder, labels = (as_path(path, "out or against") if path else None for path in (out, against))
-    check("segmenter", method, "method")
-    job = CorpusJob(
-        partial(segment, model=model or load(), method=method), folder, against=labels, **options
-    )
+    analyser, name = with_method((model or load()).analyser, method)
+    segmenting = partial(Segmentation.of, analyser=analyser, method=name)
+    job = CorpusJob(segmenting, folder, against=labels, **options)
     return job.run(inputs, from_labels)

@@ -157,6 +157,7 @@ class SegmentationSettings:
     window: Annotated[int, Between(1, 10_000)] = 20
     units: Annotated[int, Between(2, 4096)] = 96
     boundary_price: Annotated[float, Between(0.01, 100)] = 0.8
+    labeller: str = "labeller"  # the shipped one, or a run that trained another
 
     def __post_init__(self) -> None:
         if not self.spread <= self.rate_min <= self.rate_max:

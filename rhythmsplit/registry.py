@@ -26,6 +26,7 @@ BUILT_IN = {
         "autopst": "rhythmsplit.models.autopst.model:AutoPst",
         "sea": "rhythmsplit.models.sea:Sea",
         "mel_vocoder": "rhythmsplit.models.mel_vocoder:MelVocoder",
+        "labeller": "rhythmsplit.models.labeller.model:LabellerModel",
     },
     "teacher": {
         "ssl": "rhythmsplit.features.ssl:SslTeacher",

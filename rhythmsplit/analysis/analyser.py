@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rhythmsplit.analysis.analysis import Analysis, Teacher
+from rhythmsplit.analysis.labeller import Labeller
 from rhythmsplit.analysis.teachers import fit_codes, load_array, takes_users_codes
 from rhythmsplit.analysis.units import Codebook
 from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, count_frames
@@ -29,9 +30,11 @@ class Analyser:
     teacher: Teacher | None  # None without a model
     codebook: Codebook | None  # An imported model has none.
     settings: Config
+    labeller: Labeller | None = None  # Without one, `settings` name it.
 
     def of_wave(self, wave: np.ndarray, **parts: Any) -> Analysis:
-        return Analysis(wave, self.settings, self.teacher, codebook=self.codebook, **parts)
+        parts |= {"codebook": self.codebook, "labeller": self.labeller}
+        return Analysis(wave, self.settings, self.teacher, **parts)
 
     def windows(
         self,

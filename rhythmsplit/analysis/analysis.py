@@ -7,12 +7,14 @@ import numpy as np
 from scipy import fft
 
 from rhythmsplit import registry
-from rhythmsplit.analysis.labeller import find_phones
+from rhythmsplit.analysis.labeller import Labeller, Probabilities, load_labeller
+from rhythmsplit.analysis.phones import find_phones
 from rhythmsplit.analysis.segments import CLASS_OF, SONORANT, Segments
 from rhythmsplit.analysis.units import Codebook
 from rhythmsplit.audio import world
 from rhythmsplit.audio.frames import (
     FRAME_S,
+    HOP,
     SAMPLE_RATE,
     count_frames,
     edges_to_seconds,
@@ -57,7 +59,7 @@ class Analysis(OldAnalysis):
 
     Args:
         wave: at 16 kHz. A prepared folder has none, and gives the `mel` instead.
-        config: the settings of the F0 tracker and the segmenter.
+        config: the settings of the F0 tracker, the labeller and the segmenter.
         teacher: what makes the codes. Without one they have no channels.
         **parts: any that are known already, by their attributes' names.
     """
@@ -136,13 +138,24 @@ class Analysis(OldAnalysis):
         return self.codebook.pace(self.codes, PACE_LAG)
 
     @lazy
-    def tiers(self) -> Tiers:
-        """The labeller's `phones`, `syllables` and `nuclei`."""
+    def labeller(self) -> Labeller:
+        """A trained model gives the one that measured its voices."""
+        return load_labeller(self.config.segmentation.labeller)
+
+    @lazy
+    def probabilities(self) -> Probabilities:
+        """The labeller's, every 10 ms."""
         if len(self.wave):
-            return find_phones(self.wave, self.f0)
+            return self.labeller(self.wave)
         from rhythmsplit.audio.griffin_lim import griffin_lim
 
-        return find_phones(griffin_lim(self.mel)[:-1], self.f0)
+        return self.labeller(griffin_lim(self.mel)[:-1])
+
+    @lazy
+    def tiers(self) -> Tiers:
+        """The labeller's `phones`, `syllables` and `nuclei`."""
+        num_samples = len(self.wave) or self.num_frames * HOP - 1
+        return find_phones(self.probabilities, num_samples / SAMPLE_RATE)
 
     @lazy
     def speech(self) -> np.ndarray:

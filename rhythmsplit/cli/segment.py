@@ -4,7 +4,6 @@ from argparse import Namespace
 from functools import partial
 from typing import Any
 
-from rhythmsplit import registry
 from rhythmsplit.cli.arguments import (
     Parser,
     add_layout,
@@ -27,7 +26,9 @@ def add_arguments(parser: Parser) -> None:
     parser.paths("inputs", "INPUT", "recordings, folders or lists; or TextGrids to measure")
     add("--out PATH", "a folder, or for one recording a file whose suffix is a --format")
     parser.choice("--format", FORMATS, "of each file in a folder (default: TextGrid)", type=_format)
-    add("--method METHOD", "phones (default), units, segment_np or a plugin's", default="phones")
+    text = "phones (default), units, segment_np, a plugin's, or a fine-tuned labeller's run"
+    add("--method METHOD", text, default="phones")
+    add("--by COLUMN", "compare groups, in groups.csv and a figure: style, or a list's column")
     add("--seed N", "of segment_np's draws", default=0)
     add("--quantile Q", "a fixed q for segment_np, 0 to 2, instead of draws")
     add("--against LABELS", "score against this label file, or a folder laid out like INPUT")
@@ -50,6 +51,8 @@ def run(args: Namespace) -> int:
 
     if not (args.out or args.against):
         raise RhythmSplitError("Nothing to do. Give --out, or --against labels to score.")
+    if args.by and not args.out:
+        raise RhythmSplitError("--by writes its table and figure into a folder. Give --out.")
     if not (0 < args.tolerance <= 1 and 2 <= args.width <= 100):
         raise RhythmSplitError(
             "--tolerance takes 0 to 1 s, and --width 2 to 100 inches. Correct them."
@@ -58,7 +61,8 @@ def run(args: Namespace) -> int:
         raise RhythmSplitError(f"{args.against}: no such labels. Check the path.")
 
     from rhythmsplit.segmentation.corpus import CorpusJob
-    from rhythmsplit.segmentation.result import SUFFIXES, check_suffix
+    from rhythmsplit.segmentation.result import SUFFIXES, check_suffix, with_method
+    from rhythmsplit.segmentation.tables import table_files
 
     first, out = args.inputs[0], args.out
     is_one = len(args.inputs) == 1 and not first.is_dir()
@@ -66,7 +70,11 @@ def run(args: Namespace) -> int:
         out and not out.is_dir() and (out.suffix.lower() in SUFFIXES or (is_one and out.suffix))
     )
     if names_a_file:
-        if check_suffix(out)[1:] != (args.format or out.suffix[1:]).lower() or not is_one:
+        if (
+            check_suffix(out)[1:] != (args.format or out.suffix[1:]).lower()
+            or not is_one
+            or args.by
+        ):
             raise RhythmSplitError(
                 f"{out}: a file holds one recording, in its suffix's format. "
                 "Give a folder as --out."
@@ -75,10 +83,9 @@ def run(args: Namespace) -> int:
         raise RhythmSplitError(
             "--codes, or one file as --against, goes with one recording and one file as --out."
         )
-    registry.check("segmenter", args.method, "method")
-    analyser = load_model(args).analyser
+    analyser, method = with_method(load_model(args).analyser, args.method)
     segmenting = partial(
-        Segmentation.of, analyser=analyser, method=args.method, seed=abs(args.seed), q=args.quantile
+        Segmentation.of, analyser=analyser, method=method, seed=abs(args.seed), q=args.quantile
     )
     figure_options = {"start_s": args.start, "end_s": args.end, "width": args.width}
 
@@ -96,6 +103,7 @@ def run(args: Namespace) -> int:
         figure_options,
         args.layout or "auto",
         args.overwrite,
+        args.by,
     )
     if names_a_file:
         model = (
@@ -107,7 +115,7 @@ def run(args: Namespace) -> int:
         return 0
     tables = job.run(args.inputs, args.from_labels)
     failures = report_skipped(tables.problems)
-    where = f", into {out} with clips.csv and speakers.csv" if out else ""
+    where = f", into {out} with {', '.join(table_files(args.by))}" if out else ""
     print(f"{len(tables.measured)} files{where}: {_describe(tables.overall, args)}")
     return failures
 

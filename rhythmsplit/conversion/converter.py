@@ -8,6 +8,7 @@ import numpy as np
 
 from rhythmsplit import registry
 from rhythmsplit.analysis.analyser import Analyser
+from rhythmsplit.analysis.labeller import Labeller
 from rhythmsplit.audio.reader import Audio
 from rhythmsplit.config import Precision
 from rhythmsplit.conversion.job import Job
@@ -40,8 +41,9 @@ class Converter(Retimer, OldConverter):
         model, profile, settings = bundle.model, bundle.profile, bundle.settings
         renderer = find_renderer(type(model), model.settings, settings)
         if renderer is None:
+            option = "--method" if bundle.name == "labeller" else "--vocoder"
             raise RhythmSplitError(
-                f"A {bundle.name} model converts nothing by itself. Pass its run as --vocoder."
+                f"A {bundle.name} model converts nothing by itself. Pass its run as {option}."
             )
         self.abilities = renderer.abilities_with(type(model), model.settings)
         if vocoder and not self.abilities.needs_vocoder:
@@ -51,7 +53,10 @@ class Converter(Retimer, OldConverter):
         for owner in (bundle, *bundle.enrolled):
             owner.model.to(self.device)
         self.teacher = bundle.make_teacher(self.device, precision)
-        self.analyser = Analyser(self.teacher, profile.codebook if profile else None, settings)
+        own = bundle.parts.get("labeller")
+        labeller = Labeller(own.model.arrays()) if own else None
+        codebook = profile.codebook if profile else None
+        self.analyser = Analyser(self.teacher, codebook, settings, labeller)
         rhythm_model = registry.find("rhythm model", settings.rhythm.model)
         self.rhythm_model = rhythm_model(settings.rhythm, profile.norms) if profile else None
         self.known_voices = Voices(bundle, self.abilities, self.rhythm_model)

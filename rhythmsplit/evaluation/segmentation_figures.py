@@ -15,6 +15,10 @@ from rhythmsplit.audio.frames import FRAME_S, edges_to_seconds
 from rhythmsplit.evaluation.figures import draw_spectrogram, literal
 
 MAX_SIMILARITY_FRAMES = 1500
+RHYTHM_PLANES = (
+    (("percent_v", "%V"), ("delta_c_ms", "\u0394C, ms")),
+    (("rpvi_c_ms", "rPVI-C, ms"), ("npvi_v", "nPVI-V")),
+)
 
 
 def similarity_figure(
@@ -48,13 +52,9 @@ def similarity_figure(
 
 def rhythm_space_figure(speakers: Sequence[Mapping[str, Any]]) -> Figure:
     """Rows of `speakers.csv` in the two planes that studies of rhythm use."""
-    planes = (
-        (("percent_v", "%V"), ("delta_c_ms", "\u0394C, ms")),
-        (("rpvi_c_ms", "rPVI-C, ms"), ("npvi_v", "nPVI-V")),
-    )
     styles = sorted({row["style"] for row in speakers})
     figure = Figure(figsize=(8, 3.6), layout="constrained")
-    for axes, ((x, x_name), (y, y_name)) in zip(figure.subplots(1, 2), planes, strict=True):
+    for axes, ((x, x_name), (y, y_name)) in zip(figure.subplots(1, 2), RHYTHM_PLANES, strict=True):
         for style in styles:
             rows = [
                 row for row in speakers if row["style"] == style and None not in (row[x], row[y])

@@ -35,7 +35,8 @@ def write_training_report(
     content = [pages.notice(bundle.about["notice"])] if bundle.about.get("notice") else []
     teacher = bundle.teacher.get("model", bundle.teacher["name"])
     trained = f"The {bundle.name} model after {bundle.about['steps']} steps"
-    content.append(tag("p", f"{trained}, with codes from {teacher}."))
+    codes = f", with codes from {teacher}" if bundle.profile else ""
+    content.append(tag("p", f"{trained}{codes}."))
     example = None
     if abilities_of(config):
         converter = rhythmsplit.load(run.model, device=config.device, precision=config.precision)

@@ -53,7 +53,7 @@ def _audio_pieces(
     )
     blocks = (wave[start : start + BLOCK] for start in range(0, len(wave), BLOCK))
     for number, window in enumerate(split_at_pauses(blocks, split_length_s), start=1):
-        clip = Analysis(window.wave)
+        clip = Analysis(window.wave, window=window)
         if codes is not None:
             clip.given_codes = codes[window.start // HOP :][: clip.num_frames]
         if original is not None:

@@ -9,7 +9,7 @@ from rhythmsplit.errors import RhythmSplitError
 
 ARPABET_VOWELS = "aa ae ah ao aw ax ax-h axr ay eh el em en eng er ey ih ix iy ow oy uh uw ux"
 ARPABET_CONSONANTS = (
-    "b bcl ch d dcl dh dx epi f g gcl hh hv jh k kcl l m n ng nx p pcl q r s sh t tcl th v "
+    "b bcl ch cl d dcl dh dx epi f g gcl hh hv jh k kcl l m n ng nx p pcl q r s sh t tcl th v "
     "w wh y z zh"
 )
 IPA_VOWELS = "aeiouyæøœɐɑɒɔɘəɚɛɜɝɞɤɨɪɯɵɶʉʊʌʏᵻᵿɿʅ"  # noqa: RUF001

@@ -1,7 +1,7 @@
 """What a model supplies, so that one Solver can train it and one Converter can use it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -46,6 +46,7 @@ class ParameterGroup:
     parameters: list[nn.Parameter]
     rate_share: float = 1.0  # of `train.learning_rate`
     beta1: float = 0.9
+    matrices: Sequence[nn.Parameter] = ()  # those of them that Muon updates, in place of AdamW
 
 
 class Model(nn.Module, ABC):
@@ -55,6 +56,7 @@ class Model(nn.Module, ABC):
     ASSUMED_SETTINGS: ClassVar[dict[str, Any]] = {}
     TRAINING_ONLY: ClassVar[tuple[str, ...]] = ()  # layers that are not exported
     RENDERER: ClassVar[str] = ""  # in the registry; with none, it converts nothing by itself
+    HAS_VOICES: ClassVar[bool] = True  # Otherwise it gets no WORLD features and no profiles.
     LEARNS_VOICES: ClassVar[bool] = False  # from a reference, and by enrolment
     MEL_OFFSET: ClassVar[float] = 0.0  # from the front end's scale to the one its authors use
     # For `reproduce ablations`: each variant's name, and the settings that make it.

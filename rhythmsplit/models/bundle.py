@@ -29,6 +29,7 @@ from rhythmsplit.legacy import upgraded_model
 from rhythmsplit.models.base import Model, Sizes
 from rhythmsplit.models.records import from_record, to_record
 from rhythmsplit.models.registry import check_parts, resolve_model
+from rhythmsplit.pretrained import locate
 from rhythmsplit.rhythm.profiles import CorpusProfile
 from rhythmsplit.utils.files import as_path, atomic_path, read_versioned_json, write_json
 
@@ -49,7 +50,7 @@ class Bundle:
     teacher: dict[str, Any] = field(default_factory=lambda: {"name": "cepstrum"})
     profile: CorpusProfile | None = None  # An imported model has none.
     about: dict[str, Any] = field(default_factory=dict)
-    # Models that serve this one: "teacher" (SEA) and "vocoder".
+    # Models that serve this one: "teacher" (SEA), "vocoder" and "labeller".
     parts: dict[str, "Bundle"] = field(default_factory=dict)
     # Voices added after training, each with a decoder of its own.
     enrolled: list["Bundle"] = field(default_factory=list)
@@ -79,7 +80,10 @@ class Bundle:
                 profile.codebook, boundary_cost=price * profile.codebook.boundary_cost
             )
             profile = replace(profile, codebook=codebook)
-        return replace(self, settings=check_parts(settings), profile=profile)
+        parts = dict(self.parts)
+        if "segmentation.labeller" in replacements:
+            parts["labeller"] = load_part(settings.segmentation.labeller, "labeller")
+        return replace(self, settings=check_parts(settings), profile=profile, parts=parts)
 
     def make_teacher(self, device: torch.device, precision: Precision = "auto") -> Teacher:
         return make_teacher(self.teacher, self.parts.get("teacher"), device, precision)
@@ -153,7 +157,7 @@ def load_bundle(path: str | Path) -> Bundle:
 
 def load_part(path: str | Path, name: str) -> Bundle:
     """The model called `name` that a run holds, as its own or as one of its parts."""
-    bundle = load_bundle(path)
+    bundle = load_bundle(locate(path))
     for found in (bundle, *bundle.parts.values()):
         if found.name == name:
             return Bundle(found.name, found.model, found.voices)

@@ -18,7 +18,14 @@ from rhythmsplit.labels.files import by_speaker, choose_tier, find_labels, find_
 from rhythmsplit.labels.measures import Durations
 from rhythmsplit.labels.tiers import Tier
 from rhythmsplit.segmentation.result import PICTURES, Segmentation
-from rhythmsplit.segmentation.tables import TABLE_FILES, Measured, Row, Tables, figures_of
+from rhythmsplit.segmentation.tables import (
+    Measured,
+    Row,
+    Tables,
+    figures_of,
+    group_names,
+    table_files,
+)
 from rhythmsplit.utils.files import as_path
 from rhythmsplit.utils.outputs import OutputFolder
 from rhythmsplit.utils.parallel import map_with_progress
@@ -38,12 +45,15 @@ class CorpusJob:
     figure_options: dict[str, Any] = field(default_factory=dict)
     layout: Layout = "auto"
     overwrite: bool = False
+    by: str | None = None  # the column whose groups are compared
 
     def run(self, inputs: Iterable[str | Path], from_labels: bool = False) -> Tables:
         paths = [as_path(one, "Each input") for one in inputs]
         items, problems = find_items(
             paths, self.layout, "always" if from_labels else "without audio"
         )
+        if self.by:
+            group_names([item.source for item in items], self.by)
         folder = self.out and OutputFolder(self.out, "segment", self.overwrite)
         with folder.locked() if folder else nullcontext():
             writers = self._writers(folder, items, paths) if folder else {}
@@ -67,7 +77,7 @@ class CorpusJob:
             if not tables.measured:
                 raise RhythmSplitError(tables.problems[0])
             if folder:
-                tables.write(folder)
+                tables.write(folder, self.by)
         return tables
 
     def run_one(self, audio: Path, out: Path, also_read: list[Path]) -> Row:
@@ -86,7 +96,7 @@ class CorpusJob:
         names = distinct_names([item.place for item in recordings], self.suffix)
         folder.spare([*inputs, *(Path(item.source.path) for item in items)])
         folder.spare(filter(None, map(self._reference, items)))
-        folder.claim(folder.root / name for name in [*names, *map(Path, TABLE_FILES)])
+        folder.claim(folder.root / name for name in [*names, *map(Path, table_files(self.by))])
         return {
             item: partial(folder.write, folder.root / name)
             for item, name in zip(recordings, names, strict=True)

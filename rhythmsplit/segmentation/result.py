@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,18 +12,20 @@ import numpy as np
 from rhythmsplit import registry
 from rhythmsplit.analysis.analyser import Analyser
 from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.analysis.labeller import load_labeller
 from rhythmsplit.analysis.segment_files import fitted, unit_tiers
 from rhythmsplit.analysis.segments import Segments
 from rhythmsplit.analysis.teachers import CepstrumTeacher
 from rhythmsplit.audio.frames import SAMPLE_RATE
 from rhythmsplit.audio.reader import Audio, Recording
-from rhythmsplit.conversion.result import Speech
+from rhythmsplit.config import Config
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.evaluation.metrics import BOUNDARY_TOLERANCE_S, boundary_scores, count_hits
 from rhythmsplit.labels.files import choose_tier, read_tiers
 from rhythmsplit.labels.measures import Durations, rhythm_measures
 from rhythmsplit.labels.praat import textgrid
 from rhythmsplit.labels.tiers import Interval, Tier, Tiers, cut, inner_boundaries, merged
+from rhythmsplit.pretrained import locate
 from rhythmsplit.utils.files import as_path, write_json, write_text
 
 if TYPE_CHECKING:
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
 PICTURES = (".png", ".pdf", ".svg")
 SUFFIXES = (".textgrid", ".txt", ".json", *PICTURES)
 LABELS_VERSION = 1
+MAX_KEPT_S = 600  # A longer recording is read again when it is drawn or played.
 SHOWN_S, MIN_SHOWN_S = 10.0, 0.01  # the first in a notebook
 
 
@@ -45,11 +49,12 @@ class Segmentation:
 
     name: str
     method: str
-    wave: np.ndarray = field(repr=False)  # at 16 kHz
-    f0_hz: np.ndarray = field(repr=False)  # (frames,)
+    length_s: float
     phones: list[Interval] = field(repr=False)  # vowel, sonorant, obstruent or pause
     syllables: list[Interval] = field(repr=False)
     segments: Segments = field(repr=False)  # the method's cuts, with any model's units
+    audio: Audio = field(repr=False)  # the samples, or what a long recording is read from
+    settings: Config = field(repr=False)
     has_units: bool = False
 
     @classmethod
@@ -57,29 +62,46 @@ class Segmentation:
         cls,
         audio: Audio,
         analyser: Analyser,
-        method: str = "phones",
+        method: str | Path = "phones",
         seed: int = 0,
         q: float | None = None,
         codes: np.ndarray | None = None,
     ) -> "Segmentation":
         """With no teacher, a `method` that needs codes cuts cepstra."""
-        segmenter, method = registry.find("segmenter", method, "method")(), method.lower()
+        analyser, method = with_method(analyser, method)
+        segmenter = registry.find("segmenter", method)()
         if analyser.teacher is None and method != "phones":
-            analyser = Analyser(CepstrumTeacher(), None, analyser.settings)
-        parts: list[Speech] = []
+            analyser = replace(analyser, teacher=CepstrumTeacher())
+        waves, segments, length_s = [], [], 0.0
         tiers: Tiers = {"phones": [], "syllables": []}
         for analysis in analyser.windows(audio, codes):
-            parts.append(Speech.of(analysis, analysis.cut_by(segmenter, seed, q)))
+            window = analysis.window
+            segments.append(analysis.cut_by(segmenter, seed, q).between(*window.own_frames))
             _extend(tiers, analysis)
-        speech, name = Speech.joined(parts), Path(Recording(audio).name).name
-        phones, syllables, has_units = tiers["phones"], tiers["syllables"], bool(analyser.teacher)
+            if (length_s := window.end / SAMPLE_RATE) <= MAX_KEPT_S:
+                waves.append(analysis.wave[window.lead : len(window.wave) - window.tail])
         return cls(
-            name, method, speech.wave, speech.f0_hz, phones, syllables, speech.segments, has_units
+            Path(Recording(audio).name).name,
+            method,
+            length_s,
+            tiers["phones"],
+            tiers["syllables"],
+            Segments.joined(segments),
+            (np.concatenate(waves), SAMPLE_RATE) if length_s <= MAX_KEPT_S else audio,
+            analyser.settings,
+            bool(analyser.teacher),
         )
 
-    @property
-    def length_s(self) -> float:
-        return len(self.wave) / SAMPLE_RATE
+    @cached_property
+    def wave(self) -> np.ndarray:
+        """At 16 kHz."""
+        return Recording(self.audio).read()
+
+    @cached_property
+    def f0_hz(self) -> np.ndarray:
+        """(frames,), 0 where unvoiced."""
+        windows = Analyser(None, None, self.settings).windows(self.audio)
+        return np.concatenate([one.f0[slice(*one.window.own_frames)] for one in windows])
 
     @property
     def tiers(self) -> Tiers:
@@ -197,6 +219,15 @@ class Segmentation:
         from rhythmsplit.evaluation.figures import figure_bytes
 
         return figure_bytes(self.figure(0, SHOWN_S, width=9))
+
+
+def with_method(analyser: Analyser, method: str | Path) -> tuple[Analyser, str]:
+    """A method is a segmenter's name, or a labeller's run, whose phones are then the cuts."""
+    name = str(method).lower()
+    if name not in registry.PARTS["segmenter"] and (locate(method).is_dir() or "/" in name):
+        return replace(analyser, labeller=load_labeller(method)), "phones"
+    registry.check("segmenter", name, "method")
+    return analyser, name
 
 
 def _extend(tiers: Tiers, analysis: Analysis) -> None:

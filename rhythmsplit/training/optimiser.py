@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from rhythmsplit.config import TrainSettings
 from rhythmsplit.models.base import ParameterGroup
+from rhythmsplit.training.muon import Muon
 
 
 class Optimiser:
@@ -25,6 +26,7 @@ class Optimiser:
         self.adam = torch.optim.AdamW(
             [{"params": group.parameters} for group in self.groups], fused=True
         )
+        self.muons = [Muon(group.matrices, dtype) for group in groups]
         self.scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
         # Steps skipped: in a row now, in the longest row since it was last read, and in all.
         self.skips = torch.zeros(3, device=device)
@@ -46,6 +48,8 @@ class Optimiser:
             [nn.utils.clip_grad_norm_(g.parameters, limit) for g in self.groups]
         ).norm()
         skipped = (~norm.isfinite()).float()
+        for group, muon in zip(self.groups, self.muons, strict=True):
+            muon.step(group.rate_share * learning_rate, settings.weight_decay, skipped)
         self.adam.found_inf = skipped  # type: ignore[attr-defined]  # The fused kernel honours it.
         self.adam.step()
         self.adam.zero_grad()
@@ -67,12 +71,16 @@ class Optimiser:
     def state_dict(self) -> dict[str, Any]:
         return {
             "optimizer": self.adam.state_dict(),
+            "momenta": [muon.momenta for muon in self.muons],
             "scaler": self.scaler.state_dict(),
             "skipped": int(self.skips[2]),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.adam.load_state_dict(state["optimizer"])
+        for muon, momenta in zip(self.muons, state.get("momenta", ()), strict=False):
+            for own, saved in zip(muon.momenta, momenta, strict=True):
+                own.copy_(saved)
         if state["scaler"]:
             self.scaler.load_state_dict(state["scaler"])
         self.skips[2] = state["skipped"]

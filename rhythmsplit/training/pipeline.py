@@ -120,6 +120,10 @@ class Pipeline:
         self.needs, self.makers = self.kind.needs(settings), self.kind.makers(settings)
         self.device = choose_device(self.config.device)
         self.parts: dict[str, Bundle] = {}
+        if (
+            self.kind.RENDERER
+        ):  # It is stored, so that a later one cannot change how the run converts.
+            self.parts["labeller"] = load_part(self.config.segmentation.labeller, "labeller")
         self.teacher: Teacher = CepstrumTeacher()
         self.has_begun = preparation.trained_voices is not None
         self.curves: dict[str, list[list[float]]] = {}
@@ -170,7 +174,8 @@ class Pipeline:
             bundle.teacher = self.teacher.spec
 
             store, has_audio = self.preparation.store, self.preparation.has_audio
-            bundle.profile = fit_profile(self.config, store, training, self.teacher, has_audio)
+            if self.kind.HAS_VOICES:
+                bundle.profile = fit_profile(self.config, store, training, self.teacher, has_audio)
             save_bundle(bundle, self.run.model)
         self.ranks.barrier()
 

@@ -16,6 +16,7 @@ from rhythmsplit.features.inventory import Inventory, take_inventory
 from rhythmsplit.features.makers import SIGNAL_KINDS, Maker, monotone_maker, signal_makers
 from rhythmsplit.features.pieces import is_prepared
 from rhythmsplit.features.store import FeatureStore, write_recipes
+from rhythmsplit.models.registry import resolve_model
 from rhythmsplit.training.state import check_voices
 from rhythmsplit.utils.distributed import Ranks
 from rhythmsplit.utils.files import write_text
@@ -53,7 +54,8 @@ class Preparation:
 
     def extract(self, extra: list[Maker]) -> list[Utterance]:
         """Make the signal features and `extra`, and write the manifest. Returns its utterances."""
-        kinds = [kind for kind in SIGNAL_KINDS if self.has_audio or kind not in AUDIO_ONLY_KINDS]
+        needs_world = self.has_audio and resolve_model(self.config.model)[1].HAS_VOICES
+        kinds = [kind for kind in SIGNAL_KINDS if needs_world or kind not in AUDIO_ONLY_KINDS]
         extraction = self.extractor.run(self.sources, [*signal_makers(kinds), *extra])
         self.inventory = take_inventory(extraction, self.corpus.problems, self.config.data)
         del extraction  # On a large corpus, its records would stand beside two manifests.

@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from torch import Tensor
@@ -13,6 +12,7 @@ from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.models.base import Model
 from rhythmsplit.models.bundle import find_model_folder, load_bundle
 from rhythmsplit.models.registry import resolve_model
+from rhythmsplit.pretrained import locate
 from rhythmsplit.training.state import check_resumable, check_voices
 from rhythmsplit.utils.checkpoints import load_checkpoint, load_newest
 from rhythmsplit.utils.distributed import Ranks
@@ -66,7 +66,7 @@ def load_state(config: Config, voices: Vocabulary | None, ranks: Ranks) -> dict[
 
 def read_weights(source: str) -> tuple[dict[str, Tensor], list[str]]:
     """The weights and voices of a checkpoint, an exported model, or a run that has either."""
-    path = Path(source).expanduser()
+    path = locate(source)
     state = load_checkpoint(path) if path.suffix == ".pt" else None
     if state is None and find_model_folder(path):
         bundle = load_bundle(path)

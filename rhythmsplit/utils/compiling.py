@@ -28,8 +28,13 @@ def with_numba_cache(make: Callable[[], T]) -> T:
 
 
 def compiled(**options: Any) -> Callable[[F], F]:
-    """`numba.njit` without the GIL."""
+    """`numba.njit` without the GIL, and cached where that is possible."""
     import numba
 
-    compile_function = numba.njit(cache=True, nogil=True, **options)
-    return lambda function: with_numba_cache(lambda: compile_function(function))
+    def compile_function(function: F) -> F:
+        try:
+            return numba.njit(cache=True, nogil=True, **options)(function)
+        except RuntimeError:
+            return numba.njit(nogil=True, **options)(function)
+
+    return compile_function

@@ -20,9 +20,8 @@ from rhythmsplit.training import demo
 from rhythmsplit.utils import hub
 
 LAYERS = [
-    ["config", "config_types", "errors", "legacy", "registry"],
-    ["corpus", "audio", "utils", "config_file"],
-    ["labels"],
+    ["config", "config_types", "errors", "pretrained", "registry"],
+    ["corpus", "labels", "audio", "utils", "config_file", "legacy"],
     ["analysis"],
     ["features", "rhythm"],
     ["models", "data"],

@@ -4,10 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from helpers import RATE
 
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.analysis.segments import NO_UNIT, PAUSE, Segments
+from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.config import RhythmSettings
+from rhythmsplit.labels.files import read_tiers
 from rhythmsplit.labels.tiers import Interval, tier_of
 from rhythmsplit.rhythm.breaks import fit_word_onsets
 from rhythmsplit.rhythm.durations import RhythmProfile
@@ -116,3 +119,15 @@ def test_pauses_that_the_target_would_not_make_go_shortest_first(model):
     assert pauses_of(model.retime(analysis, source, source), analysis) == pytest.approx(
         [10, 40, 20]
     )
+
+
+@pytest.mark.parametrize("aspects", ["rhythm", "rhythm,timbre"])
+def test_a_pause_that_only_the_reference_has_is_silent_in_the_output(converter, unseen, aspects):
+    path = unseen / "low/100.wav"
+    wave, labels = load_audio(path), read_tiers(path.with_suffix(".labels.txt"))["labels"]
+    ((start_s, end_s, _),) = [one for one in labels[1:-1] if one.is_silence]
+    hurried = np.delete(wave, np.s_[round(start_s * RATE) : round(end_s * RATE)])
+    made = converter.convert((hurried, RATE), reference=path, aspects=aspects).wave
+    assert len(made) == pytest.approx(len(wave), abs=0.03 * RATE)
+    inside = made[round((start_s + 0.05) * RATE) : round((end_s - 0.05) * RATE)]
+    assert len(inside) > 0.1 * RATE and inside.std() < 0.05 * made.std()

@@ -5,7 +5,6 @@ from typing import Any, cast
 
 import numpy as np
 
-from rhythmsplit.analysis.analyser import Analyser
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.analysis.teachers import CepstrumTeacher, takes_users_codes
 from rhythmsplit.audio.frames import HOP, interpolate
@@ -27,7 +26,7 @@ class SelfTimedRenderer(Renderer):
         super().__init__(setup)
         self.model, self.analyser = cast(MelModel, setup.bundle.model), setup.analyser
         if takes_users_codes(self.analyser.teacher):  # A user has none for the output.
-            self.analyser = Analyser(CepstrumTeacher(), None, self.analyser.settings)
+            self.analyser = replace(self.analyser, teacher=CepstrumTeacher(), codebook=None)
         self.vocoder = choose_vocoder(setup)
 
     @classmethod

@@ -1,0 +1,1 @@
+"""Model-labelled phones for the labeller to learn from."""
