@@ -14,15 +14,17 @@ CLASSES = np.array(list(SOUNDS))
 MIN_BOUNDARY, MIN_CHANGE_OF_CLASS, MIN_NUCLEUS = 0.45, 0.15, 0.33
 BOUNDARY_SMOOTHING, NUCLEUS_SMOOTHING = 0.3, 1.0  # in steps
 MIN_PAUSE_S = 0.12  # A shorter silence is a stop's closure.
+MIN_SILENCE = 0.3  # Closures that long are rare, so this probability makes one a pause.
 
 
 def find_phones(probabilities: Probabilities, length_s: float) -> Tiers:
     nuclei_s, masses = _humps(probabilities.nucleus, NUCLEUS_SMOOTHING)
     nuclei_s = nuclei_s[masses > MIN_NUCLEUS].clip(0, length_s - 1e-3)
     edges_s = _find_edges(probabilities, nuclei_s, length_s)
-    classes = _classes_between(probabilities, edges_s)
-    is_closure = (classes == "pause") & (np.diff(edges_s) < MIN_PAUSE_S)
-    classes[1:-1][is_closure[1:-1]] = "obstruent"
+    shares = _shares_between(probabilities, edges_s)
+    classes, is_long = CLASSES[shares.argmax(axis=1)], np.diff(edges_s) >= MIN_PAUSE_S
+    classes[(classes == "obstruent") & is_long & (shares[:, -1] > MIN_SILENCE)] = "pause"
+    classes[1:-1][((classes == "pause") & ~is_long)[1:-1]] = "obstruent"
     holders, first = np.unique(np.searchsorted(edges_s[1:-1], nuclei_s), return_index=True)
     is_spoken = classes[holders] != "pause"
     holders, nuclei_s = holders[is_spoken], nuclei_s[first][is_spoken]
@@ -53,21 +55,19 @@ def _humps(density: np.ndarray, smoothing: float) -> tuple[np.ndarray, np.ndarra
     return STEP_S * moments / np.add.reduceat(weights, starts), np.add.reduceat(density, starts)
 
 
-def _classes_between(probabilities: Probabilities, edges_s: np.ndarray) -> np.ndarray:
-    totals = np.pad(
-        (probabilities.phones @ MEMBERS).cumsum(axis=0, dtype=float),
-        ((1, 0), (0, 0)),
-    )
-    times_s = (np.arange(len(totals)) - 0.5) * STEP_S
-    held = [np.diff(np.interp(edges_s, times_s, total)) for total in totals.T]
-    return CLASSES[np.argmax(held, axis=0)]
+def _shares_between(probabilities: Probabilities, edges_s: np.ndarray) -> np.ndarray:
+    """(phones, classes): each class's mean probability."""
+    summed = (probabilities.phones @ MEMBERS).cumsum(axis=0, dtype=float)
+    times_s = (np.arange(len(summed) + 1) - 0.5) * STEP_S
+    held = np.diff([np.interp(edges_s, times_s, np.r_[0, own]) for own in summed.T])
+    return (held / (held.sum(axis=0) + 1e-9)).T
 
 
 def _find_edges(probabilities: Probabilities, nuclei_s: np.ndarray, length_s: float) -> np.ndarray:
     cuts_s, masses = _humps(probabilities.boundary, BOUNDARY_SMOOTHING)
     is_candidate = (masses > MIN_CHANGE_OF_CLASS) & (cuts_s > STEP_S) & (cuts_s < length_s - STEP_S)
     cuts_s, masses = cuts_s[is_candidate], masses[is_candidate]
-    classes = _classes_between(probabilities, np.r_[0, cuts_s, length_s])
+    classes = CLASSES[_shares_between(probabilities, np.r_[0, cuts_s, length_s]).argmax(axis=1)]
     is_kept = (classes[:-1] != classes[1:]) | ((masses > MIN_BOUNDARY) & (classes[1:] != "pause"))
     for first, end in pairwise(np.searchsorted(cuts_s, nuclei_s)):
         if first < end and not is_kept[first:end].any():  # No phone holds two nuclei.

@@ -13,7 +13,7 @@ from rhythmsplit.rhythm.profiles import Prosody
 from rhythmsplit.rhythm.rhythm_models import RhythmModel
 from rhythmsplit.rhythm.timing import Timing
 
-QUIET_BELOW_SPEECH_DB = 20.0
+QUIET_BELOW_SPEECH_DB, AUDIBLE_ABOVE_ROOM_DB = 20.0, 15.0
 MIN_HELD_FRAMES = 4
 
 
@@ -60,7 +60,8 @@ def plan_after(
 
 def _missing_pauses(analysis: Analysis, reference: Analysis, positions: np.ndarray) -> np.ndarray:
     """The reference's pauses that the alignment would fill with a held sound of the source."""
-    is_loud = analysis.level > analysis.loudness_db - QUIET_BELOW_SPEECH_DB
+    audible_db = np.quantile(analysis.level, 0.05) + AUDIBLE_ABOVE_ROOM_DB  # A soft [s] is, too.
+    is_loud = analysis.level > min(audible_db, analysis.loudness_db - QUIET_BELOW_SPEECH_DB)
     sounding = nearest(analysis.speech & is_loud, positions)
     pause = ~reference.speech
     edges = runs(pause)
