@@ -33,6 +33,7 @@ def scores(shared, name, folder):
 def test_timit_agrees_with_its_labels(shared, tmp_path):
     found = scores(shared, "timit", tmp_path)
     assert found["f1"] >= 80.5 and found["syllable_f1"] >= 88 and found["count_error"] <= 6
+    assert found["vowel_accuracy"] > 82.2  # what spectral change and loudness peaks score
     for name, floor in {
         "articulation_rate": 80,
         "percent_v": 72,

@@ -16,6 +16,7 @@ from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.corpus.generated import FRICATIVES, VOWELS
 from rhythmsplit.labels.alphabets import find_vowels
 from rhythmsplit.labels.files import read_tiers
+from rhythmsplit.labels.measures import MEASURES
 from rhythmsplit.labels.praat import textgrid
 
 # The example of docs/segmentation.md. Vocalic: 100, 200, 60 ms. Consonantal: 50, 150, 100 ms.
@@ -44,8 +45,10 @@ def test_the_measures_of_a_worked_example(tmp_path, encoding):
     grid = textgrid({"words": [(0.2, 1.2, "word")], "phones": WORKED})
     (tmp_path / "anna/slow/a.TextGrid").write_text(grid, encoding=encoding, newline="\r\n")
     (row,) = rhythmsplit.measure(tmp_path).speakers
-    assert {key: row[key] for key in row if not key.endswith(("_low", "_high"))} == pytest.approx(
-        {
+    too_short = {f"{name}_{end}": None for name in MEASURES for end in ("low", "high")}
+    assert row == pytest.approx(
+        too_short
+        | {
             "speaker": "anna",
             "style": "slow",
             "num_clips": 1,
