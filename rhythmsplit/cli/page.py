@@ -17,6 +17,8 @@ SPEED, DURATION, LABELS = "Speed", "Exact length", "Labels"
 PROSODY = ["rhythm", "pitch"]
 # The picture's buttons get a strip of their own above it.
 STYLE = "#picture img { padding-top: 32px }"
+# On a narrow screen the notes lie below the button, often out of sight.
+SHOW_NOTES = "() => document.getElementById('notes').scrollIntoView({block: 'nearest'})"
 RECORDING = {"sources": ["upload", "microphone"], "type": "filepath", "buttons": []}
 
 
@@ -175,7 +177,11 @@ def build_page(converter: Converter) -> Any:
             show_progress="hidden",
             **private,
         )
-        cleared.then(press, everything, outputs, show_progress_on=notes, **one_at_a_time, **private)
+        pressed = cleared.then(
+            press, everything, outputs, show_progress_on=notes, **one_at_a_time, **private
+        )
+        for event in (cleared, pressed):
+            event.then(None, js=SHOW_NOTES, **private)
         routed = ("source", "voice", "reference", "aspects", "speed", "shift")
         inputs = [getattr(controls, name) for name in routed]
         gradio.Button(visible=False).click(
