@@ -27,9 +27,9 @@ data:
 features:
   store: ""                 # where features are kept; empty means <run>/features
   teacher: ssl              # what makes the codes: ssl, sea, cepstrum, npy for your own files, or a plugin's
-  ssl_model: facebook/wav2vec2-base-960h  # a wav2vec2, HuBERT or WavLM model: hub name or folder
+  ssl_model: auto           # a Whisper, wav2vec2, HuBERT or WavLM model, by hub name or folder; auto: the run's or its warm start's, else openai/whisper-base
   ssl_revision: main        # its branch or commit; the commit is recorded with the model
-  ssl_layer: 6              # the hidden layer to read; later ones are not run
+  ssl_layer: auto           # the hidden layer to read; auto: likewise, else 5 of Whisper and 6 of the others
   code_dir: ""              # for npy: <speaker>/<name>.npy files; empty means beside each recording
   perturbed_share: 0.35     # of the utterances, also encoded with another voice, room and noise
   harshness: 1.0            # scales the probability of that room and noise; 0 changes the voice alone
@@ -83,20 +83,20 @@ rhythm:
 conversion:
   renderer: ""              # what makes the sound of a new timbre; empty means the model's own
   retimer: waveform         # and of the source's own timbre: waveform, resynthesis (WORLD), or a plugin's
-  reference_steps: 50       # of fitting the model to an unknown reference
+  reference_steps: 50       # of fitting the model to an unknown reference; the base model needs none
   enrolment_steps: 200      # and to a voice that is enrolled
 
 loader:
   max_len_pad: 64           # frames in an item at most; longer utterances are cropped
   pad_to_max: false         # pad every batch to max_len_pad, instead of its longest item
-  index_by: speaker         # speaker: all voices are drawn equally often; or utterance
+  index_by: speaker         # speaker: all voices are drawn equally often; utterance; or balanced, between the two
   samplier: 8               # times that each index comes up in an epoch (the authors' spelling)
   bucket_batches: 1         # batches sorted by length together; 1 turns that off
   num_workers: 0            # processes that prefetch batches; it never changes the result
   memory_budget_gb: 2.0     # features up to this size stay in shared memory; more are read from disk
 
 model:
-  name: default             # default, speechsplit, autopst, sea, mel_vocoder, labeller or a plugin's; the keys below are its own
+  name: default             # default, base, speechsplit, autopst, sea, mel_vocoder, labeller or a plugin's; the keys below are its own
   bottleneck: 64            # channels that the codes are squeezed to
   width: 192                # of the decoder
   blocks: 5                 # ConvNeXt blocks
@@ -110,6 +110,7 @@ model:
   sample_rate: 16000        # of the output: 16000, 24000 or 48000; the last two need learned
   synthesiser_width: 128    # channels of the learned synthesiser
   synthesiser_blocks: 2     # its ConvNeXt blocks
+  bursts: false             # it also shapes its noise every 2 ms, as the base model does
   synthesis_frames: 48      # of each item, synthesised in training; those stages take half a batch
   spectral_share: 0.15      # of train.steps: the synthesiser against the recording's spectra
   adversarial_share: 0.45   # then against discriminators too; the envelope takes the steps before
@@ -128,7 +129,7 @@ train:
   beta2: 0.98               # Adam's decay of the squared gradients
   clip_norm: 1.0            # the largest gradient norm; 0 turns clipping off
   max_skipped_steps: 20     # stop after this many non-finite losses in a row
-  warm_start: ""            # a run or checkpoint to take the first weights from (--warm-start)
+  warm_start: ""            # base, a run or a checkpoint to take the first weights from (--warm-start)
   warm_start_ignore: []     # layers to leave out of it, such as [output, blocks.4]
   log_every: 50             # steps between log entries
   validate_every: 250       # steps between validations

@@ -31,12 +31,12 @@ from rhythmsplit.corpus.layouts import find_corpus
 from rhythmsplit.features.extraction import Extractor
 from rhythmsplit.features.makers import code_makers, signal_makers
 from rhythmsplit.features.store import FeatureStore
+from rhythmsplit.training.teacher_choice import WAV2VEC2
 from rhythmsplit.utils.outputs import OutputFolder
 
-FEATURES = Config().features
 PLAIN_START = (
     "import librosa.feature, transformers; transformers.Wav2Vec2Model.from_pretrained("
-    f"{FEATURES.ssl_model!r}, local_files_only=True)"
+    f"{WAV2VEC2!r}, local_files_only=True)"
 )
 
 
@@ -49,7 +49,7 @@ def seconds(work: Callable[[], object]) -> float:
 @torch.inference_mode()
 def plain_pipeline(paths: list[Path]) -> tuple[float, float]:
     """Seconds for the features, and for those and the synthesis."""
-    network, world = transformers.Wav2Vec2Model.from_pretrained(FEATURES.ssl_model), pyworld()
+    network, world = transformers.Wav2Vec2Model.from_pretrained(WAV2VEC2), pyworld()
     spent = []
     for path in [paths[0], *paths]:  # The first pass warms up.
         started, (wave, rate) = time.perf_counter(), soundfile.read(path)
@@ -92,7 +92,10 @@ def main() -> None:
         job = converter.prepare(converter.voices[0])
         job.convert(short)
         print(f"Precision {precision}: the teacher runs in {converter.teacher.dtype}")
-        for name, share in (("Features", 0), ("With perturbed codes", FEATURES.perturbed_share)):
+        for name, share in (
+            ("Features", 0),
+            ("With perturbed codes", Config().features.perturbed_share),
+        ):
             extractor = Extractor(FeatureStore(out / name), Config())
             makers = [*signal_makers(), *code_makers(converter.teacher, share)]
             started = time.perf_counter()

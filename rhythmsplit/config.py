@@ -106,9 +106,9 @@ class DataSettings:
 class FeatureSettings:
     store: str = ""
     teacher: str = "ssl"
-    ssl_model: str = "facebook/wav2vec2-base-960h"
+    ssl_model: str = "auto"
     ssl_revision: str = "main"
-    ssl_layer: Annotated[int, Between(0, 128)] = 6
+    ssl_layer: Annotated[int, Between(0, 128)] | Literal["auto"] = "auto"
     code_dir: str = ""
     perturbed_share: Share = 0.35
     harshness: Share = 1.0
@@ -190,14 +190,14 @@ class ConversionSettings:
     renderer: str = ""
     retimer: str = "waveform"
     reference_steps: Whole = 50
-    enrolment_steps: Count = 200
+    enrolment_steps: Whole = 200
 
 
 @dataclass(frozen=True)
 class LoaderSettings:
     max_len_pad: Annotated[int, Between(2, 100_000)] = 64
     pad_to_max: bool = False
-    index_by: Literal["speaker", "utterance"] = "speaker"
+    index_by: Literal["speaker", "utterance", "balanced"] = "speaker"
     samplier: Annotated[int, Between(1, 10_000)] = 8
     bucket_batches: Annotated[int, Between(1, 1000)] = 1
     num_workers: Processes = 0

@@ -22,6 +22,7 @@ ENTRY_POINTS = "rhythmsplit.plugins"
 BUILT_IN = {
     "model": {
         "default": "rhythmsplit.models.default:DefaultModel",
+        "base": "rhythmsplit.models.reference:BaseModel",
         "speechsplit": "rhythmsplit.models.speechsplit.model:SpeechSplit",
         "autopst": "rhythmsplit.models.autopst.model:AutoPst",
         "sea": "rhythmsplit.models.sea:Sea",

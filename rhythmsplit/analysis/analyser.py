@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,15 @@ class Analyser:
     def of_wave(self, wave: np.ndarray, **parts: Any) -> Analysis:
         parts |= {"codebook": self.codebook, "labeller": self.labeller}
         return Analysis(wave, self.settings, self.teacher, **parts)
+
+    def adopted(self, analysis: Analysis) -> Analysis:
+        """One that was made with no model gets this teacher's codes, and keeps any edits."""
+        if analysis.teacher or not self.teacher or not len(analysis.wave):
+            return analysis
+        adopted = copy(analysis)
+        vars(adopted).pop("codes", None)
+        adopted.teacher, adopted.codebook = self.teacher, self.codebook or analysis.codebook
+        return adopted
 
     def windows(
         self,

@@ -105,8 +105,8 @@ def read_config(args: Namespace) -> Config:
     return replace(config, data=data, out=args.out or config.out)
 
 
-def add_model(parser: Parser, *, required: bool = True, vocoder: bool = False) -> None:
-    parser.option("--model RUN", "a run, or its exported model", required=required)
+def add_model(parser: Parser, *, vocoder: bool = False) -> None:
+    parser.option("--model RUN", "a run, its exported model, or base")
     parser.option("--device DEVICE", "auto, cpu, cuda, cuda:N or mps", default="auto")
     parser.choice("--precision", get_args(Precision), "of the teacher", default="auto")
     text = "replace one of the model's settings that act when converting"

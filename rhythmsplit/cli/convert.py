@@ -72,7 +72,7 @@ def add_arguments(parser: Parser) -> None:
     add("--codes NPY", "for a model trained on your own codes: a file, or a folder like INPUT")
     add_layout(parser)
     add_overwrite(parser)
-    add_model(parser, required=False, vocoder=True)
+    add_model(parser, vocoder=True)
 
 
 def run(args: Namespace) -> int:
@@ -159,7 +159,7 @@ def _jobs(
     converter = load_model(args)
     # A speed of 1, when it is asked for, is one step of a continuum like any other.
     if Options(targets[0], **options).changes_nothing and not (args.speed or args.pitch_shift):
-        voices = f"--to one of: {', '.join(converter.voices)}" if args.model else "a --model"
+        voices = f"--to one of: {', '.join(converter.voices)}" if converter.voices else "a --model"
         raise RhythmSplitError(
             "Nothing to change. Give --speed, --duration, --timing, --pitch-shift, --reference, "
             f"or {voices}."
@@ -176,9 +176,11 @@ def _also_read(args: Namespace) -> list[Path]:
 
 def _stamps(args: Namespace, also_read: list[Path]) -> list[str]:
     """Of the files that decide every output."""
+    from rhythmsplit.pretrained import locate
     from rhythmsplit.utils.files import stamp
 
     files = [*also_read, *map(Path, [*args.plugin, args.vocoder or ""])]
-    if args.model:
-        files += [args.model, *args.model.glob("model.*"), *args.model.glob("model/model.*")]
+    if args.model or args.reference:
+        model = locate(args.model or "base")
+        files += [model, *model.glob("model.*"), *model.glob("model/model.*")]
     return [stamp(str(file)) for file in files if file.is_file()]

@@ -1,9 +1,10 @@
-"""Add a voice to a model."""
+"""Add a voice to a model: by default, to the base model."""
 
 from argparse import Namespace
 
 from rhythmsplit.cli.arguments import Parser, add_model, add_overwrite, load_model, report_skipped
 from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.pretrained import BASE
 
 
 def add_arguments(parser: Parser) -> None:
@@ -12,6 +13,7 @@ def add_arguments(parser: Parser) -> None:
     parser.option("--out RUN", "the new run; the old one is left as it is", required=True)
     add_overwrite(parser)
     add_model(parser)
+    parser.set_defaults(model=BASE)
 
 
 def run(args: Namespace) -> int:
@@ -27,5 +29,5 @@ def run(args: Namespace) -> int:
     failures = report_skipped(
         enroll(load_model(args), audio, args.name, args.out, overwrite=args.overwrite)
     )
-    print(f"Wrote {args.out}, which also has the voice {args.name}")
+    print(f"Wrote {args.out}, which has the voice {args.name}")
     return failures

@@ -31,7 +31,7 @@ def add_arguments(parser: Parser) -> None:
     add("--language LANGUAGE", "of the speech, for the recogniser (default: en)", default="en")
     add_layout(parser)
     add_overwrite(parser)
-    add_model(parser, required=False, vocoder=True)
+    add_model(parser, vocoder=True)
 
 
 def run(args: Namespace) -> int:

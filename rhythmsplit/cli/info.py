@@ -8,7 +8,7 @@ from rhythmsplit.cli.arguments import Parser
 
 
 def add_arguments(parser: Parser) -> None:
-    parser.add_argument("run", type=Path, metavar="RUN", help="a run, or its exported model")
+    parser.add_argument("run", type=Path, metavar="RUN", help="a run, its exported model, or base")
     parser.add_argument("--json", action="store_true", help="print one JSON object instead")
 
 
@@ -34,5 +34,5 @@ def run(args: Namespace) -> int:
                 for key in ("minutes", "median_f0_hz", "syllable_rate")
             )
             rows.append((voice["name"], style, minutes, f0_hz, rate))
-    print(f"\n{aligned(rows)}")
+    print(f"\n{aligned(rows)}" if about["voices"] else "Voices: any, from a reference")
     return 0

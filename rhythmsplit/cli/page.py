@@ -8,7 +8,7 @@ import gradio
 
 from rhythmsplit.cli.page_actions import Actions
 from rhythmsplit.config import ASPECTS
-from rhythmsplit.conversion.converter import Converter
+from rhythmsplit.conversion.retimer import Retimer
 from rhythmsplit.errors import RhythmSplitError
 
 KEPT_FOR_S = 3600  # uploads and results, in Gradio's cache
@@ -28,7 +28,7 @@ def page_theme() -> Any:
 
 
 class Controls:
-    def __init__(self, converter: Converter) -> None:
+    def __init__(self, converter: Retimer) -> None:
         self.voices, self.can_plan = converter.voices, converter.abilities.follows_plan
         self.can_follow = bool(converter.abilities.from_reference)
         voices = [*[OWN_VOICE] * self.can_plan, *self.voices, REFERENCE_VOICE]
@@ -68,7 +68,7 @@ class Controls:
         return {
             self.other: can_blend,
             self.share: can_blend and other not in (NOBODY, voice),
-            self.rhythm_of: voice == OWN_VOICE and not has_reference,
+            self.rhythm_of: voice == OWN_VOICE and not has_reference and bool(self.voices),
             self.followed: voice == OWN_VOICE and has_reference,
             self.follows: can_follow,
             self.reference: has_reference,
@@ -108,7 +108,7 @@ class Controls:
         return options | {"pitch_shift": values[self.shift]}
 
 
-def build_page(converter: Converter) -> Any:
+def build_page(converter: Retimer) -> Any:
     actions = Actions(converter)
     with gradio.Blocks(
         title="RhythmSplit", analytics_enabled=False, delete_cache=(KEPT_FOR_S, KEPT_FOR_S)

@@ -11,10 +11,10 @@ from typing import Any
 from rhythmsplit.audio.level import is_room_tone, is_silent, level_db
 from rhythmsplit.audio.reader import Recording
 from rhythmsplit.config import ASPECTS
-from rhythmsplit.conversion.converter import Converter
 from rhythmsplit.conversion.job import Job
 from rhythmsplit.conversion.planning.duration import check_duration
 from rhythmsplit.conversion.result import Conversion
+from rhythmsplit.conversion.retimer import Retimer
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.evaluation.figures import save_figure, speech_figure
 
@@ -31,7 +31,7 @@ class Shown:
 
 
 class Actions:
-    def __init__(self, converter: Converter) -> None:
+    def __init__(self, converter: Retimer) -> None:
         self.converter = converter
         self.scratch = tempfile.TemporaryDirectory(prefix="rhythmsplit-")
 

@@ -35,7 +35,7 @@ def add_arguments(parser: arguments.Parser) -> None:
     add("--language LANGUAGE", "of the speech, for the recogniser (default: en)", default="en")
     arguments.add_layout(parser)
     arguments.add_overwrite(parser)
-    arguments.add_model(parser, required=False, vocoder=True)
+    arguments.add_model(parser, vocoder=True)
 
 
 def run(args: Namespace) -> int:

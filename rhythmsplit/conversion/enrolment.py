@@ -64,7 +64,7 @@ def enroll(
         )
 
     voice = VoiceProfile.fit({"": analyses}, converter.rhythm_model)
-    steps = steps or bundle.settings.conversion.enrolment_steps
+    steps = bundle.settings.conversion.enrolment_steps if steps is None else steps
     decoder = cast(Decoder, bundle.model).adapt(analyses, voice.prosody.pitch, steps)
     profile = replace(bundle.profile, voices=bundle.profile.voices | {name: voice})
     minutes = sum(analysis.num_frames for analysis in analyses) * FRAME_S / 60

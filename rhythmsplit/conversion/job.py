@@ -80,7 +80,7 @@ class Job:
 
         def analyse() -> Iterable[Analysis]:
             if isinstance(audio, Analysis):
-                return [audio]
+                return [self.analyser.adopted(audio)]
             return self.analyser.windows(audio, codes, window_s, planner.context_s, rate)
 
         if not self.request.options.duration:

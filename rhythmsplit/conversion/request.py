@@ -41,7 +41,7 @@ class Request:
     def without_model(cls, options: Options) -> "Request":
         if options.target or options.reference is not None or options.from_voice or options.remove:
             raise RhythmSplitError(
-                "Voices, references and --remove need a trained model. Give --model."
+                "Named voices and --remove need a trained model. Give --model, or a --reference."
             )
         abilities = Abilities()
         _choose_aspects(options, abilities, "")
@@ -62,7 +62,7 @@ class Request:
             if not isinstance(given, Analysis):
                 is_cut = Recording(given).measured_length_s() > MAX_REFERENCE_S
                 given = analyser.reference(given, MAX_REFERENCE_S)
-            named, transposition = target, 1.0
+            given, named, transposition = analyser.adopted(given), target, 1.0
             target = voices.of_reference(given, options.to or options.reference_voice, aspects)
             if is_cut:
                 note = f"Only the first {MAX_REFERENCE_S:.0f} s of the reference are used."

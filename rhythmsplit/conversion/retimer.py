@@ -1,5 +1,7 @@
 """The verbs of conversion, and all that they can do with no model: speed, timing and pitch."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -22,8 +24,11 @@ class Retimer:
 
     abilities = Abilities()
 
-    def __init__(self, settings: Config | None = None) -> None:
+    def __init__(
+        self, settings: Config | None = None, load_base: "Callable[[], Retimer] | None" = None
+    ) -> None:
         self.analyser = Analyser(None, None, settings or Config())
+        self._load_base = load_base and cache(load_base)
 
     @property
     def voices(self) -> list[str]:
@@ -51,7 +56,10 @@ class Retimer:
 
     def prepare(self, to: Target = None, **options: Any) -> Job:
         """Check the options once, for converting many recordings."""
-        request = Request.without_model(Options(to, **options))
+        asked = Options(to, **options)
+        if self._load_base and asked.reference is not None:
+            return self._load_base().prepare(to, **options)
+        request = Request.without_model(asked)
         renderer = registry.find("renderer", self.analyser.settings.conversion.retimer)
         return Job(request, self.analyser, None, renderer(None))
 

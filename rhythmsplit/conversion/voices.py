@@ -123,6 +123,13 @@ class Voices:
             return Voice("the reference", None, prosody, notes=tuple(notes))
         if named is not None:
             voice, is_unseen = self.known(named), False
+        elif not self.names:
+            if speech_s < MIN_REFERENCE_S:
+                raise RhythmSplitError(
+                    f"The reference has {speech_s:.1f} s of speech, too little to take a voice "
+                    "from. Give 5 s or more."
+                )
+            voice, is_unseen = Voice(""), True
         elif self.profile:
             name, distance = self.profile.nearest_voice(reference.signature)
             allowance = SENTENCE_ALLOWANCE * SENTENCE_S / max(SENTENCE_S, speech_s)
@@ -143,7 +150,10 @@ class Voices:
                 pitch = PitchProfile.fit([reference.f0])
                 steps = self.bundle.settings.conversion.reference_steps
                 timbre = self.decoder.adapt([reference], pitch, steps).timbre(0, pitch)
-                notes.append("The reference is not a trained voice, so a new one is fitted to it.")
+                if self.names:
+                    notes.append(
+                        "The reference is not a trained voice, so a new one is fitted to it."
+                    )
         if named is None and timbre is voice.timbre:
             notes.append(f"Timbre comes from the nearest trained voice, {voice.name}.")
         level_db = reference.loudness_db if is_unseen else voice.loudness_db

@@ -20,6 +20,8 @@ class Drawn:
     pitch: PitchProfile  # of the item's speaker
     span: slice  # the crop
     read_whole: Callable[[str], np.ndarray]  # a stored kind, uncropped
+    # Likewise for the speaker's utterances just before and after, where there are any.
+    read_neighbours: tuple[Callable[[str], np.ndarray], ...] = ()
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ from rhythmsplit.rhythm.pitch_model import PitchProfile
 from rhythmsplit.utils.files import safe_name
 from rhythmsplit.utils.run_folder import RunFolder
 from rhythmsplit.utils.vocabulary import Vocabulary
+
+BALANCED_POWER = 0.6  # of a speaker's number of utterances: how often it is drawn
 
 
 class Draw(NamedTuple):
@@ -116,7 +119,7 @@ class Utterances(Dataset[Item]):
         span = self._crop(int(self.lengths[utterance]), rng)
         speaker, key = int(self.speakers[utterance]), self._key("", utterance)[1:]
 
-        def read(kind: str, span: slice = span) -> np.ndarray:
+        def read(kind: str) -> np.ndarray:
             return self.arrays.read((kind, *key), span)
 
         perturbed = self.has_perturbed[utterance] and rng.random() < needs.perturbed_rate
@@ -139,10 +142,12 @@ class Utterances(Dataset[Item]):
         }
         if needs.prepare:
             voice = self.pitch[self.voices[speaker]]
-            needs.prepare(
-                item,
-                Drawn(rng, self.is_training, voice, span, lambda kind: read(kind, slice(None))),
+            own, *neighbours = (
+                partial(self._read_whole, other)
+                for other in (utterance, utterance - 1, utterance + 1)
+                if 0 <= other < len(self.speakers) and self.speakers[other] == speaker
             )
+            needs.prepare(item, Drawn(rng, self.is_training, voice, span, own, tuple(neighbours)))
         return item
 
     def segment_np(
@@ -157,6 +162,9 @@ class Utterances(Dataset[Item]):
         return segment_with(
             replace(settings, tau=tau) if tau else settings, codes, rng or self.rng, q
         )
+
+    def _read_whole(self, utterance: int, kind: str) -> np.ndarray:
+        return self.arrays.read(self._key(kind, utterance), slice(None))
 
     def _crop(self, length: int, rng: np.random.Generator) -> slice:
         longest = self.config.loader.longest_item
@@ -186,12 +194,18 @@ class Utterances(Dataset[Item]):
     def _group(self) -> list[np.ndarray]:
         """Each speaker's utterances, corpus by corpus; nothing when indexing by utterance."""
         members: dict[tuple[int, int], list[int]] = defaultdict(list)
-        if self.config.loader.index_by == "speaker":
+        index_by = self.config.loader.index_by
+        if index_by != "utterance":
             for index, key in enumerate(
                 zip(self.corpora.tolist(), self.speakers.tolist(), strict=True)
             ):
                 members[key].append(index)
-        return [np.array(members[key]) for key in sorted(members)]
+        power = BALANCED_POWER if index_by == "balanced" else 0
+        return [
+            group
+            for key in sorted(members)
+            for group in np.array_split(members[key], round(len(members[key]) ** power))
+        ]
 
     def _open_arrays(self) -> DiskArrays | SharedArrays:
         everyone = np.arange(len(self.lengths))

@@ -38,7 +38,7 @@ def write_training_report(
     codes = f", with codes from {teacher}" if bundle.profile else ""
     content.append(tag("p", f"{trained}{codes}."))
     example = None
-    if abilities_of(config):
+    if abilities_of(config) and bundle.voices:
         converter = rhythmsplit.load(run.model, device=config.device, precision=config.precision)
         held_out = choose_validation(inventory.utterances, config.report_clips)
         clips = held_out or inventory.utterances

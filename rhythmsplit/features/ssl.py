@@ -1,4 +1,4 @@
-"""The `ssl` teacher: one hidden layer of a wav2vec2, HuBERT or WavLM model."""
+"""The `ssl` teacher: one hidden layer of a Whisper, wav2vec2, HuBERT or WavLM model."""
 
 import hashlib
 import json
@@ -17,11 +17,11 @@ from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.analysis.teachers import TeacherSetup, standardise
 from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, interpolate
 from rhythmsplit.errors import ConfigError, DamagedError, DownloadError, first_line
-from rhythmsplit.features import wav2vec2
+from rhythmsplit.features import wav2vec2, whisper
 from rhythmsplit.utils import hub
 from rhythmsplit.utils.devices import choose_teacher_dtype, release_shapes
 
-MODEL_TYPES = ("wav2vec2", "hubert", "wavlm")
+MODEL_TYPES = ("whisper", "wav2vec2", "hubert", "wavlm")
 # Attention is quadratic in length, so longer clips go through in overlapping windows.
 WINDOW_S, CONTEXT_S = 10, 1
 
@@ -50,12 +50,13 @@ class SslTeacher:
             self.config = {}
         if self.config.get("model_type") not in MODEL_TYPES:
             raise ConfigError(
-                f"{model}: not a wav2vec2, HuBERT or WavLM model. Set features.ssl_model to one."
+                f"{model}: not a Whisper, wav2vec2, HuBERT or WavLM model. "
+                "Set features.ssl_model to one."
             )
-        if layer > self.config["num_hidden_layers"]:
-            raise ConfigError(
-                f"{model} has {self.config['num_hidden_layers']} layers. Lower features.ssl_layer."
-            )
+        self.is_whisper = self.config["model_type"] == "whisper"
+        depth = self.config["encoder_layers" if self.is_whisper else "num_hidden_layers"]
+        if layer > depth:
+            raise ConfigError(f"{model} has {depth} layers. Lower features.ssl_layer.")
         self.revision = _folder_revision(file.parent) if self.is_folder else file.parent.name
         self._network: Callable[[torch.Tensor], torch.Tensor] | None = None
         self._loading = threading.Lock()
@@ -72,7 +73,13 @@ class SslTeacher:
     def network(self) -> Callable[[torch.Tensor], torch.Tensor]:
         with self._loading:
             if self._network is None:
-                weights = self._safetensors() if wav2vec2.is_supported(self.config) else None
+                is_own = self.is_whisper or wav2vec2.is_supported(self.config)
+                weights = self._safetensors() if is_own else None
+                if self.is_whisper and not weights:
+                    raise DownloadError(
+                        f"{self.model}: cannot get its model.safetensors. "
+                        "Check the connection, or give a local folder that has it."
+                    )
                 try:
                     self._network = self._own(weights) if weights else self._through_transformers()
                 except (SafetensorError, UnpicklingError, EOFError) as error:
@@ -80,9 +87,7 @@ class SslTeacher:
             return self._network
 
     def encode(self, clip: Analysis) -> np.ndarray:
-        strides, kernels = self.config["conv_stride"], self.config["conv_kernel"]
-        stride = math.prod(strides)
-        field = 1 + sum((kernel - 1) * math.prod(strides[:n]) for n, kernel in enumerate(kernels))
+        stride, field = self._stride_and_field()
         wave = (clip.wave - clip.wave.mean()) / (clip.wave.std() + 1e-7)
         # With half a receptive field of padding, frame n is centred on sample n * stride.
         padded = (
@@ -104,6 +109,14 @@ class SslTeacher:
             standardise(np.concatenate(pieces)), np.arange(clip.num_frames) * HOP / stride
         )
 
+    def _stride_and_field(self) -> tuple[int, int]:
+        """In samples: from one code to the next, and the window that the first layer takes."""
+        if self.is_whisper:
+            return whisper.STRIDE, whisper.FFT_SIZE
+        strides, kernels = self.config["conv_stride"], self.config["conv_kernel"]
+        field = 1 + sum((kernel - 1) * math.prod(strides[:n]) for n, kernel in enumerate(kernels))
+        return math.prod(strides), field
+
     def _damaged(self, detail: str) -> DamagedError:
         return DamagedError(
             f"{self.model}: the teacher's weights are cut short, a git-LFS pointer or another "
@@ -111,8 +124,9 @@ class SslTeacher:
         )
 
     def _own(self, weights: Path) -> Callable[[torch.Tensor], torch.Tensor]:
-        kind, dtype = wav2vec2.Wav2Vec2Layers, self.dtype
-        if dtype == torch.int8:
+        kind: Any = whisper.WhisperLayers if self.is_whisper else wav2vec2.Wav2Vec2Layers
+        dtype = self.dtype
+        if dtype == torch.int8 and not self.is_whisper:
             from rhythmsplit.features.wav2vec2_int8 import Int8Layers  # It imports numba.
 
             kind, dtype = Int8Layers, torch.float32

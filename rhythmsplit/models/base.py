@@ -117,6 +117,10 @@ class Model(nn.Module, ABC):
         """The parameters that hold a slice per voice, which a warm start moves by name."""
         return {}
 
+    def keep_voices(self, speech_of: Callable[[int], Sequence[Analysis]]) -> bool:
+        """After training, with some speech of each row's voice. False exports it with no voices."""
+        return True
+
     def add_moments(self, kind: str, width: int) -> None:
         """Ask for a stored kind's mean and deviation, as the (2, width) buffer `<kind>_moments`."""
         self.register_buffer(

@@ -130,7 +130,7 @@ def save_bundle(bundle: Bundle, folder: Path) -> None:
 
 def load_bundle(path: str | Path) -> Bundle:
     """Load a run's exported model onto the CPU."""
-    folder = find_model_folder(as_path(path, "load").expanduser())
+    folder = find_model_folder(locate(as_path(path, "load")))
     if folder is None:
         if Path(path, "checkpoints").is_dir():
             raise RhythmSplitError(

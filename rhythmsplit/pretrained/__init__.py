@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
-NAMES = ("labeller",)
+LABELLER, BASE = (Path(__file__).with_name(name) for name in ("labeller", "base"))
 
 
 def locate(run: str | Path) -> Path:
-    """A shipped model's folder, by its name. Anything else is a path."""
-    return Path(__file__).with_name(str(run)) if run in NAMES else Path(run).expanduser()
+    """A shipped model's folder, by its name. Anything else is a path, as is a run called base."""
+    if run == "labeller":
+        return LABELLER
+    return BASE if str(run) == "base" and not Path(run).is_dir() else Path(run).expanduser()

@@ -34,6 +34,10 @@ class PitchProfile:
     def median_hz(self) -> float:
         return float(np.exp(self.level))
 
+    @property
+    def deviation(self) -> float:
+        return max(0.03, (self.quantiles[-3] - self.quantiles[2]) / 2)
+
     def leaning_on(self, prior: "PitchProfile") -> "PitchProfile":
         """Keep the level, but borrow range and shape from `prior` where little speech was heard."""
         trust = self.num_frames / (self.num_frames + TRUSTED_FRAMES)
@@ -52,8 +56,7 @@ class PitchProfile:
 
     def decoder_input(self, f0_hz: np.ndarray) -> np.ndarray:
         """(frames, 2): log F0 as a score within this voice, and the voicing flag."""
-        deviation = max(0.03, (self.quantiles[-3] - self.quantiles[2]) / 2)
-        score = (np.log(fill_unvoiced(f0_hz, self.median_hz)) - self.level) / deviation
+        score = (np.log(fill_unvoiced(f0_hz, self.median_hz)) - self.level) / self.deviation
         # A contour far from the voice's own, as in timbre-only conversion, is judged by its shape.
         offset = float(score.mean())
         score += min(1.5, max(-1.5, offset)) - offset

@@ -59,5 +59,5 @@ def demo_notice(config: Config) -> str:
 def _fetch_teacher(config: Config) -> None:
     features = config.features
     if features.teacher == "ssl":
-        teacher = features.ssl_model, features.ssl_layer, features.ssl_revision
+        teacher = features.ssl_model, int(features.ssl_layer), features.ssl_revision
         SslTeacher(*teacher, torch.device("cpu"), torch.float32).network()

@@ -32,9 +32,9 @@ from rhythmsplit.models.registry import abilities_of, resolve_model, with_model_
 from rhythmsplit.models.sea import SeaSettings
 from rhythmsplit.training.demo import demo_notice, with_demo_corpus
 from rhythmsplit.training.preparation import Preparation
-from rhythmsplit.training.profiling import fit_profile
+from rhythmsplit.training.profiling import fit_profile, speech_of
 from rhythmsplit.training.solver import Solver
-from rhythmsplit.training.start import load_state, with_assumed_settings
+from rhythmsplit.training.start import heard_before, load_state, with_assumed_settings
 from rhythmsplit.training.state import corpus_digest
 from rhythmsplit.utils.checkpoints import list_checkpoints
 from rhythmsplit.utils.devices import choose_device
@@ -161,6 +161,7 @@ class Pipeline:
             "steps": solver.progress.step,
             "minutes": count_minutes(utterances),
             "notice": demo_notice(self.config),
+            "heard_before": heard_before(self.config.train.warm_start),
         }
         self.curves = solver.progress.curves
         del solver  # and with it the features in memory
@@ -170,14 +171,17 @@ class Pipeline:
         if abilities and not abilities.needs_codes and takes_users_codes(self.teacher):
             self.teacher = CepstrumTeacher()
         if self.ranks.is_main:
-            training = [u for u in utterances if u.split == "train"]
-            bundle.teacher = self.teacher.spec
-
-            store, has_audio = self.preparation.store, self.preparation.has_audio
-            if self.kind.HAS_VOICES:
-                bundle.profile = fit_profile(self.config, store, training, self.teacher, has_audio)
-            save_bundle(bundle, self.run.model)
+            self._export(bundle, [u for u in utterances if u.split == "train"])
         self.ranks.barrier()
+
+    def _export(self, bundle: Bundle, training: list[Utterance]) -> None:
+        config, store, has_audio = self.config, self.preparation.store, self.preparation.has_audio
+        bundle.teacher, names = self.teacher.spec, bundle.voices
+        if self.kind.HAS_VOICES:
+            bundle.profile = fit_profile(config, store, training, self.teacher, has_audio)
+            if not bundle.model.keep_voices(lambda n: speech_of(config, store, training, names[n])):
+                bundle.voices, bundle.profile = [], replace(bundle.profile, voices={})
+        save_bundle(bundle, self.run.model)
 
     def _say_what_was_not_learned(self, solver: Solver) -> None:
         steps, earlier = solver.progress.step, self.preparation.earlier
@@ -191,7 +195,8 @@ class Pipeline:
 
     def _hint_at_bandwidth(self) -> None:
         recorded = self.preparation.inventory.rates.most_common(1)[0][0]
-        if self.config.model.get("sample_rate") == SAMPLE_RATE and recorded > SAMPLE_RATE:
+        is_narrow = self.name == "default" and self.config.model["sample_rate"] == SAMPLE_RATE
+        if is_narrow and recorded > SAMPLE_RATE:
             log.info(
                 "Most recordings are at %d Hz, and the model will speak at 16000. To keep their "
                 "top band, train a new run with model.sample_rate=%d.",

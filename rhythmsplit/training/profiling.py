@@ -24,13 +24,29 @@ from rhythmsplit.rhythm.norms import TimingNorms, measure_response
 from rhythmsplit.rhythm.profiles import CorpusProfile, VoiceProfile
 from rhythmsplit.utils.parallel import map_with_progress, thread_map
 
-CODEBOOK_UTTERANCES = 150
+CODEBOOK_UTTERANCES, HEARD_UTTERANCES = 150, 60
 UTTERANCES_PER_STYLE = 300
 UTTERANCES_WITHOUT_AUDIO = 20  # The labeller needs a wave, and making one from a mel is slow.
 PROFILED = ("f0", "level", "pace", "units", "tiers", "segments", "signature")
 CALIBRATION_CLIPS, CALIBRATION_S = 12, 3.0
 FASTER, SLOWER = 0.8, 1.25
 MIN_SPREAD = 0.02
+
+
+def speech_of(
+    config: Config, store: FeatureStore, utterances: Sequence[Utterance], voice: str
+) -> list[Analysis]:
+    """Some of a voice's stored utterances, for a model that takes its voices from speech."""
+    kinds = ("mel", "f0", "level", "envelope", "aperiodicity")
+    return [
+        Analysis(
+            np.zeros(0),
+            config,
+            codes=load(store, "code", utterance),
+            **{kind: load(store, kind, utterance) for kind in kinds},
+        )
+        for utterance in spread_out([u for u in utterances if u.speaker == voice], HEARD_UTTERANCES)
+    ]
 
 
 def fit_profile(

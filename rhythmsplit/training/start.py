@@ -14,6 +14,7 @@ from rhythmsplit.models.bundle import find_model_folder, load_bundle
 from rhythmsplit.models.registry import resolve_model
 from rhythmsplit.pretrained import locate
 from rhythmsplit.training.state import check_resumable, check_voices
+from rhythmsplit.training.teacher_choice import with_chosen_teacher
 from rhythmsplit.utils.checkpoints import load_checkpoint, load_newest
 from rhythmsplit.utils.distributed import Ranks
 from rhythmsplit.utils.run_folder import RunFolder
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 
 def with_assumed_settings(config: Config) -> tuple[Config, list[str]]:
     """A run that began before a setting existed goes on as it was. Also returns such settings."""
+    config = with_chosen_teacher(config)
     name, kind, _ = resolve_model(config.model)
     state = (
         load_newest(RunFolder.of(config).checkpoints, quiet=True) if kind.ASSUMED_SETTINGS else None
@@ -62,6 +64,19 @@ def load_state(config: Config, voices: Vocabulary | None, ranks: Ranks) -> dict[
     if voices is not None:
         check_voices(run.root, state["vocabularies"]["voices"], voices.labels)
     return state
+
+
+def heard_before(source: str) -> str:
+    """What a model that is warm-started from `source` has heard, beside its own corpus."""
+    if not source:
+        return ""
+    if not find_model_folder(locate(source)):
+        return f"whatever {source} was trained on"
+    about = load_bundle(source).about
+    voices = about.get("minutes", {})
+    minutes = sum(sum(styles.values()) for styles in voices.values())
+    own = f"{minutes:.0f} minutes of {len(voices)} voices" if voices else "its corpus"
+    return ", and before that ".join(filter(None, [f"{own} ({source})", about.get("heard_before")]))
 
 
 def read_weights(source: str) -> tuple[dict[str, Tensor], list[str]]:

@@ -14,7 +14,7 @@ from rhythmsplit.utils.files import short_hash
 
 WARMUP_SHARE, MAX_WARMUP_STEPS = 0.05, 2000
 # A change to any of these would feed the saved weights something that they were not trained on.
-FIXED_PREFIXES = ("model.", "features.teacher", "features.ssl_model", "features.ssl_layer")
+FIXED_PREFIXES = ("model.", "features.teacher")
 FIXED_BY_TEACHER = {"sea": ("sea.",), "ssl": ("features.ssl_",), "npy": ("features.code_dir",)}
 
 

@@ -79,12 +79,13 @@ def write_outcome(
     folder: OutputFolder, name: str, outcome: Outcome, record: dict[str, Any]
 ) -> dict[str, Any]:
     """Write results.json, table.csv, figure.png and .pdf, report.html and any audio."""
-    rows = with_intervals(outcome)
+    rows, heard = with_intervals(outcome), record.get("heard_before") or "nothing"
+    notes = [*outcome.notes, f"Before its training corpus, the model had heard {heard}."]
     result = {
         "version": RESULT_VERSION,
         "experiment": name,
         "rows": rows,
-        "notes": outcome.notes,
+        "notes": notes,
         **record,
         "figure": outcome.figure,
         "samples": outcome.samples,
@@ -107,7 +108,7 @@ def write_outcome(
         ),
         pages.picture(figure, outcome.figure["label"]),
         pages.tag("div", *(pages.player(wave, title) for title, wave in outcome.sounds.items())),
-        *(pages.tag("p", note) for note in outcome.notes),
+        *(pages.tag("p", note) for note in notes),
     )
     folder.write(out / "report.html", lambda path: pages.write_page(path, title, *page))
     return result

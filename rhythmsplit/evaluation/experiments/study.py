@@ -28,6 +28,8 @@ from rhythmsplit.models.abilities import Abilities
 from rhythmsplit.models.bundle import find_model_folder
 from rhythmsplit.models.registry import abilities_of, with_model_defaults
 from rhythmsplit.training.pipeline import train
+from rhythmsplit.training.start import heard_before
+from rhythmsplit.training.teacher_choice import with_chosen_teacher
 from rhythmsplit.utils.files import write_text
 from rhythmsplit.utils.outputs import OutputFolder
 from rhythmsplit.utils.run_folder import RunFolder
@@ -61,7 +63,7 @@ class Study:
     overwrite: bool = False
 
     def __post_init__(self) -> None:
-        self.config = with_model_defaults(self.config)
+        self.config = with_model_defaults(with_chosen_teacher(self.config, is_new=True))
         self.folder = OutputFolder(self.out, "reproduce", self.overwrite)
         self.is_divided = all((self.data / side).is_dir() for side in ("train", "test"))
         self.problems: list[str] = []
@@ -77,6 +79,13 @@ class Study:
     @property
     def model_name(self) -> str:
         return self.converter.bundle.name if self.converter else self.config.model["name"]
+
+    @property
+    def heard_before(self) -> str:
+        """Beside its training corpus. It is empty for a model that began from nothing."""
+        if self.converter:
+            return self.converter.bundle.about.get("heard_before", "")
+        return heard_before(self.config.train.warm_start)
 
     @property
     def abilities(self) -> Abilities:
@@ -178,6 +187,7 @@ class Study:
         record: dict[str, Any] = {
             "model": self.model_name,
             "seed": self.config.seed,
+            "heard_before": self.heard_before,
             "configs": self.trained,
             "data": describe_data(self.data, [*self.training, *self.sources]),
             "options": {

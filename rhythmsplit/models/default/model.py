@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -41,7 +41,7 @@ NEW_VOICE_WIDENING = 0.15  # A voice fitted to little speech is blurred more tha
 WAVE_KINDS = ("wave", "pulses", "bandwidth")
 
 
-def _prepare(settings: DefaultSettings, item: Item, drawn: Drawn) -> None:
+def prepare_item(settings: DefaultSettings, item: Item, drawn: Drawn) -> None:
     # Noise is drawn here, from the item's own seed, so no step depends on how a batch is divided.
     add_pitch(item, drawn)
     extras = item["extras"]
@@ -57,12 +57,19 @@ def _prepare(settings: DefaultSettings, item: Item, drawn: Drawn) -> None:
         extras |= draw_excitation(extras["f0"], pulses, drawn.rng)
 
 
+class Decoded(NamedTuple):
+    hidden: Tensor  # (batch, frames, width)
+    output: Tensor  # (batch, frames, 61)
+    voice: Tensor  # (batch, voice_size)
+    error: Tensor  # (batch, frames)
+
+
 class DefaultModel(EnvelopeDecoder):
     """It learns WORLD's envelope first. A learned synthesiser then trains in two more stages."""
 
     Settings = DefaultSettings
     CONVERSION_SETTINGS = ("widening",)
-    ASSUMED_SETTINGS: ClassVar = {"synthesiser": "world", "code_dropout": 0.0}
+    ASSUMED_SETTINGS: ClassVar = {"synthesiser": "world", "code_dropout": 0.0, "bursts": False}
     LEARNS_VOICES = True
     TRAINING_ONLY = ("losses.",)
     ABLATIONS: ClassVar = {"no resampling": {"pooled_rate": 0.0}}
@@ -70,7 +77,7 @@ class DefaultModel(EnvelopeDecoder):
     def __init__(self, settings: DefaultSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         if self.synthesiser:
-            self.losses = WaveLosses(sizes.num_voices, settings.sample_rate)
+            self.losses = WaveLosses(self.voice_size, settings.sample_rate)
 
     @classmethod
     def needs(cls, settings: DefaultSettings) -> Needs:
@@ -79,7 +86,7 @@ class DefaultModel(EnvelopeDecoder):
             half_codes=True,
             segmented_rate=settings.pooled_rate,
             perturbed_rate=settings.perturbed_rate,
-            prepare=partial(_prepare, settings),
+            prepare=partial(prepare_item, settings),
         )
 
     @classmethod
@@ -127,6 +134,18 @@ class DefaultModel(EnvelopeDecoder):
         names = (name for name in self.state_dict() if name.endswith(("voices", "bandwidths_hz")))
         return dict.fromkeys(names, VoiceAxis())
 
+    def decode_batch(self, batch: Batch, content: Tensor, mask: Tensor, stage: str) -> Decoded:
+        """The batch's first frames, as many as `content` has."""
+        span, extras = np.s_[:, : content.shape[1]], batch.extras
+        if self.synthesiser and stage != ENVELOPE_STAGE:
+            self.synthesiser.note_bandwidths(batch.speaker, extras["bandwidth"])
+        hidden = self.hidden(
+            content, extras["pitch"][span], mix_rows(batch.spk_emb, self.voices), mask
+        )
+        output = self.output(hidden).float()
+        error = self.frame_error(output, self.target_of(batch)[span])
+        return Decoded(hidden, output, batch.spk_emb, error)
+
     def _losses(self, batch: Batch, stage: str) -> tuple[Tensor, dict[str, Tensor]]:
         """The stage's output, which is WORLD frames or a wave, and its (batch,) losses."""
         extras, settings = batch.extras, self.settings
@@ -139,21 +158,18 @@ class DefaultModel(EnvelopeDecoder):
             content = pool_and_repeat(content, batch.num_rep_sync) + extras["content_noise"]
         span = np.s_[:, : None if stage == ENVELOPE_STAGE else settings.synthesis_frames]
         mask = get_mask_from_lengths(batch.len_real, content.shape[1])[span]
-        voice = mix_rows(batch.spk_emb, self.voices)
-        hidden = self.hidden(content[span], extras["pitch"][span], voice, mask)
-        output = self.output(hidden).float()
-        envelope = masked_mean(self.frame_error(output, self.target_of(batch)[span]), mask)
+        hidden, output, voice, error = self.decode_batch(batch, content[span], mask, stage)
+        envelope = masked_mean(error, mask)
         if stage == ENVELOPE_STAGE or not self.synthesiser:
             return output, {"loss": envelope}
 
-        self.synthesiser.note_bandwidths(batch.speaker, extras["bandwidth"])
         excitation = Excitation(*(extras[name][span] for name in Excitation._fields))
-        voice = mix_rows(batch.spk_emb, self.synthesiser.voices)
+        rows = mix_rows(voice, self.synthesiser.voices)
         real = extras["wave"][span] / FULL_SCALE
-        wave = self.synthesiser(hidden, self.envelope_of(output), voice, excitation)
+        wave = self.synthesiser(hidden, self.envelope_of(output), rows, excitation)
         wave = (wave.view_as(real) * mask[..., None]).flatten(1)
         # Validation leaves the discriminators out: their losses do not fall as speech improves.
-        judged_as = batch.spk_emb if stage == ADVERSARIAL_STAGE and self.training else None
+        judged_as = voice.detach() if stage == ADVERSARIAL_STAGE and self.training else None
         parts = {"envelope": envelope} | self.losses(
             wave, real.flatten(1), extras["bandwidth"], judged_as
         )

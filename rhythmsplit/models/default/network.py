@@ -1,7 +1,7 @@
 """The default model's network: codes and pitch in, one voice's envelope out, all at once."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -34,6 +34,7 @@ class DefaultSettings:
     sample_rate: Literal[16_000, 24_000, 48_000] = 16_000
     synthesiser_width: Width = 128
     synthesiser_blocks: Depth = 2
+    bursts: bool = False
     synthesis_frames: Annotated[int, Between(2, 100_000)] = 48
     spectral_share: Annotated[float, Between(0, 0.45)] = 0.15
     adversarial_share: Annotated[float, Between(0, 0.95)] = 0.45
@@ -61,12 +62,16 @@ def mix_rows(weights: Tensor, table: Tensor) -> Tensor:
 
 
 class EnvelopeDecoder(WorldDecoder):
+    """A voice is a vector that weighs the rows of `voices`: here one-hot, or a blend."""
+
+    PITCH_CHANNELS: ClassVar[int] = 2
+
     def __init__(self, settings: DefaultSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         self.bottleneck = nn.Linear(sizes.code_size, settings.bottleneck)
-        self.input = nn.Linear(settings.bottleneck + 2, settings.width)
+        self.input = nn.Linear(settings.bottleneck + self.PITCH_CHANNELS, settings.width)
         self.voices = nn.Parameter(
-            torch.zeros(sizes.num_voices, settings.blocks, 2 * settings.width)
+            torch.zeros(self.voice_size, settings.blocks, 2 * settings.width)
         )
         self.blocks = nn.ModuleList(
             ConvNextBlock(settings.width, settings.kernel) for _ in range(settings.blocks)
@@ -75,7 +80,13 @@ class EnvelopeDecoder(WorldDecoder):
         self.synthesiser = None
         if settings.synthesiser == "learned":
             shape = settings.width, settings.synthesiser_width, settings.synthesiser_blocks
-            self.synthesiser = Synthesiser(*shape, sizes.num_voices, settings.sample_rate)
+            self.synthesiser = Synthesiser(
+                *shape, self.voice_size, settings.sample_rate, settings.bursts
+            )
+
+    @property
+    def voice_size(self) -> int:
+        return self.sizes.num_voices
 
     def content(self, codes: Tensor) -> Tensor:
         """(batch, frames, bottleneck): the codes with the voice squeezed out."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -35,7 +36,7 @@ class Timbre:
     def predict(
         self, codes: np.ndarray, f0_hz: np.ndarray, remove: str, excitation: Excitation | None
     ) -> tuple[Tensor, ...]:
-        """The decoder's output; and with a synthesiser, its controls and the voice's bandwidth."""
+        """The decoder's output; and with a synthesiser, its controls, bandwidth and contour."""
         model = self.model
         codes_in = model.tensor(codes) * (remove != "content")
         voice = (
@@ -49,14 +50,14 @@ class Timbre:
         controls = model.synthesiser.controls(
             hidden, mix_rows(voice, model.synthesiser.voices), excitation
         )
-        return output, controls, voice[0] @ model.synthesiser.bandwidths_hz
+        return output, controls, voice[0] @ model.synthesiser.bandwidths_hz, excitation.contour
 
 
 @dataclass(frozen=True)
 class Blend:
     """One voice, or the weighted mean of what several predict."""
 
-    timbres: Sequence[Timbre]
+    timbres: Sequence[Any]  # each with a `model`, and a `predict` like that of `Timbre`
     weights: Sequence[float]
 
     @torch.inference_mode()
@@ -79,7 +80,8 @@ class Blend:
         if not (synthesiser and excitation):
             frames = model.to_world(output, f0_hz, widening)
             return replace(frames, envelope=sharpen(frames.envelope, SHARPENING))
-        controls, bandwidth_hz = rest
+        controls, bandwidth_hz, contour = rest
+        excitation = excitation._replace(contour=contour)
         envelope = model.tensor(_widened(model.envelope_of(output).cpu().numpy(), f0_hz, widening))
         return (
             synthesiser.sound(envelope, controls, excitation, float(bandwidth_hz))[0].cpu().numpy()

@@ -94,7 +94,7 @@ class WaveLosses(nn.Module):
     def forward(
         self, made: Tensor, real: Tensor, bandwidth_hz: Tensor, voice: Tensor | None = None
     ) -> dict[str, Tensor]:
-        """(batch,) losses of (batch, samples) waves. A one-hot `voice` adds adversarial ones."""
+        """(batch,) losses of (batch, samples) waves. A `voice` vector adds adversarial ones."""
         terms: dict[str, list[Tensor]] = {}
         for index, resolution in enumerate(self.resolutions):
             assert isinstance(resolution, Resolution)

@@ -16,6 +16,7 @@ from rhythmsplit.models.synthesis.filters import STEPS, SourceFilter
 KERNEL = 5
 LATENT_CHANNELS = 16
 MIDDLE_F0_HZ = 170.0
+BURST_KNOTS = 4  # gains of the noise in a step: one every 2 ms
 
 
 class Excitation(NamedTuple):
@@ -49,7 +50,10 @@ def _per_step(frames: Tensor) -> Tensor:
 class Synthesiser(nn.Module):
     bandwidths_hz: Tensor  # (voices,) the widest that each was trained on
 
-    def __init__(self, inputs: int, width: int, blocks: int, num_voices: int, rate: int) -> None:
+    def __init__(
+        self, inputs: int, width: int, blocks: int, num_voices: int, rate: int, bursts: bool = False
+    ) -> None:
+        """With `bursts` it also shapes the noise in time, more finely than its filters can."""
         super().__init__()
         self.rate, self.filter = rate, SourceFilter(rate)
         self.input = nn.Linear(inputs, STEPS * width)
@@ -57,7 +61,8 @@ class Synthesiser(nn.Module):
         self.voices = nn.Parameter(torch.zeros(num_voices, blocks, 2 * width))
         self.register_buffer("bandwidths_hz", torch.full((num_voices,), SAMPLE_RATE / 2))
         self.blocks = nn.ModuleList(ConvNextBlock(width, KERNEL) for _ in range(blocks))
-        self.output = nn.Linear(width, sum(self.filter.num_knots) + 1)
+        self.num_controls = [*self.filter.num_knots, 1, BURST_KNOTS if bursts else 0]
+        self.output = nn.Linear(width, sum(self.num_controls))
         for parameter in self.output.parameters():
             nn.init.zeros_(parameter)  # It starts as a plain vocoder of the decoder's envelope.
 
@@ -71,7 +76,7 @@ class Synthesiser(nn.Module):
         self.bandwidths_hz.scatter_reduce_(0, speakers, bandwidths_hz, "amax")
 
     def controls(self, hidden: Tensor, voice: Tensor, excitation: Excitation) -> Tensor:
-        """(batch, steps, knots + 1). `voice` is (batch, blocks, 2 * width), rows of `voices`."""
+        """(batch, steps, controls). `voice` is (batch, blocks, 2 * width), rows of `voices`."""
         log_f0, voiced = _per_step(excitation.contour).split(1, dim=-1)
         latent = excitation.latent.reshape(len(hidden), -1, LATENT_CHANNELS)
         source = self.source_input(torch.cat([log_f0, log_f0.square(), voiced, latent], dim=-1))
@@ -88,7 +93,11 @@ class Synthesiser(nn.Module):
         top_hz: float | None = None,
     ) -> Tensor:
         """(batch, samples), from a (batch, frames, 60) envelope that `controls` correct."""
-        knots, noise_knots, voicing = controls.split([*self.filter.num_knots, 1], dim=-1)
+        knots, noise_knots, voicing, bursts = controls.split(self.num_controls, dim=-1)
+        noise = excitation.noise.flatten(1)
+        if bursts.numel():
+            gains = (2 * bursts.tanh()).exp().flatten(1)[:, None]
+            noise = noise * functional.interpolate(gains, noise.shape[1], mode="linear")[:, 0]
         voiced = _per_step(excitation.contour[..., 1:])
         with without_autocast(controls.device):
             return self.filter(
@@ -96,7 +105,7 @@ class Synthesiser(nn.Module):
                 noise_knots,
                 torch.sigmoid(8 * (voiced - 0.4) + 3 * voicing),
                 excitation.pulses.flatten(1).float(),
-                excitation.noise.flatten(1),
+                noise,
                 top_hz,
             )
 
