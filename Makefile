@@ -25,5 +25,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/test.done: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable ".[dev,codecs,eval,notebooks,serve]"
+	$(INSTALL) --editable ".[dev,align,codecs,eval,notebooks,serve]"
 	touch $@

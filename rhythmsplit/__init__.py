@@ -34,7 +34,7 @@ sys.meta_path.append(MovedModules())
 
 
 @overload
-def load(run: None = None, *, settings: Mapping[str, Any] | None = None) -> "Retimer": ...
+def load(run: None = None, **options: Any) -> "Retimer": ...
 
 
 @overload
@@ -54,8 +54,8 @@ def load(  # type: ignore[misc]  # The overloads leave the keywords to this sign
     """Open a run's exported model for converting.
 
     Args:
-        run: the run's folder, or its `model` folder. With none, what is returned changes speed,
-            duration, timing and pitch, and downloads nothing.
+        run: the run's folder, its `model` folder, or "base". With none, the base model and its
+            teacher are loaded only if a reference's timbre is asked for.
         device: auto, cpu, cuda, cuda:N or mps.
         precision: of the teacher.
         vocoder: for models that write a mel: "griffin-lim", a run that trained a vocoder, or a
@@ -70,7 +70,8 @@ def load(  # type: ignore[misc]  # The overloads leave the keywords to this sign
         from rhythmsplit.config_file import with_values
         from rhythmsplit.conversion.retimer import Retimer
 
-        return Retimer(with_values(Config(), settings) if settings else None)
+        base = partial(load, "base", device=device, precision=precision, settings=settings)
+        return Retimer(with_values(Config(), settings) if settings else None, base)
 
     from rhythmsplit.conversion.converter import Converter
     from rhythmsplit.models.bundle import load_bundle
@@ -80,12 +81,12 @@ def load(  # type: ignore[misc]  # The overloads leave the keywords to this sign
 
 
 def convert(audio: Any, **options: Any) -> "Conversion":
-    """Change a recording's speed, duration, timing or pitch, with no model.
+    """Convert a recording with no model of your own.
 
     Args:
         audio: a path, a file's bytes, or (samples, sample rate).
-        **options: `speed`, `pitch_shift`, `duration`, `timing` with `timing_from`, `strength` and
-            `output_rate`.
+        **options: `reference` with `aspects`; `speed`, `pitch_shift`, `duration`, `timing` with
+            `timing_from`, `strength` and `output_rate`.
     """
     return load().convert(audio, **options)
 
@@ -97,8 +98,10 @@ def segment(
     method: str | Path = "phones",
     seed: int = 0,
     q: float | None = None,
+    text: str = "",
+    lexicon: str | Path | None = None,
 ) -> "Segmentation":
-    """Find a recording's phones and syllables.
+    """Find a recording's phones and syllables, and with a transcript its words.
 
     Args:
         audio: a path, a file's bytes, or (samples, sample rate).
@@ -107,10 +110,18 @@ def segment(
             Or the run of a labeller that you have fine-tuned.
         seed: of segment_np's draws.
         q: a fixed quantile instead of them.
+        text: its English transcript, to align.
+        lexicon: a file of words that the dictionary lacks, each with its ARPAbet phones.
     """
     from rhythmsplit.segmentation.result import Segmentation
 
-    return Segmentation.of(audio, (model or load()).analyser, method, seed, q)
+    result = Segmentation.of(audio, (model or load()).analyser, method, seed, q)
+    if not text:
+        return result
+    from rhythmsplit.words.finding import WordFinder
+
+    aligner = WordFinder(Path(lexicon) if lexicon else None).aligner
+    return result.with_words(lambda analysis: aligner(analysis, text, result.name))
 
 
 def measure(
@@ -132,8 +143,8 @@ def measure(
         method: likewise.
         from_labels: measure a folder's label files, although it has audio too.
         **options: `tier` and `vowels` of the labels, the `tolerance_s` of a match, the corpus's
-            `layout`, the column to compare groups `by`, and `overwrite`, to replace files under
-            `out` that are not ours.
+            `layout`, the column to compare groups `by`, `align` with any `lexicon` or else `words`,
+            as `segment` takes them, and `overwrite`, to replace files that are not ours.
     """
     from rhythmsplit.segmentation.corpus import CorpusJob
     from rhythmsplit.segmentation.result import Segmentation, with_method

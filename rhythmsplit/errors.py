@@ -13,6 +13,10 @@ class AudioError(RhythmSplitError):
     """One recording cannot be used. A corpus or a batch goes on without it."""
 
 
+class TranscriptError(RhythmSplitError):
+    """A recording whose words are missing, or do not fit it."""
+
+
 class ConfigError(RhythmSplitError):
     """A setting is unknown, ill-typed or out of range."""
 

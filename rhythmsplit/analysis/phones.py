@@ -1,5 +1,6 @@
 """From the labeller's probabilities to its tiers: phones, syllables and their nuclei."""
 
+from collections.abc import Collection
 from itertools import pairwise
 
 import numpy as np
@@ -7,9 +8,11 @@ from scipy import ndimage
 
 from rhythmsplit.analysis.labeller import MEMBERS, SOUNDS, STEP_S, Probabilities
 from rhythmsplit.audio.frames import runs
-from rhythmsplit.labels.tiers import Interval, Tiers, tier_of
+from rhythmsplit.labels.alphabets import plain_label
+from rhythmsplit.labels.tiers import Interval, Tier, Tiers, cut, tier_of
 
 CLASSES = np.array(list(SOUNDS))
+CLASS_OF_PHONE = {phone: kind for kind, phones in SOUNDS.items() for phone in phones.split()}
 # A hump of either density holds about 1. A fainter boundary will do where the class changes.
 MIN_BOUNDARY, MIN_CHANGE_OF_CLASS, MIN_NUCLEUS = 0.45, 0.15, 0.33
 BOUNDARY_SMOOTHING, NUCLEUS_SMOOTHING = 0.3, 1.0  # in steps
@@ -43,6 +46,25 @@ def find_phones(probabilities: Probabilities, length_s: float) -> Tiers:
         "syllables": list(map(Interval, starts_s, ends_s, numbers)),
         "nuclei": list(map(Interval, nuclei_s, nuclei_s, numbers)),
     }
+
+
+def syllables_of(phones: Tier, vowels: Collection[str], words: Tier) -> Tier:
+    """One for each vowel of named phones. None crosses the edge of a word."""
+    syllables: Tier = []
+    for word in words:
+        own = [one for one in cut(phones, *word[:2]) if one.end_s - one.start_s > STEP_S / 2]
+        classes = np.array(
+            [
+                "vowel"
+                if one.label in vowels
+                else CLASS_OF_PHONE.get(plain_label(one.label).upper(), "obstruent")
+                for one in own
+            ]
+        )
+        for start, end in _syllable_limits(classes, np.flatnonzero(classes == "vowel")).T:
+            number = str(len(syllables) + 1)
+            syllables.append(Interval(own[start].start_s, own[end - 1].end_s, number))
+    return syllables
 
 
 def _humps(density: np.ndarray, smoothing: float) -> tuple[np.ndarray, np.ndarray]:

@@ -18,7 +18,7 @@ GARBAGE_THRESHOLD = 100_000
 COMMANDS = {
     "train": "train a model, and do whatever else its run still lacks (the default)",
     "convert": "convert recordings",
-    "segment": "find phones and syllables, and measure rhythm",
+    "segment": "find phones, syllables and words, and measure rhythm",
     "enroll": "add a voice to a model",
     "evaluate": "score a model on a corpus",
     "compare": "set results side by side, with paired differences",

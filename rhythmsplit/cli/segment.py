@@ -28,6 +28,10 @@ def add_arguments(parser: Parser) -> None:
     parser.choice("--format", FORMATS, "of each file in a folder (default: TextGrid)", type=_format)
     text = "phones (default), units, segment_np, a plugin's, or a fine-tuned labeller's run"
     add("--method METHOD", text, default="phones")
+    add("--align", "add words and the phones' names, from an English transcript")
+    add("--text TEXT", "that transcript, for one recording (default: the corpus's)", default="")
+    add("--lexicon FILE", "words that the dictionary lacks, each with its ARPAbet phones")
+    add("--words", "take the words, and any phones, from the label files beside each recording")
     add("--by COLUMN", "compare groups, in groups.csv and a figure: style, or a list's column")
     add("--seed N", "of segment_np's draws", default=0)
     add("--quantile Q", "a fixed q for segment_np, 0 to 2, instead of draws")
@@ -42,7 +46,7 @@ def add_arguments(parser: Parser) -> None:
     add("--codes NPY", "for a model trained on your own codes")
     add_layout(parser)
     add_overwrite(parser)
-    add_model(parser, required=False)
+    add_model(parser)
 
 
 def run(args: Namespace) -> int:
@@ -104,6 +108,10 @@ def run(args: Namespace) -> int:
         args.layout or "auto",
         args.overwrite,
         args.by,
+        args.align,
+        args.words,
+        args.text,
+        args.lexicon,
     )
     if names_a_file:
         model = (
@@ -115,7 +123,9 @@ def run(args: Namespace) -> int:
         return 0
     tables = job.run(args.inputs, args.from_labels)
     failures = report_skipped(tables.problems)
-    where = f", into {out} with {', '.join(table_files(args.by))}" if out else ""
+    where = (
+        f", into {out} with {', '.join(table_files(args.by, bool(tables.words)))}" if out else ""
+    )
     print(f"{len(tables.measured)} files{where}: {_describe(tables.overall, args)}")
     return failures
 

@@ -86,10 +86,11 @@ def _read(_place: Path, path: Path, _stamp: str) -> Tiers:
             tiers = {"subtitles": sorted(map(_cue, CUE.findall(text)))}
         elif suffix == ".json":
             own = json.loads(text)
-            tiers = {key: [Interval(**one) for one in own[key]] for key in ("phones", "syllables")}
+            names = "phones", "syllables", *({"words"} & own.keys())
+            tiers = {key: [Interval(**one) for one in own[key]] for key in names}
         else:
             tiers = _from_lines(text, TIMIT_TIERS.get(suffix))
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, AttributeError):
         tiers = {}
     if not any(tiers.values()):
         raise RhythmSplitError(

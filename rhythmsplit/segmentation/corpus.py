@@ -3,10 +3,11 @@
 from collections.abc import Callable, Collection, Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio.reader import Audio
 from rhythmsplit.config import Layout
 from rhythmsplit.corpus.inputs import Item, find_items
@@ -14,9 +15,16 @@ from rhythmsplit.corpus.source import Source, distinct_names
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.evaluation.metrics import BOUNDARY_TOLERANCE_S
 from rhythmsplit.labels.alphabets import find_vowels
-from rhythmsplit.labels.files import by_speaker, choose_tier, find_labels, find_tier, read_tiers
+from rhythmsplit.labels.files import (
+    by_speaker,
+    choose_tier,
+    find_labels,
+    find_tier,
+    labels_beside,
+    read_tiers,
+)
 from rhythmsplit.labels.measures import Durations
-from rhythmsplit.labels.tiers import Tier
+from rhythmsplit.labels.tiers import Tier, Tiers
 from rhythmsplit.segmentation.result import PICTURES, Segmentation
 from rhythmsplit.segmentation.tables import (
     Measured,
@@ -29,6 +37,7 @@ from rhythmsplit.segmentation.tables import (
 from rhythmsplit.utils.files import as_path
 from rhythmsplit.utils.outputs import OutputFolder
 from rhythmsplit.utils.parallel import map_with_progress
+from rhythmsplit.words.finding import WordFinder
 
 Writer = Callable[[Callable[[Path], None]], None]  # It is given what saves to a path.
 
@@ -46,12 +55,34 @@ class CorpusJob:
     layout: Layout = "auto"
     overwrite: bool = False
     by: str | None = None  # the column whose groups are compared
+    align: bool = False  # find each transcript's words
+    words: bool = False  # or read them from the label files beside each recording
+    text: str = ""  # the transcript, of a single recording
+    lexicon: str | Path | None = None
+
+    def __post_init__(self) -> None:
+        if (self.align and self.words) or ((self.text or self.lexicon) and not self.align):
+            raise RhythmSplitError(
+                "--align, with any --text and --lexicon, finds the words, and --words reads them "
+                "from label files. Give --align or --words."
+            )
+
+    @cached_property
+    def _find_words(self) -> Callable[[Analysis, Source], Tiers] | None:
+        finder = WordFinder(as_path(self.lexicon, "lexicon") if self.lexicon else None)
+        if self.align:
+            _ = finder.aligner  # A missing extra or a bad lexicon is refused once, before any work.
+        return finder.aligned if self.align else finder.read if self.words else None
 
     def run(self, inputs: Iterable[str | Path], from_labels: bool = False) -> Tables:
         paths = [as_path(one, "Each input") for one in inputs]
         items, problems = find_items(
             paths, self.layout, "always" if from_labels else "without audio"
         )
+        if self._find_words and self.text and len(items) > 1:
+            raise RhythmSplitError(
+                "--text holds one recording's words. For several, give a transcripts.tsv."
+            )
         if self.by:
             group_names([item.source for item in items], self.by)
         folder = self.out and OutputFolder(self.out, "segment", self.overwrite)
@@ -85,6 +116,7 @@ class CorpusJob:
         item = Item(Source(str(audio), "", audio.stem), Path(audio.name))
         folder = OutputFolder.around(out, "segment", self.overwrite)
         folder.spare([audio, *also_read, *filter(None, [self._reference(item)])])
+        folder.spare(labels_beside(audio) if self.words else [])
         is_named = out.suffix.lower() in PICTURES  # Labels may have been corrected.
         folder.claim([out], is_named=is_named)
         return figures_of([self._measure(item, partial(folder.write, out, is_named=is_named))])
@@ -96,7 +128,12 @@ class CorpusJob:
         names = distinct_names([item.place for item in recordings], self.suffix)
         folder.spare([*inputs, *(Path(item.source.path) for item in items)])
         folder.spare(filter(None, map(self._reference, items)))
-        folder.claim(folder.root / name for name in [*names, *map(Path, table_files(self.by))])
+        if self.words:
+            folder.spare(path for item in items for path in labels_beside(Path(item.source.path)))
+        folder.claim(
+            folder.root / name
+            for name in [*names, *map(Path, table_files(self.by, bool(self._find_words)))]
+        )
         return {
             item: partial(folder.write, folder.root / name)
             for item, name in zip(recordings, names, strict=True)
@@ -130,11 +167,14 @@ class CorpusJob:
     def _measure(self, item: Item, write: Writer | None) -> Measured:
         source, labels = item.source, self._labels(item)
         result = self.segment(source.audio())
+        if find := self._find_words:
+            spoken = replace(source, text=self.text or source.text)
+            result = result.with_words(lambda one: find(one, spoken), self.vowels)
         if write:
             more = {"reference": labels} if labels else {}
             write(partial(result.save, more=more, **self.figure_options))
         matches = labels and result.count_matches(labels, self.tier, self.tolerance_s)
-        return Measured(source, result.durations, matches or None)
+        return Measured(source, result.durations, matches or None, result.word_measures())
 
     def _labels(self, item: Item) -> Tier | None:
         """What the item is scored against."""

@@ -1,7 +1,7 @@
 """One recording's segmentation, which measures, scores, saves and shows itself."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,20 +13,24 @@ from rhythmsplit import registry
 from rhythmsplit.analysis.analyser import Analyser
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.analysis.labeller import load_labeller
+from rhythmsplit.analysis.phones import syllables_of
 from rhythmsplit.analysis.segment_files import fitted, unit_tiers
 from rhythmsplit.analysis.segments import Segments
 from rhythmsplit.analysis.teachers import CepstrumTeacher
 from rhythmsplit.audio.frames import SAMPLE_RATE
+from rhythmsplit.audio.level import level_db
 from rhythmsplit.audio.reader import Audio, Recording
 from rhythmsplit.config import Config
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.evaluation.metrics import BOUNDARY_TOLERANCE_S, boundary_scores, count_hits
+from rhythmsplit.labels.alphabets import find_vowels
 from rhythmsplit.labels.files import choose_tier, read_tiers
 from rhythmsplit.labels.measures import Durations, rhythm_measures
 from rhythmsplit.labels.praat import textgrid
 from rhythmsplit.labels.tiers import Interval, Tier, Tiers, cut, inner_boundaries, merged
 from rhythmsplit.pretrained import locate
 from rhythmsplit.utils.files import as_path, write_json, write_text
+from rhythmsplit.words.measures import measure_words
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -50,12 +54,14 @@ class Segmentation:
     name: str
     method: str
     length_s: float
-    phones: list[Interval] = field(repr=False)  # vowel, sonorant, obstruent or pause
+    phones: list[Interval] = field(repr=False)  # by class, or by name where that is known
     syllables: list[Interval] = field(repr=False)
     segments: Segments = field(repr=False)  # the method's cuts, with any model's units
     audio: Audio = field(repr=False)  # the samples, or what a long recording is read from
     settings: Config = field(repr=False)
     has_units: bool = False
+    words: list[Interval] = field(default_factory=list, repr=False)
+    vowels: Collection[str] = field(default=("vowel",), repr=False)  # among the phones' labels
 
     @classmethod
     def of(
@@ -92,6 +98,28 @@ class Segmentation:
             bool(analyser.teacher),
         )
 
+    def with_words(
+        self, find: Callable[[Analysis], Tiers], vowels: Collection[str] | None = None
+    ) -> "Segmentation":
+        """Any phones that `find` knows take the place of the labeller's."""
+        tiers = find(Analysis(self.wave, self.settings))
+        if not (phones := tiers.get("phones")):
+            return replace(self, words=tiers["words"])
+        vowels = find_vowels({one.label for one in phones if not one.is_silence}, vowels, self.name)
+        return replace(
+            self,
+            words=tiers["words"],
+            phones=phones,
+            syllables=tiers.get("syllables") or syllables_of(phones, vowels, tiers["words"]),
+            vowels=vowels,
+        )
+
+    def word_measures(self) -> list[dict[str, Any]]:
+        """A row for each word: its times, syllables, F0, level, and the pause after it."""
+        if not self.words:
+            return []
+        return measure_words(self.words, self.syllables, self.f0_hz, level_db(self.wave))
+
     @cached_property
     def wave(self) -> np.ndarray:
         """At 16 kHz."""
@@ -106,11 +134,12 @@ class Segmentation:
     @property
     def tiers(self) -> Tiers:
         own = unit_tiers(self.segments, self.length_s) if self.has_units else {}
-        return own | {"phones": self.phones, "syllables": self.syllables}
+        words = {"words": self.words} if self.words else {}
+        return own | {"phones": self.phones, "syllables": self.syllables} | words
 
     @property
     def durations(self) -> Durations:
-        return Durations.of(self.phones, self.syllables)
+        return Durations.of(self.phones, self.syllables, self.vowels)
 
     def measures(self) -> dict[str, float | None]:
         """Rates, pauses and the rhythm measures, as one row."""
@@ -127,7 +156,9 @@ class Segmentation:
             labels = choose_tier(read_tiers(Path(labels)), tier, labels)
         true_s = inner_boundaries(labels)
         own = self.phones if self.method == "phones" else self.tiers["units"]
-        found_s = inner_boundaries(self.syllables if tier == "syllables" else own)
+        found_s = inner_boundaries(
+            {"syllables": self.syllables, "words": self.words}.get(tier or "") or own
+        )
         return count_hits(found_s, true_s, tolerance_s), len(found_s), len(true_s)
 
     def score(
@@ -200,6 +231,7 @@ class Segmentation:
                 "measures": self.measures(),
                 "phones": [one._asdict() for one in self.phones],
                 "syllables": [one._asdict() for one in self.syllables],
+                **({"words": [one._asdict() for one in self.words]} if self.words else {}),
                 "length_s": self.length_s,
                 "statistics": self.segments.statistics(),
                 "segments": [dict(zip(keys, one, strict=True)) for one in segments],

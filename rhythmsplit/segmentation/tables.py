@@ -35,6 +35,7 @@ class Measured:
     source: Source
     durations: Durations
     matches: tuple[int, int, int] | None = None
+    words: Sequence[Row] = ()
 
 
 @dataclass
@@ -63,6 +64,17 @@ class Tables:
         return [
             {"speaker": speaker, "style": style, "num_clips": len(own)} | _pooled(own)
             for (speaker, style), own in sorted(groups.items())
+        ]
+
+    @property
+    def words(self) -> list[Row]:
+        """A row for each word, where they are known."""
+        return [
+            {name: getattr(one.source, name) for name in ("path", "speaker", "style")}
+            | {"id": one.source.name}
+            | word
+            for one in self.measured
+            for word in one.words
         ]
 
     @property
@@ -101,27 +113,34 @@ class Tables:
         return dict(sorted(groups.items()))
 
     def save(self, folder: str | Path, overwrite: bool = False, by: str | None = None) -> None:
-        """Write `clips.csv` and `speakers.csv`, and with `by` the groups' table and figure."""
+        """Write `clips.csv`, `speakers.csv` and any `words.csv`; with `by`, the groups' too."""
         with OutputFolder(Path(folder), "segment", overwrite).locked() as own:
             self.write(own, by)
 
     def write(self, folder: OutputFolder, by: str | None = None) -> None:
-        paths = [folder.root / name for name in table_files(by)]
+        words = self.words
+        paths = [folder.root / name for name in table_files(by, bool(words))]
         folder.claim(paths)
-        savers = [partial(write_csv, rows=rows, digits=4) for rows in (self.clips, self.speakers)]
+        savers = [
+            partial(write_csv, rows=rows, digits=4)
+            for rows in filter(None, [self.clips, self.speakers, words])
+        ]
         if by:
             from rhythmsplit.evaluation.figures import save_figure
 
             picture = partial(save_figure, self.figure(by), dpi=200)
             savers += [partial(write_csv, rows=self.groups(by), digits=4), picture, picture]
-        for name in GROUP_FILES:  # Those of an earlier run would describe other clips.
+        for name in (
+            *GROUP_FILES,
+            "words.csv",
+        ):  # Those of an earlier run would describe other clips.
             folder.remove(folder.root / name)
         for path, save in zip(paths, savers, strict=True):
             folder.write(path, save)
 
 
-def table_files(by: str | None) -> list[str]:
-    return ["clips.csv", "speakers.csv", *(GROUP_FILES if by else ())]
+def table_files(by: str | None, has_words: bool = False) -> list[str]:
+    return ["clips.csv", "speakers.csv", *["words.csv"] * has_words, *(GROUP_FILES if by else ())]
 
 
 def _columns(source: Source) -> Row:

@@ -1,0 +1,1 @@
+"""Finding a transcript's words in a recording, and measuring them."""

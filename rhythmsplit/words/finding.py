@@ -1,0 +1,78 @@
+"""A recording's words: aligned from a transcript, or read from the label files beside it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE
+from rhythmsplit.corpus.source import Source
+from rhythmsplit.errors import RhythmSplitError, TranscriptError
+from rhythmsplit.labels.files import find_tier, labels_beside, read_tiers
+from rhythmsplit.labels.tiers import Tiers
+
+if TYPE_CHECKING:
+    from rhythmsplit.words.aligner import Aligner
+
+NAMES = ("words", "phones", "syllables")
+
+
+@dataclass(frozen=True)
+class WordFinder:
+    """Each method returns a `words` tier, with `phones` and `syllables` where those are known."""
+
+    lexicon: Path | None = None
+
+    @cached_property
+    def aligner(self) -> "Aligner":
+        try:
+            from rhythmsplit.words.aligner import Aligner
+            from rhythmsplit.words.pronouncing import Lexicon
+        except ImportError as error:
+            raise RhythmSplitError(
+                f"Aligning needs pocketsphinx and num2words ({error}). Install the 'align' extra."
+            ) from None
+        return Aligner(Lexicon.read(self.lexicon) if self.lexicon else Lexicon())
+
+    def aligned(self, analysis: Analysis, source: Source) -> Tiers:
+        """From the source's text; without any, from the text alone of the words beside it."""
+        text = source.text or " ".join(one.label for one in tiers_beside(source).get("words", []))
+        if not text:
+            raise TranscriptError(
+                f"{source.path}: it has no transcript. Give --text, or a transcripts.tsv."
+            )
+        return self.aligner(analysis, text, source.path)
+
+    def read(self, analysis: Analysis, source: Source) -> Tiers:
+        if "words" not in (tiers := tiers_beside(source)):
+            raise TranscriptError(
+                f"{source.path}: no TextGrid or .wrd beside it has a tier of words. Add one, or "
+                "give its text."
+            )
+        return fitting(tiers, len(analysis.wave) / SAMPLE_RATE, source.path)
+
+
+def tiers_beside(source: Source) -> Tiers:
+    return tiers_in(labels_beside(Path(source.path)), source.span_s)
+
+
+def tiers_in(paths: list[Path], span_s: tuple[float, float | None] | None = None) -> Tiers:
+    """All their tiers, the first file's first. `words` and `syllables` lose their silences."""
+    tiers: Tiers = {}
+    for path in reversed(paths):
+        own = read_tiers(path, span_s)
+        named = {name: tier for name in NAMES if (tier := find_tier(own, name))}
+        tiers |= named | {k: v for k, v in own.items() if all(v is not n for n in named.values())}
+    for name in {"words", "syllables"} & tiers.keys():
+        tiers[name] = [one for one in tiers[name] if not one.is_silence]
+    return {name: tier for name, tier in tiers.items() if tier}
+
+
+def fitting(tiers: Tiers, length_s: float, name: str) -> Tiers:
+    if (end_s := tiers["words"][-1].end_s) > length_s + 2 * FRAME_S:
+        raise TranscriptError(
+            f"{name}: its words run to {end_s:.2f} s, and it ends at {length_s:.2f} s. "
+            "Give that recording's own labels."
+        )
+    return tiers
