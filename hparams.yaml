@@ -67,18 +67,15 @@ segmentation:
 rhythm:
   model: phrases            # what retimes speech toward a voice: phrases, segments, uniform, none or a plugin's
   segmenter: phones         # what cuts the speech for it: phones, units, segment_np or a plugin's
-  vowel_weight: 0.22        # of the vowels' rate in a voice's tempo; the codes' speed has the rest
   break_threshold: 1.5      # how sure of a word's start it must be to insert a pause; 100 inserts none
-  tempo_gain: 1.15          # the segments model alone scales a change of tempo by this
-  tempo_noise: 0.04         # a log difference of tempo this small is halved, as it may be chance
+  tempo_noise: 0.02         # a log difference of tempo this small is halved, as it may be chance
   sonorant_elasticity: 1.15 # how much sonorants take of a change of tempo
   obstruent_elasticity: 0.7 # and obstruents
-  habit_weight: 0.3         # of the voices' habits for each unit; more makes words harder to recognise
   speech_regression: 0.5    # the share of a reading's own quirks of timing that is evened out
   pause_regression: 0.35    # the same for its pauses, in the segments model alone
   repair_gain: 1.15         # how far a drawn-out stretch is brought back; 0 leaves it
   repair_evidence: 5.5      # the excess of slowness, summed over frames, that marks such a stretch
-  same_sentence_limit: 0.83 # a reference that aligns at a lower cost reads the source's sentence
+  same_sentence_limit: 0.8  # a reference that aligns at a lower cost reads the source's sentence
 
 conversion:
   renderer: ""              # what makes the sound of a new timbre; empty means the model's own

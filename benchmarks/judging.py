@@ -11,9 +11,12 @@ SPEECH = SHARED / "speech"
 TRAIN, TEST = SPEECH / "arctic/train", SPEECH / "arctic/test"
 
 
-def judge(converted: Path, sources: Path, voices: Path, skip: list[str]) -> dict[str, float]:
+def judge(
+    converted: Path, sources: Path, voices: Path, skip: list[str], language: str = "en"
+) -> dict[str, float]:
     """The figures of `converted`, which holds <target>/<source>/<utterance>.wav."""
     command = [sys.executable, SHARED / "tools/judge.py", converted, "--sources", sources]
+    command += ["--language", language]
     command += ["--voices", voices, "--skip", *(name for name in skip if name != "naturalness")]
     done = subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE)
     scores = json.loads(done.stdout)

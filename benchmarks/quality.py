@@ -7,12 +7,14 @@ from pathlib import Path
 
 import rhythmsplit
 from benchmarks.judging import TEST, TRAIN, clips_of, judge
+from rhythmsplit.config_file import parse_override
 from rhythmsplit.utils.parallel import thread_map
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run")
+    parser.add_argument("run", nargs="?")
+    parser.add_argument("--set", action="append", default=[], help="key.path=value")
     parser.add_argument("--reference", action="store_true", help="the target's reading, not --to")
     parser.add_argument("--unknown-source", action="store_true", help="leave out --from")
     parser.add_argument("--aspects")
@@ -25,7 +27,10 @@ def main() -> None:
     )
     parser.add_argument("--out", type=Path, help="keep the audio here")
     args = parser.parse_args()
-    converter = rhythmsplit.load(args.run, precision=args.precision, vocoder=args.vocoder)
+    settings = dict(map(parse_override, args.set))
+    converter = rhythmsplit.load(
+        args.run, precision=args.precision, vocoder=args.vocoder, settings=settings
+    )
     clips = clips_of(TEST)
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -37,7 +42,7 @@ def main() -> None:
                 path,
                 None if args.reference else target,
                 reference=TEST / target / path.name if args.reference else None,
-                from_voice=None if args.unknown_source else path.parent.name,
+                from_voice=None if args.unknown_source or not args.run else path.parent.name,
                 aspects=args.aspects,
                 loudness=args.loudness,
             )

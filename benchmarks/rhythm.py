@@ -1,12 +1,15 @@
 """Each rhythm model on speech of several kinds: python -m benchmarks.rhythm TASK
 
 emodb: neutral and sad German, there and back, in two folds; and its pauses inserted into timit.
+nemo: Polish, angry and sad, there and back, in two folds.
 vctk: four similar speakers, each to the others, in three folds.
+formats: one sentence at eight rates and depths, toward each voice of arctic/test, with no model.
 """
 
 import argparse
 import json
 import logging
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -16,19 +19,24 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.judging import SHARED, SPEECH
+import rhythmsplit
+from benchmarks.judging import SHARED, SPEECH, TEST, clips_of
+from rhythmsplit.analysis.alignment import align_readings
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.analysis.segments import NO_UNIT
+from rhythmsplit.audio.frames import FRAME_S
 from rhythmsplit.config_file import load_config
 from rhythmsplit.conversion.converter import Converter
+from rhythmsplit.conversion.result import Conversion
 from rhythmsplit.corpus.source import Source
 from rhythmsplit.evaluation.experiments.study import Fold, Study
 from rhythmsplit.labels.files import read_tiers
 from rhythmsplit.utils.parallel import thread_map
 
 MODELS = ("none", "uniform", "segments", "phrases")
-# Lengths come from the rhythm model, so the decoder need not be trained.
+# Lengths come from the rhythm model, so neither the decoder nor its teacher matters.
 UNTRAINED = ["train.steps=1", "model.synthesiser=world", "features.perturbed_share=0"]
+UNTRAINED += ["features.teacher=cepstrum"]
 NEAR_S = 0.04
 
 
@@ -41,39 +49,69 @@ def sentence(source: Source) -> str:
     return Path(source.path).stem.split("_")[-1]
 
 
-def cross_validate(corpus: Path, folds: int, out: Path, within_speaker: bool) -> Converter:
-    """Print each model's errors. Returns the last fold's system."""
+def voices(*sources: Source) -> list[tuple[str, str]]:
+    return [(source.speaker, source.style) for source in sources]
+
+
+def syllable_errors_s(result: Conversion, source: Analysis, real: Analysis) -> np.ndarray:
+    """Of each of the source's syllables, against the part of the real reading that it aligns to."""
+    spans_s = np.array([syllable[:2] for syllable in source.tiers["syllables"]])
+    frames = np.interp(
+        spans_s / FRAME_S,
+        range(source.num_frames),
+        align_readings(source, real).second_for_first(),
+    )
+    wanted_s = FRAME_S * np.diff(
+        np.interp(frames + 0.5, range(real.num_frames + 1), np.r_[0, real.speech.cumsum()])
+    )
+    assert result.source_times_s is not None
+    is_spoken = result.segments.per_frame(result.segments.is_speech)[: len(result.source_times_s)]
+    made = np.interp(spans_s, result.source_times_s[: len(is_spoken)], is_spoken.cumsum())
+    return np.abs(FRAME_S * np.diff(made) - wanted_s).ravel()
+
+
+def cross_validate(corpus: Path, folds: int, out: Path, by_style: bool) -> Converter:
+    """Print each model's errors, and the true ratio's. Returns the last fold's system."""
     study = Study(corpus, out, load_config(None, UNTRAINED))
-    names = sorted(set(map(sentence, study.sources)))
-    for number in range(folds):
-        test = [source for source in study.sources if sentence(source) in names[number::folds]]
-        rest = [source for source in study.sources if source not in test]
-        converter = study.system(Fold(f"fold-{number}", rest, test))
-        analyses = dict(
-            zip(test, thread_map(converter.analyse, [one.path for one in test]), strict=True)
+    sources = [one for one in study.sources if (corpus.name, one.style) != ("nemo", "neutral")]
+    names = sorted(set(map(sentence, sources)))
+    analyses = dict(
+        zip(
+            sources,
+            thread_map(rhythmsplit.load().analyse, [one.path for one in sources]),
+            strict=True,
         )
-        for source, target in permutations(test, 2):
-            if (
-                sentence(source) != sentence(target)
-                or (source.speaker == target.speaker) != within_speaker
-            ):
-                continue
-            name = f"{source.speaker}-{target.speaker}-{target.style}-{sentence(source)}"
-            (out / "real").mkdir(exist_ok=True)
-            (out / f"real/{name}.flac").write_bytes(Path(target.path).read_bytes())
-            options = {
-                "from_voice": source.speaker,
-                "from_style": source.style or None,
-                "style": target.style or None,
+    )
+    spans = {source: np.ptp(np.flatnonzero(analyses[source].speech)) for source in sources}
+    pairs = [
+        (source, target)
+        for source, target in permutations(sources, 2)
+        if sentence(source) == sentence(target) and (source.speaker == target.speaker) == by_style
+    ]
+    errors_s = defaultdict(list)
+    (out / "real").mkdir(parents=True, exist_ok=True)
+    for number in range(folds):
+        test = [source for source in sources if sentence(source) in names[number::folds]]
+        rest = [source for source in sources if source not in test]
+        converter = study.system(Fold(f"fold-{number}", rest, test))
+        for source, target in (pair for pair in pairs if pair[0] in test):
+            name = "-".join([*np.ravel(voices(source, target)), sentence(source)])
+            shutil.copy(target.path, out / "real" / (name + Path(target.path).suffix))
+            options = {"from_voice": source.speaker, "from_style": source.style or None}
+            options |= {"to": target.speaker, "style": target.style or None, "aspects": "rhythm"}
+            results = {
+                model: converter.with_rhythm_model(model).convert(analyses[source], **options)
+                for model in MODELS
             }
-            for model in MODELS:
-                system = converter.with_rhythm_model(model)
-                result = system.convert(
-                    analyses[source], target.speaker, aspects="rhythm", **options
-                )
-                result.save(out / model / f"{name}.wav")
-    for model in MODELS:
-        print(model, score(out / model, out / "real"), flush=True)
+            others = [p for p in pairs if p[0] in rest and voices(*p) == voices(source, target)]
+            own, theirs = 1 + np.sum([[0, 0], *([spans[a], spans[b]] for a, b in others)], axis=0)
+            results["true ratio"] = converter.convert(analyses[source], speed=own / theirs)
+            for title, result in results.items():
+                result.save(out / title / f"{name}.wav")
+                errors_s[title] += [*syllable_errors_s(result, analyses[source], analyses[target])]
+    for title, own in errors_s.items():
+        syllables = {"syllable_error_ms": round(1000 * float(np.mean(own)), 1)}
+        print(title, score(out / title, out / "real") | syllables, flush=True)
     return converter
 
 
@@ -97,18 +135,27 @@ def inserted_pauses(converter: Converter) -> None:
         )
 
 
+def formats() -> None:
+    for voice in clips_of(TEST):
+        job = rhythmsplit.load().prepare(reference=TEST / voice, aspects="rhythm")
+        lengths_s = [job.convert(path).length_s for path in (SPEECH / "formats").glob("clb_*")]
+        print(f"to {voice}: lengths {100 * (max(lengths_s) / min(lengths_s) - 1):.1f} % apart")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("task", choices=("emodb", "vctk"))
+    parser.add_argument("task", choices=("emodb", "nemo", "vctk", "formats"))
     parser.add_argument("--out", type=Path, help="keep the runs and the audio here")
     args = parser.parse_args()
     logging.getLogger("rhythmsplit").setLevel(logging.WARNING)
+    if args.task == "formats":
+        formats()
+        return
     with tempfile.TemporaryDirectory() as scratch:
-        out = args.out or Path(scratch)
+        by_style, out = args.task != "vctk", args.out or Path(scratch)
+        converter = cross_validate(SPEECH / args.task, 2 if by_style else 3, out, by_style)
         if args.task == "emodb":
-            inserted_pauses(cross_validate(SPEECH / "emodb", 2, out, within_speaker=True))
-        else:
-            cross_validate(SPEECH / "vctk", 3, out, within_speaker=False)
+            inserted_pauses(converter)
 
 
 if __name__ == "__main__":

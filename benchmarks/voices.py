@@ -1,6 +1,7 @@
 """Speakers that the model never heard, under the judge: python -m benchmarks.voices RUN TASK
 
 sources: each clip of librispeech and vctk goes to one trained voice, the voices taking turns.
+polish: nemo's neutral clips go to slt, which is a reference if the model does not know it.
 enroll, reference, short: a speaker's first clips make the voice, and the rest are the judge's.
 """
 
@@ -8,7 +9,7 @@ import argparse
 import shutil
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import cycle
 from pathlib import Path
 
@@ -18,9 +19,11 @@ import rhythmsplit
 from benchmarks.judging import SPEECH, TEST, TRAIN, clips_of, judge
 from rhythmsplit.audio.frames import SAMPLE_RATE
 from rhythmsplit.audio.reader import load_audio
+from rhythmsplit.config_file import parse_override
 from rhythmsplit.conversion.converter import Converter
 from rhythmsplit.conversion.enrolment import enroll
 from rhythmsplit.conversion.job import Job
+from rhythmsplit.utils.files import write_text
 from rhythmsplit.utils.parallel import thread_map
 
 CORPORA = (SPEECH / "librispeech", SPEECH / "vctk")
@@ -28,9 +31,14 @@ CLIPS_PER_SPEAKER = 5
 
 
 def score_sources(
-    converter: Converter, out: Path, unconverted: bool, skip: list[str], every: int
+    converter: Converter,
+    corpora: Iterable[Path],
+    out: Path,
+    unconverted: bool,
+    skip: list[str],
+    every: int,
 ) -> None:
-    for corpus in CORPORA:
+    for corpus in corpora:
         paths = [path for own in clips_of(corpus).values() for path in own][::every]
 
         def convert(case: tuple[Path, str], folder: Path = out / corpus.name) -> None:
@@ -44,6 +52,18 @@ def score_sources(
 
         list(thread_map(convert, zip(paths, cycle(converter.voices))))
         print(corpus.name, judge(out / corpus.name, corpus, TRAIN, ["prosody", *skip]), flush=True)
+
+
+def score_polish(converter: Converter, out: Path, every: int) -> None:
+    target = {"to": "slt"} if "slt" in converter.voices else {"reference": TRAIN / "slt"}
+    job, real = converter.prepare(**target), out / "real"
+    lines = (SPEECH / "nemo/transcripts.tsv").read_text(encoding="utf-8").splitlines()
+    neutral = [line for line in lines if "/neutral/" in line][::every]
+    paths = [SPEECH / "nemo" / line.partition("\t")[0] for line in neutral]
+    write_text(real / "transcripts.tsv", "\n".join(neutral).replace("/neutral/", "/"))
+    for path, result in zip(paths, thread_map(job.convert, paths), strict=True):
+        result.save(out / "converted/slt" / path.parts[-3] / f"{path.stem}.wav")
+    print(judge(out / "converted", real, TRAIN, ["prosody", "speaker", "naturalness"], "pl"))
 
 
 def score_new_voices(
@@ -72,11 +92,15 @@ def score_new_voices(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run")
-    parser.add_argument("task", choices=("sources", "unconverted", "enroll", "reference", "short"))
+    parser.add_argument(
+        "task", choices=("sources", "unconverted", "enroll", "reference", "short", "polish")
+    )
     parser.add_argument("--skip", nargs="*", default=[], help="wer, speaker or naturalness")
     parser.add_argument("--every", type=int, default=1, help="take one source in this many")
+    parser.add_argument("--set", action="append", default=[], help="key.path=value")
+    parser.add_argument("--corpus", choices=[corpus.name for corpus in CORPORA], help="of sources")
     args = parser.parse_args()
-    converter = rhythmsplit.load(args.run)
+    converter = rhythmsplit.load(args.run, settings=dict(map(parse_override, args.set)))
 
     with tempfile.TemporaryDirectory() as scratch:
 
@@ -92,12 +116,14 @@ def main() -> None:
             score_new_voices(enrolled, 35, 60, Path(scratch), args.skip)
         elif args.task == "reference":
             score_new_voices(matched, 12, 30, Path(scratch), args.skip)
+        elif args.task == "polish":
+            score_polish(converter, Path(scratch), args.every)
         elif args.task == "short":
             score_new_voices(matched, 5, 5, Path(scratch), args.skip)
         else:
-            score_sources(
-                converter, Path(scratch), args.task == "unconverted", args.skip, args.every
-            )
+            is_plain = args.task == "unconverted"
+            corpora = [SPEECH / args.corpus] if args.corpus else CORPORA
+            score_sources(converter, corpora, Path(scratch), is_plain, args.skip, args.every)
 
 
 if __name__ == "__main__":

@@ -6,23 +6,30 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
+from rhythmsplit.editing.edits import Edit
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.legacy import MovedModules
 from rhythmsplit.registry import load_plugins, register
 
 if TYPE_CHECKING:
+    from rhythmsplit.analysis.analysis import Analysis
     from rhythmsplit.config import Precision
     from rhythmsplit.conversion.converter import Converter
     from rhythmsplit.conversion.result import Conversion
     from rhythmsplit.conversion.retimer import Retimer
+    from rhythmsplit.editing.stimuli import Stimulus
     from rhythmsplit.segmentation.result import Segmentation
     from rhythmsplit.segmentation.tables import Tables
 
 __version__ = "0.2.0"
 __all__ = [
+    "Edit",
     "RhythmSplitError",
     "__version__",
+    "analyse",
+    "continuum",
     "convert",
+    "edit",
     "load",
     "load_plugins",
     "measure",
@@ -62,16 +69,19 @@ def load(  # type: ignore[misc]  # The overloads leave the keywords to this sign
             HiFi-GAN generator checkpoint.
         vocoder_config: HiFi-GAN's JSON, if it does not lie beside the checkpoint.
         plugin: the files or modules that define any parts which are not built in.
-        settings: replacements for those that act when converting, as {"rhythm.habit_weight": 0}.
+        settings: replacements for those that act when converting, as {"rhythm.repair_gain": 0}.
     """
     load_plugins(plugin)
     if run is None:
         from rhythmsplit.config import Config
         from rhythmsplit.config_file import with_values
+        from rhythmsplit.config_inert import warn_of_inert
         from rhythmsplit.conversion.retimer import Retimer
 
         base = partial(load, "base", device=device, precision=precision, settings=settings)
-        return Retimer(with_values(Config(), settings) if settings else None, base)
+        config = with_values(Config(), settings) if settings else Config()
+        warn_of_inert(settings or (), config)
+        return Retimer(config, base)
 
     from rhythmsplit.conversion.converter import Converter
     from rhythmsplit.models.bundle import load_bundle
@@ -155,3 +165,35 @@ def measure(
     segmenting = partial(Segmentation.of, analyser=analyser, method=name)
     job = CorpusJob(segmenting, folder, against=labels, **options)
     return job.run(inputs, from_labels)
+
+
+def analyse(audio: Any, text: str = "", *, lexicon: str | Path | None = None) -> "Analysis":
+    """Take a recording apart, with its words, for any number of edits.
+
+    Args:
+        audio: a path, a file's bytes, or (samples, sample rate).
+        text: its English transcript. A TextGrid or `.wrd` of words beside it is used instead.
+        lexicon: a file of words that the dictionary lacks, each with its ARPAbet phones.
+    """
+    from rhythmsplit.audio.reader import Recording
+    from rhythmsplit.words.finding import WordFinder
+
+    analysis, finder = load().analyse(audio), WordFinder(Path(lexicon) if lexicon else None)
+    analysis.labels = finder.labels_of(analysis, Recording(audio).name, text)
+    return analysis
+
+
+def edit(analysis: "Analysis", *edits: Edit, **one: Any) -> "Stimulus":
+    """Make a stimulus, from any `edits` together, or from one edit's fields as keywords."""
+    from rhythmsplit.editing.stimuli import Stimulus
+
+    return Stimulus.of(analysis, [*edits, *([Edit(**one)] if one else [])])
+
+
+def continuum(first: "Stimulus", last: "Stimulus", steps: int) -> list["Stimulus"]:
+    """Even steps from one stimulus to another of the same analysis, with both among them."""
+    if first.source is not last.source:
+        raise RhythmSplitError(
+            "A continuum's ends are edits of one analysis. For another reading, edit with like=."
+        )
+    return first.steps_to(last, steps)

@@ -30,6 +30,7 @@ Share: TypeAlias = Annotated[float, Between(0, 1)]
 Rate: TypeAlias = Annotated[float, Between(1e-9, 1)]
 Precision: TypeAlias = Literal["auto", "float32", "bfloat16", "float16", "int8"]
 ReferenceMode: TypeAlias = Literal["auto", "same", "style"]
+Register: TypeAlias = Literal["auto", "source", "reference"]
 Removal: TypeAlias = Literal["", "content", "rhythm", "pitch", "timbre"]
 Loudness: TypeAlias = Literal["auto", "source", "target"]
 Layout: TypeAlias = Literal[
@@ -171,18 +172,19 @@ class SegmentationSettings:
 class RhythmSettings:
     model: str = "phrases"
     segmenter: str = "phones"
-    vowel_weight: Share = 0.22
     break_threshold: Annotated[float, Between(-10, 100)] = 1.5
-    tempo_gain: Annotated[float, Between(0, 4)] = 1.15
-    tempo_noise: Annotated[float, Between(1e-6, 1)] = 0.04
+    tempo_noise: Annotated[float, Between(1e-6, 1)] = 0.02
     sonorant_elasticity: Annotated[float, Between(0, 4)] = 1.15
     obstruent_elasticity: Annotated[float, Between(0, 4)] = 0.7
-    habit_weight: Annotated[float, Between(0, 2)] = 0.3
     speech_regression: Share = 0.5
     pause_regression: Share = 0.35
     repair_gain: Annotated[float, Between(0, 4)] = 1.15
     repair_evidence: Annotated[float, Between(0.1, 1000)] = 5.5
-    same_sentence_limit: Annotated[float, Between(0, 2)] = 0.83
+    same_sentence_limit: Annotated[float, Between(0, 2)] = 0.8
+    # Retired: see `config_inert`.
+    vowel_weight: Share = 0.22
+    tempo_gain: Annotated[float, Between(0, 4)] = 1.15
+    habit_weight: Annotated[float, Between(0, 2)] = 0.3
 
 
 @dataclass(frozen=True)

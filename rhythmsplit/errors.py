@@ -13,7 +13,7 @@ class AudioError(RhythmSplitError):
     """One recording cannot be used. A corpus or a batch goes on without it."""
 
 
-class TranscriptError(RhythmSplitError):
+class TranscriptError(AudioError):
     """A recording whose words are missing, or do not fit it."""
 
 

@@ -4,10 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.analysis.cues import by_frame
+from rhythmsplit.analysis.units import unit_length
 from rhythmsplit.audio.frames import smooth
 
 ROWS_AT_ONCE = 256
-STEP_PENALTY = 0.2
+LAYER_PENALTY, PHONE_PENALTY = 0.6, 0.2  # for a step that only one side takes
 DOWN, ACROSS = 1, 2  # A move of 0 is diagonal.
 
 
@@ -56,11 +59,21 @@ def align(first: np.ndarray, second: np.ndarray, step_penalty: float = 0.0) -> A
     return Alignment(rows, columns, float(above[-1]) / (len(first) + len(second)))
 
 
-def align_readings(source: np.ndarray, reference: np.ndarray) -> tuple[Alignment, float]:
-    """Align two recordings' embedded codes. Also returns how unlike they are.
+def align_readings(source: Analysis, reference: Analysis) -> Alignment:
+    """By the labeller's last layer, which also knows how far into a phone it is."""
+    layers = (by_frame(one.probabilities.hidden, one.num_frames) for one in (source, reference))
+    first, second = (unit_length(layer - layer.mean(axis=0)) for layer in layers)
+    return align(first, second, LAYER_PENALTY)
 
-    That is the cost over the cost with the reference played backwards, which has the same sounds
-    in no useful order: about 1 for different sentences, and under about 0.83 for the same one.
+
+def unlikeness(source: Analysis, reference: Analysis) -> float:
+    """The cost of aligning their phones, over that with the reference played backwards.
+
+    Backwards it has the same sounds in no useful order, so different sentences score about 1.
     """
-    alignment = align(source, reference, STEP_PENALTY)
-    return alignment, alignment.cost / (align(source, reference[::-1], STEP_PENALTY).cost + 1e-9)
+    first, second = (
+        np.sqrt(by_frame(one.probabilities.phones, one.num_frames))[one.speech | ~one.speech.any()]
+        for one in (source, reference)
+    )
+    ahead, back = (align(first, one, PHONE_PENALTY).cost for one in (second, second[::-1]))
+    return ahead / (back + 1e-9)

@@ -1,12 +1,13 @@
 """All that is known of a stretch of speech. Each part is computed once, when first asked for."""
 
 from copy import copy
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from scipy import fft
 
 from rhythmsplit import registry
+from rhythmsplit.analysis import cues
 from rhythmsplit.analysis.labeller import Labeller, Probabilities, load_labeller
 from rhythmsplit.analysis.phones import find_phones
 from rhythmsplit.analysis.segments import CLASS_OF, SONORANT, Segments
@@ -26,12 +27,14 @@ from rhythmsplit.audio.pauses import Window
 from rhythmsplit.audio.pitch import DEFAULT_F0_HZ, track_f0
 from rhythmsplit.config import Config
 from rhythmsplit.errors import RhythmSplitError, check_finite
-from rhythmsplit.labels.tiers import Tiers, labels_at
+from rhythmsplit.labels.tiers import Tier, Tiers, labels_at
 from rhythmsplit.legacy import OldAnalysis
 from rhythmsplit.utils.lazy import lazy
 
+if TYPE_CHECKING:
+    from rhythmsplit.audio.overlap_add import Marks
+
 MAX_EDITED_STRETCH, MAX_EDITED_EXTRA_S = 20, 60
-PACE_LAG = 3
 SIGNATURE_CEPSTRA = slice(1, 25)
 DEFAULTS = Config()
 
@@ -134,8 +137,8 @@ class Analysis(OldAnalysis):
 
     @lazy
     def pace(self) -> np.ndarray:
-        """(frames,) how fast the codes move."""
-        return self.codebook.pace(self.codes, PACE_LAG)
+        """(frames,) how fast the codes move, for plugins and the runs of earlier releases."""
+        return self.codebook.pace(self.codes)
 
     @lazy
     def labeller(self) -> Labeller:
@@ -161,6 +164,25 @@ class Analysis(OldAnalysis):
     def speech(self) -> np.ndarray:
         """(frames,) False in pauses."""
         return labels_at(self.tiers["phones"], np.arange(self.num_frames) * FRAME_S) != "pause"
+
+    @lazy
+    def tempo_cues(self) -> np.ndarray:
+        return cues.tempo_cues(self.probabilities, self.tiers["syllables"], self.speech)
+
+    @lazy
+    def labels(self) -> Tiers:
+        """Tiers that came from a transcript or a label file, such as `words`."""
+        return {}
+
+    @property
+    def words(self) -> Tier:
+        return self.labels.get("words", [])
+
+    @lazy
+    def marks(self) -> "Marks":
+        from rhythmsplit.audio.overlap_add import Marks  # It imports numba.
+
+        return Marks.of(self.wave, self.f0)
 
     @lazy
     def units(self) -> np.ndarray:

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from safetensors import SafetensorError
 from scipy import fft, special
 
-from rhythmsplit.audio.frames import SAMPLE_RATE
+from rhythmsplit.audio.frames import SAMPLE_RATE, interpolate
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.pretrained import locate
 from rhythmsplit.utils.files import stamp
@@ -22,6 +22,7 @@ WINDOW, FFT_SIZE, BANDS = 200, 256, 40
 FLOOR = 1e-7  # of the loud moments' power
 SILENCE = 1e-7  # Under this power nothing counts as loud.
 DILATIONS = (1, 2, 4, 8, 16, 1, 2, 4)
+WORD_STRIDE, WORD_DILATIONS = 2, (1, 2, 4, 8, 1, 3)  # Its word layers take every other step.
 
 # What it tells apart: ARPAbet's phones, a stop's closure, and silence.
 SOUNDS = {
@@ -64,6 +65,7 @@ class Probabilities(NamedTuple):
     phones: np.ndarray  # (steps, phones)
     boundary: np.ndarray  # (steps,) each boundary adds 1 to the steps around it
     nucleus: np.ndarray  # (steps,) and each syllable, early in its vowel
+    hidden: np.ndarray  # (steps, channels) the last layer's input
 
 
 class Labeller:
@@ -76,12 +78,21 @@ class Labeller:
         """Of a 16 kHz wave."""
         halves = np.arange(2 * (len(wave) // STEP + 1)) * (STEP // 2) - STEP // 4
         inputs = inputs_of(band_powers(wave, halves.clip(0, len(wave))))
-        hidden = self._layer("input", _taps(inputs, 1))
-        for index, dilation in enumerate(DILATIONS):
-            hidden += self._layer(f"layers.{index}", _taps(_normalised(hidden), dilation)).clip(0)
-        logits = self._layer("output", _normalised(hidden))
+        hidden = self._residual("layers", self._layer("input", _taps(inputs, 1)), DILATIONS)
+        logits = self._layer("output", hidden)
         boundary, nucleus = special.expit(logits[:, :2]).T
-        return Probabilities(special.softmax(logits[:, 2:], axis=1), boundary, nucleus)
+        return Probabilities(special.softmax(logits[:, 2:], axis=1), boundary, nucleus, hidden)
+
+    def word_odds(self, probabilities: Probabilities, times_s: np.ndarray) -> np.ndarray:
+        """(2, times) log odds: that a word has an edge there, and that a pause belongs there."""
+        hidden = self._layer("word_input", probabilities.hidden[::WORD_STRIDE])
+        logits = self._layer("word_output", self._residual("word_layers", hidden, WORD_DILATIONS))
+        return interpolate(logits, times_s / (WORD_STRIDE * STEP_S)).T
+
+    def _residual(self, name: str, hidden: np.ndarray, dilations: tuple[int, ...]) -> np.ndarray:
+        for index, dilation in enumerate(dilations):
+            hidden += self._layer(f"{name}.{index}", _taps(_normalised(hidden), dilation)).clip(0)
+        return _normalised(hidden)
 
     def _layer(self, name: str, values: np.ndarray) -> np.ndarray:
         return values @ self.weights[f"{name}.weight"] + self.weights[f"{name}.bias"]

@@ -69,12 +69,10 @@ class Codebook:
         """(frames, dimensions) of unit length."""
         return unit_length(self.centred(codes) @ self.projection)
 
-    def pace(self, codes: np.ndarray, lag: int) -> np.ndarray:
-        """(frames,) the cosine distance between codes `lag` frames apart."""
-        padded = np.pad(
-            unit_length(self.centred(codes)), ((lag // 2, lag - lag // 2), (0, 0)), "edge"
-        )
-        return 1 - np.einsum("tc,tc->t", padded[lag:], padded[:-lag])
+    def pace(self, codes: np.ndarray) -> np.ndarray:
+        """(frames,) the cosine distance between codes three frames apart."""
+        padded = np.pad(unit_length(self.centred(codes)), ((1, 2), (0, 0)), "edge")
+        return 1 - np.einsum("tc,tc->t", padded[3:], padded[:-3])
 
     def cut(self, codes: np.ndarray, speech: np.ndarray) -> np.ndarray:
         """The frame edges at which the unit changes or `speech` does. It is linear in length."""

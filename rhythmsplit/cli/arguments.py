@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, get_args
 
 import rhythmsplit
 from rhythmsplit.config import Config, CorpusSettings, Layout, Precision
+from rhythmsplit.config_inert import warn_of_inert
 from rhythmsplit.errors import RhythmSplitError, suggestion
 
 if TYPE_CHECKING:
@@ -89,12 +90,16 @@ def take_overrides(args: Namespace, *lists: str) -> list[str]:
 
 def read_config(args: Namespace) -> Config:
     """The config with its overrides, `--data`, `--out` and `--layout`."""
-    from rhythmsplit.config_file import load_config
+    from rhythmsplit.config_file import load_config, parse_override
     from rhythmsplit.utils.run_folder import RunFolder
 
     overrides, own = take_overrides(args, "data"), RunFolder(args.out or ".").config
     is_resumed = args.out and not (args.config or args.data) and own.is_file()
     config = load_config(own if is_resumed else args.config, overrides)
+    changed = (
+        f"rhythm.{k}" for k, v in vars(config.rhythm).items() if v != getattr(Config.rhythm, k)
+    )
+    warn_of_inert([*changed, *(parse_override(one)[0] for one in overrides)], config)
     configured = {os.path.abspath(corpus.path): corpus for corpus in config.data.corpora}
     corpora = [configured.get(os.path.abspath(path), CorpusSettings(path)) for path in args.data]
     data = replace(

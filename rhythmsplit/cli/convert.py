@@ -16,7 +16,7 @@ from rhythmsplit.cli.arguments import (
     load_model,
     report_skipped,
 )
-from rhythmsplit.config import Loudness, ReferenceMode, Removal
+from rhythmsplit.config import Loudness, ReferenceMode, Register, Removal
 from rhythmsplit.errors import RhythmSplitError
 
 if TYPE_CHECKING:
@@ -64,6 +64,9 @@ def add_arguments(parser: Parser) -> None:
     add("--from-style STYLE", "the source's style")
     text = "same: copy its timing and contour; style: follow its habits"
     choose("--reference-mode", get_args(ReferenceMode), text)
+    text = "whose level of pitch; auto keeps the source's for its own sentence, with no model"
+    choose("--register", get_args(Register), text)
+    add("--words", "insert pauses only between the words of the labels beside each input")
     add("--reference-voice VOICE", "the reference's voice, if the model knows it")
     text = "auto: the source's, moved with --from by the two voices' usual difference"
     choose("--loudness", get_args(Loudness), text)

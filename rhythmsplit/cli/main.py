@@ -19,6 +19,7 @@ COMMANDS = {
     "train": "train a model, and do whatever else its run still lacks (the default)",
     "convert": "convert recordings",
     "segment": "find phones, syllables and words, and measure rhythm",
+    "edit": "make stimuli, word by word, from a table",
     "enroll": "add a voice to a model",
     "evaluate": "score a model on a corpus",
     "compare": "set results side by side, with paired differences",

@@ -59,7 +59,7 @@ class Converter(Retimer, OldConverter):
         self.analyser = Analyser(self.teacher, codebook, settings, labeller)
         rhythm_model = registry.find("rhythm model", settings.rhythm.model)
         self.rhythm_model = rhythm_model(settings.rhythm, profile.norms) if profile else None
-        self.known_voices = Voices(bundle, self.abilities, self.rhythm_model)
+        self.known_voices = Voices(bundle, self.abilities)
         setup = Setup(bundle, self.analyser, self.device, vocoder, vocoder_config)
         self.renderer: Renderer = renderer(setup)
         self.retimer: Renderer = registry.find("renderer", settings.conversion.retimer)(setup)
@@ -83,12 +83,14 @@ class Converter(Retimer, OldConverter):
             if not self.abilities.follows_plan:
                 prosody = frozenset({"rhythm", "pitch"})
                 other.abilities = Abilities(prosody, prosody, removable=())
-                other.known_voices = Voices(self.bundle, other.abilities, other.rhythm_model)
+                other.known_voices = Voices(self.bundle, other.abilities)
         return other
 
     def prepare(self, to: Target = None, **options: Any) -> Job:
         """Check the options and analyse any reference once, for converting many recordings."""
-        request = Request.of(Options(to, **options), self.known_voices, self.analyser)
+        request = Request.of(
+            Options(to, **options), self.analyser, self.rhythm_model, self.known_voices
+        )
         renderer = self.retimer if request.keeps_samples else self.renderer
         return Job(request, self.analyser, self.rhythm_model, renderer)
 

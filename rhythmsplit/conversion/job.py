@@ -18,7 +18,9 @@ from rhythmsplit.conversion.renderers.seams import Seams
 from rhythmsplit.conversion.request import Request
 from rhythmsplit.conversion.result import Conversion, Speech
 from rhythmsplit.errors import check_finite
+from rhythmsplit.labels.tiers import cut
 from rhythmsplit.rhythm.rhythm_models import RhythmModel
+from rhythmsplit.words.finding import words_beside
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,12 @@ class Job:
         is_edited = isinstance(audio, Analysis) and audio.is_edited
         planner = kind(request, self.rhythm_model, recording, is_edited)
         seams, notes = Seams(planner.sample_rate, planner.length_s), request.notes_on(recording)
+        words = words_beside(recording.name)["words"] if request.options.words else []
         for analysis in self._analyses(audio, codes, planner):
+            if words:
+                start_s = analysis.window.offset / SAMPLE_RATE
+                end_s = start_s + len(analysis.wave) / SAMPLE_RATE
+                analysis.labels = {"words": cut(words, start_s, end_s, -start_s)}
             plan, window = planner.plan(analysis), analysis.window
             timing = planner.followed(plan)
             rendered = self.renderer.render(analysis, plan, request)

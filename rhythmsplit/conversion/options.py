@@ -16,6 +16,7 @@ from rhythmsplit.config import (
     Between,
     Loudness,
     ReferenceMode,
+    Register,
     Removal,
 )
 from rhythmsplit.errors import RhythmSplitError, suggestion
@@ -49,6 +50,8 @@ class Options:
     tier: str | None = None  # of those two, if they are TextGrids
     strength: float | str | Mapping[str, float] = 1.0  # 0 to 2: overall, or for each aspect
     output_rate: int | Literal["source"] | None = None  # by default the model's, else the source's
+    register: Register = "auto"  # whose level of pitch the output has
+    words: bool = False  # insert pauses only between the words of the labels beside the source
 
     def __post_init__(self) -> None:
         _check_range("speed", self.speed, SPEED_RANGE)
@@ -57,6 +60,7 @@ class Options:
             ("reference_mode", ReferenceMode),
             ("loudness", Loudness),
             ("remove", Removal),
+            ("register", Register),
         ):
             if getattr(self, name) not in get_args(choices):
                 raise RhythmSplitError(
@@ -114,6 +118,10 @@ class Options:
         has_target = self.target is not None or self.reference is not None
         is_retimed = self.speed != 1 or self.duration or self.timing
         return not (has_target or is_retimed or self.pitch_shift or self.remove)
+
+    @property
+    def names_a_voice(self) -> bool:
+        return bool(self.to or self.from_voice or self.reference_voice)
 
     @property
     def target(self) -> Target:

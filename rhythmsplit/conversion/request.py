@@ -1,28 +1,26 @@
 """One set of options, checked against a model: who speaks, whom to sound like, and what changes."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rhythmsplit.analysis.analyser import Analyser
-from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio.reader import Recording
 from rhythmsplit.config import ASPECTS
 from rhythmsplit.conversion.options import Options, parse_aspects
 from rhythmsplit.conversion.planning.reference import (
     LENIENT_LIMIT,
-    MAX_REFERENCE_S,
     Reference,
-    joined_recordings,
+    read_reference,
 )
 from rhythmsplit.conversion.planning.time_map import TimeMap
-from rhythmsplit.corpus.inputs import is_corpus
+from rhythmsplit.conversion.voice import Voice
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.models.abilities import Abilities
+from rhythmsplit.rhythm.rhythm_models import RhythmModel
 from rhythmsplit.utils.files import as_path
 
 if TYPE_CHECKING:  # They import torch, which is not needed without a model.
-    from rhythmsplit.conversion.voices import Voice, Voices
+    from rhythmsplit.conversion.voices import Voices
     from rhythmsplit.models.decoders import Timbre
 
 
@@ -31,56 +29,57 @@ class Request:
     options: Options
     abilities: Abilities
     aspects: frozenset[str] = frozenset()
-    source: "Voice | None" = None
-    target: "Voice | None" = None
+    source: Voice | None = None
+    target: Voice | None = None
     reference: Reference | None = None  # if it has timing or a contour to give
     time_map: TimeMap | None = None
     model_rate: int | None = None
 
     @classmethod
-    def without_model(cls, options: Options) -> "Request":
-        if options.target or options.reference is not None or options.from_voice or options.remove:
+    def of(
+        cls,
+        options: Options,
+        analyser: Analyser,
+        rhythm_model: RhythmModel | None,
+        voices: "Voices | None" = None,
+    ) -> "Request":
+        """Without `voices` there is no model, and so no timbre."""
+        abilities, source, target, reference = Abilities(), None, None, None
+        if voices:
+            abilities = voices.abilities
+            if options.from_voice is not None:
+                source = voices.known(options.from_voice, options.from_style)
+            if options.target is not None:
+                target = voices.known(options.target, options.style)
+        elif options.names_a_voice or options.remove:
             raise RhythmSplitError(
                 "Named voices and --remove need a trained model. Give --model, or a --reference."
             )
-        abilities = Abilities()
-        _choose_aspects(options, abilities, "")
-        return cls(options, abilities, time_map=_read_time_map(options))
-
-    @classmethod
-    def of(cls, options: Options, voices: "Voices", analyser: Analyser) -> "Request":
-        abilities, source, target, reference = voices.abilities, None, None, None
-        if options.from_voice is not None:
-            source = voices.known(options.from_voice, options.from_style)
-        if options.target is not None:
-            target = voices.known(options.target, options.style)
-        aspects = _choose_aspects(options, abilities, f"The {voices.bundle.name} model")
-        if (given := options.reference) is not None:
-            is_cut = False
-            if isinstance(given, str | Path) and is_corpus(Path(given)):
-                given = joined_recordings(Path(given))
-            if not isinstance(given, Analysis):
-                is_cut = Recording(given).measured_length_s() > MAX_REFERENCE_S
-                given = analyser.reference(given, MAX_REFERENCE_S)
-            given, named, transposition = analyser.adopted(given), target, 1.0
-            target = voices.of_reference(given, options.to or options.reference_voice, aspects)
-            if is_cut:
-                note = f"Only the first {MAX_REFERENCE_S:.0f} s of the reference are used."
-                target = replace(target, notes=(*target.notes, note))
-            if named and named.prosody and target.prosody:
+        model = f"The {voices.bundle.name} model" if voices else ""
+        aspects = _choose_aspects(options, abilities, model)
+        is_bare = not (voices and voices.names) and "timbre" not in aspects
+        if options.reference is not None:
+            given, notes = read_reference(options.reference, analyser)
+            named, transposition = target, 1.0
+            gives_tempo = "rhythm" in aspects and abilities.follows_plan
+            target = Voice.of_reference(given, rhythm_model, gives_tempo)
+            if voices and "timbre" in aspects:
+                target = voices.with_timbre(target, given, options.to or options.reference_voice)
+            target = replace(target, notes=(*target.notes, *notes))
+            if named and named.prosody and target.prosody and options.register != "reference":
                 pitch = target.prosody.pitch.at_level_of(named.prosody.pitch)
                 transposition = pitch.median_hz / target.prosody.pitch.median_hz
                 target = replace(target, prosody=replace(target.prosody, pitch=pitch))
             if aspects & abilities.from_reference & {"rhythm", "pitch"}:
                 limit = analyser.settings.rhythm.same_sentence_limit
                 limit = limit if abilities.follows_plan else LENIENT_LIMIT
-                reference = Reference(given, options.reference_mode, limit, transposition)
-        if options.remove == "timbre" and target and target.timbre:
+                keeps = options.register == "source" or (options.register == "auto" and is_bare)
+                reference = Reference(given, options.reference_mode, limit, transposition, keeps)
+        if voices and options.remove == "timbre" and target and target.timbre:
             target = voices.without_timbre(target)
+        rate = None if is_bare else abilities.sample_rate
         time_map = _read_time_map(options)
-        return cls(
-            options, abilities, aspects, source, target, reference, time_map, abilities.sample_rate
-        )
+        return cls(options, abilities, aspects, source, target, reference, time_map, rate)
 
     def output_rate(self, recording: Recording) -> int:
         asked = self.options.output_rate or self.model_rate

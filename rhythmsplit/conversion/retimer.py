@@ -1,4 +1,4 @@
-"""The verbs of conversion, and all that they can do with no model: speed, timing and pitch."""
+"""The verbs of conversion, and all that they can do with no model: all but timbre."""
 
 from collections.abc import Callable
 from functools import cache
@@ -10,13 +10,14 @@ from rhythmsplit import registry
 from rhythmsplit.analysis.analyser import Analyser
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio.reader import Audio
-from rhythmsplit.config import Config
+from rhythmsplit.config import ASPECTS, Config
 from rhythmsplit.conversion.job import Job
 from rhythmsplit.conversion.options import Options, Target
 from rhythmsplit.conversion.request import Request
 from rhythmsplit.conversion.result import Conversion
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.models.abilities import Abilities
+from rhythmsplit.rhythm.norms import TimingNorms
 
 
 class Retimer:
@@ -57,11 +58,17 @@ class Retimer:
     def prepare(self, to: Target = None, **options: Any) -> Job:
         """Check the options once, for converting many recordings."""
         asked = Options(to, **options)
-        if self._load_base and asked.reference is not None:
+        takes_timbre = asked.reference is not None and "timbre" in (
+            ASPECTS if asked.aspects is None else asked.aspects
+        )
+        if self._load_base and takes_timbre and not asked.names_a_voice:
             return self._load_base().prepare(to, **options)
-        request = Request.without_model(asked)
-        renderer = registry.find("renderer", self.analyser.settings.conversion.retimer)
-        return Job(request, self.analyser, None, renderer(None))
+        settings = self.analyser.settings
+        kind = registry.find("rhythm model", settings.rhythm.model)
+        rhythm_model = kind(settings.rhythm, TimingNorms())
+        request = Request.of(asked, self.analyser, rhythm_model)
+        renderer = registry.find("renderer", settings.conversion.retimer)
+        return Job(request, self.analyser, rhythm_model, renderer(None))
 
     def analyse(
         self, audio: Audio, *, sample_rate: int | None = None, codes: np.ndarray | None = None

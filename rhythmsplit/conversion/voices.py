@@ -1,22 +1,20 @@
 """The voices that a loaded model knows, and what it makes of a reference recording."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio.frames import FRAME_S
+from rhythmsplit.conversion.voice import Voice
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.models.abilities import Abilities
 from rhythmsplit.models.bundle import Bundle
-from rhythmsplit.models.decoders import Decoder, Timbre
+from rhythmsplit.models.decoders import Decoder
 from rhythmsplit.models.records import blend_records
-from rhythmsplit.rhythm.durations import TRUSTED_FRAMES
 from rhythmsplit.rhythm.pitch_model import PitchProfile
-from rhythmsplit.rhythm.profiles import Prosody
-from rhythmsplit.rhythm.rhythm_models import RhythmModel
 from rhythmsplit.utils.vocabulary import Vocabulary
 
 # How far a trained voice's recording may lie from its signature. That of one sentence is noisy.
@@ -25,24 +23,9 @@ KNOWN_VOICE_DISTANCE, SENTENCE_ALLOWANCE, SENTENCE_S = 1.0, 0.55, 3.0
 MIN_REFERENCE_S, SHORT_REFERENCE_S = 1.0, 6.0
 
 
-@dataclass(frozen=True)
-class Voice:
-    """Whom to sound like, or who is speaking. An imported model's voices have only a row."""
-
-    name: str
-    row: int | None = None  # in the model's table of voices
-    prosody: Prosody | None = None
-    loudness_db: float | None = None
-    timbre: Timbre | None = None  # for a model that follows a plan
-    notes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
-
-
 class Voices:
-    def __init__(
-        self, bundle: Bundle, abilities: Abilities, rhythm_model: RhythmModel | None
-    ) -> None:
-        self.abilities, self.rhythm_model = abilities, rhythm_model
+    def __init__(self, bundle: Bundle, abilities: Abilities) -> None:
+        self.abilities = abilities
         self.bundle, self.profile = bundle, bundle.profile
         self.decoder = cast(Decoder, bundle.model)
         self._owners = {
@@ -107,20 +90,11 @@ class Voices:
             self.decoder.blend([voice.timbre for voice in voices], shared),
         )
 
-    def of_reference(
-        self, reference: Analysis, named: str | Mapping[str, float] | None, aspects: frozenset[str]
+    def with_timbre(
+        self, heard: Voice, reference: Analysis, named: str | Mapping[str, float] | None
     ) -> Voice:
-        """The recording's own prosody, with a known voice's timbre if it is one, else a new one."""
-        prosody = Prosody.fit([reference], self.rhythm_model) if self.rhythm_model else None
-        speech_s = reference.speech.sum() * FRAME_S
-        notes, warnings = [], []
-        if "rhythm" in aspects and speech_s < TRUSTED_FRAMES * FRAME_S and self.has_decoder:
-            notes.append(
-                f"The reference has {speech_s:.1f} s of speech, too little to show a tempo, so "
-                "that leans on the source's. Give 3 s or more."
-            )
-        if "timbre" not in aspects:
-            return Voice("the reference", None, prosody, notes=tuple(notes))
+        """The reference's voice, with a known voice's timbre if it is one, or else a new one."""
+        speech_s, notes, warnings = reference.speech.sum() * FRAME_S, list(heard.notes), []
         if named is not None:
             voice, is_unseen = self.known(named), False
         elif not self.names:
@@ -157,4 +131,6 @@ class Voices:
         if named is None and timbre is voice.timbre:
             notes.append(f"Timbre comes from the nearest trained voice, {voice.name}.")
         level_db = reference.loudness_db if is_unseen else voice.loudness_db
-        return Voice("the reference", voice.row, prosody, level_db, timbre, (*notes,), (*warnings,))
+        return Voice(
+            heard.name, voice.row, heard.prosody, level_db, timbre, (*notes,), (*warnings,)
+        )

@@ -109,7 +109,7 @@ def _voices(converter: Converter) -> Html:
         for style, p in {"all": voice.prosody, **voice.styles}.items()
     ]
     header = ("voice", "style", "syllables a second", "median F0, Hz")
-    return pages.table((*header, "speed against the corpus", "usual pause, s"), rows)
+    return pages.table((*header, "speed against the usual", "usual pause, s"), rows)
 
 
 def _loss_pictures(curves: dict[str, list[list[float]]]) -> list[Html]:

@@ -1,9 +1,11 @@
-"""Praat's TextGrids, in the long and the short text form."""
+"""Praat's TextGrids, PitchTiers and DurationTiers, in the long and the short text form."""
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 from praatio.utilities import textgrid_io
 
 from rhythmsplit.errors import RhythmSplitError
@@ -64,9 +66,9 @@ def _parse(text: str) -> Tiers:
     return tiers
 
 
-def textgrid(tiers: Mapping[str, Sequence[tuple[float, float, str]]]) -> str:
+def textgrid(tiers: Mapping[str, Sequence[tuple[float, float, str]]], end_s: float = 0.0) -> str:
     """Praat's long text format, from each tier's (start, end, text). Blanks fill the gaps."""
-    end_s = round(float(max(interval[1] for tier in tiers.values() for interval in tier)), 6)
+    end_s = round(float(max(end_s, *(one[1] for tier in tiers.values() for one in tier))), 6)
     described = []
     for name, intervals in tiers.items():
         entries, reached_s = [], 0.0
@@ -87,3 +89,24 @@ def textgrid(tiers: Mapping[str, Sequence[tuple[float, float, str]]]) -> str:
         )
     grid = {"xmin": 0, "xmax": end_s, "tiers": described}
     return textgrid_io.getTextgridAsStr(grid, "long_textgrid", includeBlankSpaces=True)
+
+
+def read_points(path: Path, kind: str) -> tuple[np.ndarray, np.ndarray]:
+    """The times and values of a "PitchTier" or a "DurationTier"."""
+    if not path.is_file():
+        raise RhythmSplitError(f"{path}: no such {kind}. Check the path.")
+    tokens = [string or number for string, number in TOKEN.findall(read_text(path))]
+    tokens = list(filter(None, tokens))
+    with suppress(ValueError, IndexError):
+        times_s, values = np.array(tokens[5:], float).reshape(int(tokens[4]), 2).T
+        is_usable = len(values) and np.isfinite([times_s, values]).all() and (values > 0).all()
+        if tokens[1] == f'"{kind}"' and is_usable:
+            return np.sort(times_s), values[np.argsort(times_s)]
+    raise RhythmSplitError(f"{path}: not a whole {kind} with points above 0. {SAVE_AS_TEXT}")
+
+
+def points_tier(kind: str, times_s: np.ndarray, values: np.ndarray, end_s: float) -> str:
+    """Praat's short text format."""
+    numbers = [0, end_s, len(values), *np.c_[times_s, values].ravel()]
+    lines = ['File type = "ooTextFile"', f'Object class = "{kind}"', ""]
+    return "\n".join([*lines, *(f"{number:.10g}" for number in numbers), ""])

@@ -28,6 +28,7 @@ FIRST_SETTINGS = {
     "rhythm.model": "segments",
     "rhythm.segmenter": "units",
     "rhythm.repair_evidence": 5,
+    "rhythm.tempo_noise": 0.04,
     "rhythm.speech_regression": 0.4,
 }
 
@@ -51,9 +52,14 @@ class MovedModules:
 
 def upgraded_model(description: dict[str, Any]) -> dict[str, Any]:
     """A `model.json` of any version as today's."""
+    settings = FIRST_SETTINGS | description.get("settings", {})
     if profile := description["profile"]:
         profile["codebook"].pop("sonority", None)
-    return description | {"settings": FIRST_SETTINGS | description.get("settings", {})}
+        if "pace" in profile["norms"]:
+            from rhythmsplit.legacy.tempo import upgrade_profile
+
+            upgrade_profile(profile, settings)
+    return description | {"settings": settings}
 
 
 class Phones:

@@ -1,7 +1,6 @@
 """The exported model: safetensors and JSON, which alone are enough to convert."""
 
 import hashlib
-import logging
 import shutil
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -17,6 +16,7 @@ from rhythmsplit.analysis.analysis import Teacher
 from rhythmsplit.analysis.teachers import TeacherSetup
 from rhythmsplit.config import CONVERSION_KEYS, Config, Precision
 from rhythmsplit.config_file import config_to_dict, flatten, with_values
+from rhythmsplit.config_inert import warn_of_inert
 from rhythmsplit.errors import (
     ConfigError,
     DamagedError,
@@ -32,8 +32,6 @@ from rhythmsplit.models.registry import check_parts, resolve_model
 from rhythmsplit.pretrained import locate
 from rhythmsplit.rhythm.profiles import CorpusProfile
 from rhythmsplit.utils.files import as_path, atomic_path, read_versioned_json, write_json
-
-log = logging.getLogger(__name__)
 
 MODEL_VERSION = 3
 SSL_SPEC = {"model": str, "layer": int, "revision": str}
@@ -68,8 +66,7 @@ class Bundle:
             is_live = key.startswith(CONVERSION_KEYS) and key != "segmentation.units"
             if not (is_live or key.removeprefix("model.") in self.model.CONVERSION_SETTINGS):
                 raise ConfigError(f"{key} does not act when converting. Train with it instead.")
-        if "rhythm.pause_regression" in replacements and settings.rhythm.model == "phrases":
-            log.warning("rhythm.pause_regression acts only with rhythm.model=segments.")
+        warn_of_inert(replacements, settings)
         for owner in (self, *self.enrolled) if own else ():
             values = {"name": self.name, **config_to_dict(owner.model.settings), **own}
             owner.model.settings = resolve_model(values)[2]

@@ -11,7 +11,6 @@ from rhythmsplit.audio.frames import FRAME_S
 # Nobody pauses in so little speech, so only what a recording has beyond it counts.
 UNBROKEN_S = 0.8
 MIN_PAUSE_FRAMES, CLOSED_GAP_FRAMES = 10, 2
-MIN_PHRASE_FRAMES = 20  # between an inserted pause and any other
 MAX_LENGTHENING = 2.5  # A pause grows to at most so many of the target's usual ones.
 PRIOR_PAUSES = 1.0
 # Many of a long recording's pauses lie between sentences, and say nothing of those within one.
@@ -98,19 +97,3 @@ def _fewer(frames: np.ndarray, time_share: float, count_share: float) -> np.ndar
     lengths = np.minimum(frames, CLOSED_GAP_FRAMES)
     lengths[kept] = frames[kept] * min(1.0, total / (frames[kept].sum() + 1e-9))
     return lengths
-
-
-def spaced_apart(edges: np.ndarray, segments: Segments) -> list[float]:
-    """Those of `edges`, which come best first, that leave a phrase between any two pauses."""
-    silent = ~segments.is_speech
-    taken = [
-        segments.edges[0],
-        *segments.edges[:-1][silent],
-        *segments.edges[1:][silent],
-        segments.edges[-1],
-    ]
-    chosen: list[float] = []
-    for edge in edges.tolist():
-        if np.abs(np.array([*taken, *chosen]) - edge).min() >= MIN_PHRASE_FRAMES:
-            chosen.append(edge)
-    return chosen

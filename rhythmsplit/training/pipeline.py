@@ -171,10 +171,14 @@ class Pipeline:
         if abilities and not abilities.needs_codes and takes_users_codes(self.teacher):
             self.teacher = CepstrumTeacher()
         if self.ranks.is_main:
-            self._export(bundle, [u for u in utterances if u.split == "train"])
+            self._export(bundle, utterances)
         self.ranks.barrier()
 
-    def _export(self, bundle: Bundle, training: list[Utterance]) -> None:
+    def _export(self, bundle: Bundle, utterances: list[Utterance]) -> None:
+        # A small corpus needs every clip to show its tempi, but for any that a list holds out.
+        is_listed = any(source.split for source in self.preparation.sources)
+        training = [u for u in utterances if u.split == "train" or not is_listed]
+        training = [u for u in training if u.speaker in bundle.voices]
         config, store, has_audio = self.config, self.preparation.store, self.preparation.has_audio
         bundle.teacher, names = self.teacher.spec, bundle.voices
         if self.kind.HAS_VOICES:

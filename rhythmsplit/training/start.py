@@ -72,7 +72,7 @@ def heard_before(source: str) -> str:
         return ""
     if not find_model_folder(locate(source)):
         return f"whatever {source} was trained on"
-    about = load_bundle(source).about
+    about = load_bundle(locate(source)).about
     voices = about.get("minutes", {})
     minutes = sum(sum(styles.values()) for styles in voices.values())
     own = f"{minutes:.0f} minutes of {len(voices)} voices" if voices else "its corpus"

@@ -44,13 +44,25 @@ class WordFinder:
             )
         return self.aligner(analysis, text, source.path)
 
+    def labels_of(self, analysis: Analysis, path: str, text: str = "") -> Tiers:
+        """The tiers beside the recording at `path`. If those lack words, any `text` is aligned."""
+        tiers = tiers_in(labels_beside(Path(path)))
+        if "words" in tiers:
+            return fitting(tiers, len(analysis.wave) / SAMPLE_RATE, path)
+        return tiers | (self.aligner(analysis, text, path) if text else {})
+
     def read(self, analysis: Analysis, source: Source) -> Tiers:
-        if "words" not in (tiers := tiers_beside(source)):
-            raise TranscriptError(
-                f"{source.path}: no TextGrid or .wrd beside it has a tier of words. Add one, or "
-                "give its text."
-            )
+        tiers = words_beside(source.path, source.span_s)
         return fitting(tiers, len(analysis.wave) / SAMPLE_RATE, source.path)
+
+
+def words_beside(path: str, span_s: tuple[float, float | None] | None = None) -> Tiers:
+    if "words" not in (tiers := tiers_in(labels_beside(Path(path)), span_s)):
+        raise TranscriptError(
+            f"{path}: no TextGrid or .wrd beside it has a tier of words. Add one, as "
+            "`segment --align` writes it."
+        )
+    return tiers
 
 
 def tiers_beside(source: Source) -> Tiers:

@@ -20,14 +20,14 @@ from rhythmsplit.training import demo
 from rhythmsplit.utils import hub
 
 LAYERS = [
-    ["config", "config_types", "errors", "pretrained", "registry"],
+    ["config", "config_inert", "config_types", "errors", "pretrained", "registry"],
     ["corpus", "labels", "audio", "utils", "config_file", "legacy"],
     ["analysis"],
-    ["features", "rhythm"],
+    ["features", "rhythm", "words"],
     ["models", "data"],
     ["conversion", "training"],
     ["evaluation"],
-    ["segmentation"],
+    ["segmentation", "editing"],
     ["cli", "__main__"],
 ]
 
@@ -193,7 +193,8 @@ def test_converting_imports_neither_trainer_nor_listeners(run, unseen, tmp_path)
 
 
 def test_work_with_no_model_imports_no_torch(unseen, tmp_path):
-    for arguments in (["segment"], ["convert", "--speed", 0.8]):
+    following = ["--reference", unseen / "low/100.wav", "--aspects", "rhythm,pitch"]
+    for arguments in (["segment"], ["convert", "--speed", 0.8, *following]):
         status, modules = modules_after(*arguments, unseen, "--out", tmp_path / arguments[0])
         assert status == 0 and not modules & {"torch", "matplotlib"}
 

@@ -12,7 +12,7 @@ from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.corpus.manifest import read_manifest
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.features import ssl
+from rhythmsplit.features import ssl, whisper
 from rhythmsplit.features.int8 import Int8Linear
 from rhythmsplit.training.pipeline import open_run
 
@@ -184,3 +184,25 @@ def test_damaged_teacher_weights_are_named(tmp_path, kind, damage):
     file.write_bytes(damaged[damage])
     with pytest.raises(RhythmSplitError, match="Download them again"):
         ssl.SslTeacher(str(tmp_path), 2, "main", CPU, torch.float32).network()
+
+
+def test_whisper_gives_what_transformers_gives_for_30_seconds(tmp_path):
+    import transformers
+
+    torch.manual_seed(0)
+    heads = {"encoder_attention_heads": 2, "decoder_attention_heads": 2}
+    sizes = {"d_model": 32, "encoder_ffn_dim": 48, "decoder_ffn_dim": 8, "decoder_layers": 1}
+    network = transformers.WhisperModel(
+        transformers.WhisperConfig(encoder_layers=3, **heads, **sizes)
+    )
+    for parameter in network.encoder.parameters():
+        parameter.data += 0.1 * torch.randn_like(parameter)
+    network.eval().save_pretrained(tmp_path)
+    wave = torch.randn(30 * 16_000) * torch.linspace(0, 2, 30 * 16_000)
+    extractor = transformers.WhisperFeatureExtractor()
+    mel = extractor(whisper.GAIN * wave.numpy(), sampling_rate=16_000, return_tensors="pt")
+    padded = torch.nn.functional.pad(wave[None], (200, 200), "reflect")[0, :-1]
+    with torch.no_grad():
+        expected = network.encoder(mel.input_features, output_hidden_states=True).hidden_states[2]
+        found = ssl.SslTeacher(str(tmp_path), 2, "main", CPU, torch.float32).network()(padded)
+    torch.testing.assert_close(found, expected[0], atol=2e-3, rtol=2e-3)

@@ -12,47 +12,43 @@ from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.config import RhythmSettings
 from rhythmsplit.labels.files import read_tiers
 from rhythmsplit.labels.tiers import Interval, tier_of
-from rhythmsplit.rhythm.breaks import fit_word_onsets
+from rhythmsplit.rhythm.breaks import places_to_pause
 from rhythmsplit.rhythm.durations import RhythmProfile
 from rhythmsplit.rhythm.norms import TimingNorms
 from rhythmsplit.rhythm.pausing import measure_pausing
 from rhythmsplit.rhythm.rhythm_models import NoRhythm, PhraseRhythm, UniformRhythm
 
-NORMS = TimingNorms(np.array([0.4]), np.zeros(1), np.array([3.0]), np.array([0.75]))
+NORMS = TimingNorms()
 WORD_FRAMES = 30
+UNEVENED = RhythmSettings(speech_regression=0, repair_gain=0)
 
 
 def voice(stretch=1.0, pause_time=0.0, pause_rate=0.0, num_frames=5000):
-    measures = {"code_speed": 0.4 / stretch**0.75, "vowel_rate": 4 / stretch}
-    measures |= {"pause_time": pause_time, "pause_rate": pause_rate}
-    return RhythmProfile(np.log(stretch), num_frames, np.zeros(3), np.zeros(1), 3.0, measures)
+    measures = {"pause_time": pause_time, "pause_rate": pause_rate}
+    return RhythmProfile(np.log(stretch), num_frames, 3.0, measures)
 
 
-def speech(pauses=(), seed=0):
-    """Ten words of six phones. As a pretrained teacher's do, codes shrink where a word begins."""
+def speech(pauses=()):
+    """Ten known words of three syllables."""
     classes = np.tile([1, 0], 30)
     for first, count in pauses:
         classes[first : first + count] = PAUSE
     edges = np.r_[0, 5 * (1 + np.flatnonzero(np.diff(classes))), 300]
     segments = Segments(edges, np.zeros(len(edges) - 1, int), classes[edges[:-1] // 5])
-    codes = np.random.default_rng(seed).standard_normal((60, 32)).repeat(5, axis=0)
-    for offset in (0, 1, 2):
-        codes[offset::WORD_FRAMES] = 0.2 * codes[offset::WORD_FRAMES] + 2 * np.eye(32)[0]
     edges_s = (edges - 0.5).clip(0) * 0.016
-    nuclei_s = (edges_s[:-1] + 0.04)[segments.classes == 0]
+    vowels_s = edges_s[:-1][segments.classes == 0]
     tiers = {
-        "phones": tier_of(edges_s, np.array(["vowel", "obstruent", "pause"])[segments.classes])
+        "phones": tier_of(edges_s, np.array(["vowel", "obstruent", "pause"])[segments.classes]),
+        "nuclei": [Interval(at_s + 0.04, at_s + 0.04, "1") for at_s in vowels_s],
+        "syllables": [Interval(at_s - 0.08, at_s + 0.08, "1") for at_s in vowels_s],
     }
-    tiers["nuclei"] = tiers["syllables"] = [Interval(at_s, at_s, "1") for at_s in nuclei_s]
-    level = np.where(segments.per_frame(segments.is_speech), -20.0, -80.0)
-    parts = {"pace": np.full(300, 0.4), "units": np.zeros(300, int), "segments": segments}
-    return Analysis(np.zeros(299 * 256), codes=codes, level=level, tiers=tiers, **parts)
+    words = tier_of((np.arange(0, 301, WORD_FRAMES) - 0.5).clip(0) * 0.016, ["word"] * 10)
+    return Analysis(np.zeros(299 * 256), tiers=tiers, segments=segments, labels={"words": words})
 
 
 @pytest.fixture(scope="module")
 def model():
-    onsets = fit_word_onsets([speech(seed=seed) for seed in range(1, 9)])
-    return PhraseRhythm(RhythmSettings(), replace(NORMS, word_onsets=onsets))
+    return PhraseRhythm(UNEVENED, NORMS)
 
 
 def pauses_of(timing, analysis):
@@ -96,14 +92,23 @@ def test_a_sentence_does_not_get_the_pauses_between_a_paragraphs_sentences(model
     assert model.fit([speech(), speech()]).measures["recording_s"] == pytest.approx(4.8)
 
 
-def test_noisy_codes_only_lengthen_a_pause_that_is_there(model):
+def test_with_no_place_for_a_pause_those_that_are_there_grow():
     unsure, analysis = (
-        PhraseRhythm(model.settings, replace(model.norms, trust=0.3)),
+        PhraseRhythm(replace(UNEVENED, break_threshold=100), NORMS),
         speech([(24, 2)]),
     )
     timing = unsure.retime(analysis, voice(1, 0.04, 0.25), voice(1, 0.3, 0.5))
     (pause,) = pauses_of(timing, analysis)
     assert NO_UNIT not in timing.retimed(analysis.segments).units and pause * 0.016 > 1
+
+
+def test_the_labeller_finds_places_between_words(shared):
+    gaps_s = []
+    for path in sorted((shared / "speech/timit").rglob("*.flac")):
+        edges_s = np.ravel([word[:2] for word in read_tiers(path.with_suffix(".wrd"))["words"]])
+        places = places_to_pause(Analysis(load_audio(path)), RhythmSettings().break_threshold)
+        gaps_s += [np.abs(edges_s - (place - 0.5) * 0.016).min() for place in places[:1]]
+    assert len(gaps_s) > 40 and np.mean(np.array(gaps_s) <= 0.04) >= 0.85
 
 
 def test_pauses_that_the_target_would_not_make_go_shortest_first(model):

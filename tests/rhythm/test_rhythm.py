@@ -17,12 +17,13 @@ from rhythmsplit.analysis.segment_files import read_boundaries
 from rhythmsplit.analysis.segments import Segments
 from rhythmsplit.audio.pitch import track_f0
 from rhythmsplit.audio.reader import load_audio
+from rhythmsplit.config import RhythmSettings
 from rhythmsplit.corpus.generated import FRICATIVES, VOICES, VOWELS, make_sentence, speak
 from rhythmsplit.evaluation import metrics
 from rhythmsplit.evaluation.experiments.disentangling import SUBSETS
 from rhythmsplit.labels.praat import textgrid
-from rhythmsplit.rhythm.durations import RhythmProfile, retime
-from rhythmsplit.rhythm.norms import TimingNorms
+from rhythmsplit.rhythm.durations import RhythmProfile, speech_factors
+from rhythmsplit.rhythm.norms import USUAL_CUES, TimingNorms
 from rhythmsplit.rhythm.pitch_model import PitchProfile, convert_pitch
 from rhythmsplit.rhythm.timing import Timing
 from solver import train
@@ -111,20 +112,21 @@ def test_a_slow_voice_stretches_vowels_more_than_consonants(converter, unseen, f
 
 
 def test_a_drawn_out_stretch_comes_back():
-    norms = TimingNorms(np.array([0.4]), np.zeros(1), np.array([3.0]), np.array([0.75]))
-    voice = RhythmProfile(0.0, 1000, np.zeros(3), np.zeros(1), 3.0)
-    segments = Segments(np.arange(0, 201, 5), np.zeros(40, int), np.zeros(40, int))
-    pace = np.full(200, 0.4)
-    pace[70:130] /= 2**0.75  # how the codes respond to twice the length
-    parts = {"speech": np.ones(200, bool), "units": np.zeros(200, int), "segments": segments}
-    frames = retime(Analysis(np.zeros(199 * 256), pace=pace, **parts), voice, voice, norms)
-    assert frames[14:26].sum() == pytest.approx(30, abs=4)
-    np.testing.assert_allclose(np.r_[frames[:14], frames[26:]], 5)
+    cues = np.tile(USUAL_CUES, (400, 1))
+    cues[150:250] /= 2  # what a stretch of twice its length gives
+    segments = Segments(np.arange(0, 401, 5), np.zeros(80, int), np.zeros(80, int))
+    parts = {"speech": np.ones(400, bool), "segments": segments, "tempo_cues": cues}
+    analysis, voice = (
+        Analysis(np.zeros(399 * 256), **parts),
+        RhythmProfile(0, 1000, 3, {"travel": 1}),
+    )
+    frames = 5 * speech_factors(analysis, 0, voice, TimingNorms(), RhythmSettings())
+    assert frames[30:50].sum() == pytest.approx(50, abs=6.7)
+    np.testing.assert_allclose(np.r_[frames[:30], frames[50:]], 5)
 
 
-def test_noisy_codes_leave_normal_speech_its_length(converter, unseen):
+def test_a_voice_leaves_its_own_speech_its_length(converter, unseen):
     result = converter.convert(unseen / "mid/100.wav", "mid", from_voice="mid")
-    assert converter.bundle.profile.norms.trust < 0.5
     assert result.length_s == pytest.approx(result.source.length_s, rel=0.05)
 
 

@@ -24,6 +24,7 @@ from rhythmsplit.conversion.planning.prosody import plan_after, plan_toward
 from rhythmsplit.conversion.planning.time_map import TimeMap
 from rhythmsplit.conversion.request import Request
 from rhythmsplit.errors import AudioError, RhythmSplitError
+from rhythmsplit.rhythm.pitch_model import PitchProfile
 from rhythmsplit.rhythm.profiles import Prosody
 from rhythmsplit.rhythm.rhythm_models import RhythmModel
 from rhythmsplit.rhythm.timing import Timing
@@ -36,7 +37,7 @@ class Planner:
     """Plans one recording, window after window."""
 
     request: Request
-    rhythm_model: RhythmModel | None  # Without a trained model, no voice's rhythm is known.
+    rhythm_model: RhythmModel | None  # An imported model has none.
     recording: Recording
     is_edited: bool = False
     context_s = CONTEXT_S
@@ -126,9 +127,11 @@ class Planner:
             aspects -= {"rhythm"}
         if alignment and request.reference:
             reference = request.reference
-            return plan_after(
-                analysis, reference.analysis, alignment, aspects, reference.transposition
-            )
+            transposition = reference.transposition
+            if reference.keeps_register:
+                own, other = (PitchProfile.fit([one.f0]) for one in (analysis, reference.analysis))
+                transposition = own.median_hz / other.median_hz
+            return plan_after(analysis, reference.analysis, alignment, aspects, transposition)
         if not (self.rhythm_model and target and target.prosody):
             return Plan.unchanged(analysis)
         if source and source.prosody:
@@ -138,6 +141,8 @@ class Planner:
         wanted = target.prosody
         if request.options.reference is not None:
             wanted = replace(wanted, rhythm=wanted.rhythm.leaning_on(habits.rhythm))
+        if request.options.register == "source":
+            wanted = replace(wanted, pitch=wanted.pitch.at_level_of(habits.pitch))
         return plan_toward(analysis, habits, wanted, self.rhythm_model, aspects)
 
     def _within_duration(self, plan: Plan, analysis: Analysis) -> Plan:

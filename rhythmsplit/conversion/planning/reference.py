@@ -5,12 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from rhythmsplit.analysis.alignment import Alignment, align_readings
+from rhythmsplit.analysis.alignment import Alignment, align_readings, unlikeness
+from rhythmsplit.analysis.analyser import Analyser
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio.frames import HOP, SAMPLE_RATE
 from rhythmsplit.audio.level import level_db, loudness_db
+from rhythmsplit.audio.reader import Audio, Recording
 from rhythmsplit.config import ReferenceMode
-from rhythmsplit.corpus.inputs import recordings_in
+from rhythmsplit.corpus.inputs import is_corpus, recordings_in
 from rhythmsplit.corpus.source import read_source
 from rhythmsplit.errors import AudioError
 
@@ -27,6 +29,7 @@ class Reference:
     mode: ReferenceMode
     limit: float  # of the alignment's cost
     transposition: float = 1.0  # of its contour, into another voice's range
+    keeps_register: bool = False  # or into the source's, if it reads the same sentence
 
     def may_align(self, name: str, length_s: float) -> bool:
         """Whether a source of this length is worth aligning. It is then converted in one piece."""
@@ -43,16 +46,24 @@ class Reference:
         """The alignment if both read the same sentence, and a note of the decision."""
         is_forced = self.mode != "auto"
         why = "as asked" if is_forced else "their lengths rule out aligning them"
+        if may_align and not is_forced:
+            cost = unlikeness(source, self.analysis)
+            may_align, why = cost < self.limit, f"alignment cost {cost:.2f}, limit {self.limit}"
         if may_align:
-            embed = source.codebook.embed
-            alignment, cost = align_readings(embed(source.codes), embed(self.analysis.codes))
-            why = why if is_forced else f"alignment cost {cost:.2f}, limit {self.limit}"
-            if is_forced or cost < self.limit:
-                return (
-                    alignment,
-                    f"The reference is the same sentence ({why}): following it closely.",
-                )
+            note = f"The reference is the same sentence ({why}): following it closely."
+            return align_readings(source, self.analysis), note
         return None, f"The reference is a different sentence ({why}): taking its overall style."
+
+
+def read_reference(given: "Audio | Analysis", analyser: Analyser) -> tuple[Analysis, list[str]]:
+    """A recording, a folder or a list, and a note if only a part of it is used."""
+    if isinstance(given, Analysis):
+        return analyser.adopted(given), []
+    if isinstance(given, str | Path) and is_corpus(Path(given)):
+        given = joined_recordings(Path(given))
+    is_cut = Recording(given).measured_length_s() > MAX_REFERENCE_S
+    note = f"Only the first {MAX_REFERENCE_S:.0f} s of the reference are used."
+    return analyser.reference(given, MAX_REFERENCE_S), [note] * is_cut
 
 
 def joined_recordings(corpus: Path) -> tuple[np.ndarray, int]:

@@ -21,26 +21,37 @@ MAX_ROOM_TONE_DB = -30.0  # against the speech. A clip with no quieter moment ha
 
 class OverlapAddRenderer(Renderer):
     def render(self, analysis: Analysis, plan: Plan, request: Request) -> Rendered:
-        from rhythmsplit.audio.overlap_add import Marks, overlap_add  # It imports numba.
-
         timing, rate = plan.timing, plan.sample_rate
         if ((plan.f0_hz > 0) != nearest(analysis.f0 > 0, timing.positions))[~timing.inserted].any():
             # Moving samples can neither voice a sound nor whisper it.
             return ResynthesisRenderer(self.setup).render(analysis, plan, request)
-        wave, ratio = analysis.wave_at(rate), plan.pitch_ratio(analysis)
-        length = max(1, len(wave) + frames_to_samples(len(timing) - analysis.num_frames, rate))
+        added = frames_to_samples(len(timing) - analysis.num_frames, rate)
+        wave = self.retimed(analysis, plan, rate)
+        if timing.inserted.any():
+            wave = _with_pauses(wave, rate, timing.inserted, analysis)
+        wave = wave[: max(1, len(analysis.wave_at(rate)) + added)]
+        wave = limit_peaks(wave * np.float32(10 ** (plan.gain_db / 20)), rate, 1.0)
+        return Rendered(wave, timing.retimed(analysis.segments), plan.f0_hz, sample_rate=rate)
+
+    def retimed(self, analysis: Analysis, plan: Plan, rate: int) -> np.ndarray:
+        """The plan's frames, but for those of inserted pauses."""
+        from rhythmsplit.audio.overlap_add import overlap_add  # It imports numba.
+
+        timing, wave, ratio = plan.timing, analysis.wave_at(rate), plan.pitch_ratio(analysis)
         kept = np.flatnonzero(~timing.inserted)
         is_same = len(timing) == analysis.num_frames and np.allclose(
             timing.positions, np.arange(len(timing)), 0, 1e-6
         )
-        if len(kept) and not (is_same and np.allclose(ratio, 1, rtol=1e-4)):
-            spoken = frames_to_samples(len(kept) + 1, rate)
-            marks = Marks.of(analysis.wave, analysis.f0)
-            wave = overlap_add(wave, rate, marks, timing.positions[kept], ratio[kept], spoken)
-        if timing.inserted.any():
-            wave = _with_pauses(wave, rate, timing.inserted, analysis)
-        wave = limit_peaks(wave[:length] * np.float32(10 ** (plan.gain_db / 20)), rate, 1.0)
-        return Rendered(wave, timing.retimed(analysis.segments), plan.f0_hz, sample_rate=rate)
+        if not len(kept) or (is_same and np.allclose(ratio, 1, rtol=1e-4)):
+            return wave
+        spoken = frames_to_samples(len(kept) + 1, rate)
+        return overlap_add(wave, rate, analysis.marks, timing.positions[kept], ratio[kept], spoken)
+
+
+def quiet_room_tone(analysis: Analysis, rate: int, length: int) -> np.ndarray:
+    excess_db = np.quantile(analysis.level, 0.05) - analysis.loudness_db - MAX_ROOM_TONE_DB
+    tone = room_tone(analysis.wave_at(rate), rate, analysis.level, length)
+    return tone * np.float32(10 ** (-max(0, excess_db) / 20))
 
 
 def _with_pauses(
@@ -50,12 +61,7 @@ def _with_pauses(
     edges = runs(inserted)
     samples = ((edges - 0.5).clip(0) * FRAME_S * rate).round().astype(int)
     samples[-1] = frames_to_samples(len(inserted), rate)
-    level = analysis.level
-    output = room_tone(analysis.wave_at(rate), rate, level, samples[-1])
-    output *= 10 ** (
-        min(0, analysis.loudness_db + MAX_ROOM_TONE_DB - np.quantile(level, 0.05)) / 20
-    )
-    taken = 0
+    output, taken = quiet_room_tone(analysis, rate, samples[-1]), 0
     for start, end, is_pause in zip(samples, samples[1:], inserted[edges[:-1]], strict=False):
         if not is_pause:
             places = np.arange(start, end)

@@ -23,6 +23,7 @@ from rhythmsplit.utils.parallel import map_with_progress
 EDGE_FRAMES = 10
 WAYS = ("fast to slow", "slow to fast")
 BASELINES = {"none": "no rhythm model", "uniform": "one uniform stretch"}
+TRUE_RATIO = "the true ratio, from other sentences"
 PUBLISHED = {
     "AutoVC": (0.620, -0.252, "0/40"),
     "random resampling in place of segment_np": (0.383, -0.034, "12/40"),
@@ -128,6 +129,7 @@ def compare(
     systems = {
         "unconverted": real,
         **systems,
+        **({TRUE_RATIO: _by_true_ratio(real)} if len({_sentence(s) for s in real}) > 1 else {}),
         "real readings": [replace(s, fast_to_slow=s.slow, slow_to_fast=s.fast) for s in real],
     }
     series = {
@@ -139,11 +141,11 @@ def compare(
         spoken = {
             f"{_pair(s, n)}, {way}": pair
             for n, s in enumerate(swaps)
-            for way, pair in zip(WAYS, zip(s.sources, s.waves, strict=True), strict=False)
+            for way, pair in zip(WAYS, zip(s.sources, s.waves, strict=False), strict=False)
         }
         if name == "real readings":  # The same recordings need not be transcribed twice.
             samples[name] = samples["unconverted"] | samples[name]
-        elif study:
+        elif study and name != TRUE_RATIO:
             samples[name] |= study.word_errors(spoken)
     cells: dict[str, dict[str, Any]] = {}
     for name, swaps in systems.items():
@@ -162,6 +164,24 @@ def compare(
         notes = [*notes, f"Length error less that of {ours}, on the same pairs: {'; '.join(gaps)}."]
     figure = {"kind": "boxes", "label": "relative duration difference", "series": series}
     return Outcome("system", samples, figure, [*notes, RDD_NOTE], cells)
+
+
+def _sentence(swap: Swap) -> str:
+    return sentence_of(swap.sources[0]) if swap.sources else ""
+
+
+def _by_true_ratio(swaps: list[Swap]) -> list[Swap]:
+    """Each length times the two voices' real ratio over their other sentences, on paper."""
+
+    def voices(swap: Swap) -> list[tuple[str, str]]:
+        return [(source.speaker, source.style) for source in swap.sources]
+
+    scaled = []
+    for own in swaps:
+        others = [s for s in swaps if voices(s) == voices(own) and _sentence(s) != _sentence(own)]
+        ratio = sum(s.slow for s in others) / sum(s.fast for s in others) if others else 1.0
+        scaled.append(Swap(own.fast, own.slow, own.fast * ratio, own.slow / ratio, 0, own.sources))
+    return scaled
 
 
 def _pair(swap: Swap, number: int) -> str:

@@ -67,11 +67,11 @@ class Decoded(NamedTuple):
 class DefaultModel(EnvelopeDecoder):
     """It learns WORLD's envelope first. A learned synthesiser then trains in two more stages."""
 
-    Settings = DefaultSettings
-    CONVERSION_SETTINGS = ("widening",)
+    Settings: ClassVar[type] = DefaultSettings
+    CONVERSION_SETTINGS: ClassVar[tuple[str, ...]] = ("widening",)
     ASSUMED_SETTINGS: ClassVar = {"synthesiser": "world", "code_dropout": 0.0, "bursts": False}
     LEARNS_VOICES = True
-    TRAINING_ONLY = ("losses.",)
+    TRAINING_ONLY: ClassVar[tuple[str, ...]] = ("losses.",)
     ABLATIONS: ClassVar = {"no resampling": {"pooled_rate": 0.0}}
 
     def __init__(self, settings: DefaultSettings, sizes: Sizes) -> None:

@@ -40,7 +40,7 @@ class Phones:
     def of(cls, marks: np.ndarray) -> "Phones":
         starts = np.flatnonzero(marks)
         edges, marks = np.r_[0, starts[1:], len(marks)] * MARK_SAMPLES, marks[starts]
-        return cls(edges, edges / STEP, marks % NUCLEUS_FLAG - 1, marks > NUCLEUS_FLAG)
+        return cls(edges, edges / STEP, marks % NUCLEUS_FLAG - 1, marks & NUCLEUS_FLAG > 0)
 
     @property
     def classes(self) -> np.ndarray:

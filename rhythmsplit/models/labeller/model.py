@@ -1,13 +1,14 @@
 """The labeller as a model that the Solver trains. `analysis.labeller` runs what it exports."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rhythmsplit.analysis.labeller import BANDS, DILATIONS, PHONES
+from rhythmsplit.analysis.labeller import BANDS, DILATIONS, PHONES, WORD_DILATIONS, WORD_STRIDE
 from rhythmsplit.config import Amount, Width
 from rhythmsplit.data.collator import Batch
 from rhythmsplit.data.needs import Needs
@@ -16,6 +17,7 @@ from rhythmsplit.features.waves import wave_maker
 from rhythmsplit.models.base import Model, ParameterGroup, Sizes, Validation, weighted_mean
 from rhythmsplit.models.labeller.examples import IGNORED, add_example
 from rhythmsplit.models.labeller.targets import ALLOWED, marks_maker
+from rhythmsplit.models.labeller.word_examples import add_word_example
 from rhythmsplit.models.masks import masked_mean
 
 
@@ -24,6 +26,8 @@ class LabellerSettings:
     width: Width = 132
     boundary_weight: Amount = 4.0
     nucleus_weight: Amount = 12.0
+    learns: Literal["sounds", "words"] = "sounds"  # The other's layers stay as they are.
+    word_width: Width = 44
     labels: str = ""  # their folder, if they do not lie beside the recordings
 
 
@@ -41,6 +45,12 @@ def _normalised(hidden: Tensor) -> Tensor:
     return functional.layer_norm(hidden, hidden.shape[-1:])
 
 
+def _residual(layers: nn.ModuleList, hidden: Tensor, dilations: tuple[int, ...]) -> Tensor:
+    for layer, dilation in zip(layers, dilations, strict=True):
+        hidden = hidden + _convolve(layer, _normalised(hidden), dilation).relu()
+    return _normalised(hidden)
+
+
 class LabellerModel(Model):
     Settings = LabellerSettings
     HAS_VOICES = False
@@ -54,29 +64,47 @@ class LabellerModel(Model):
         )
         self.output = nn.Linear(settings.width, 2 + len(PHONES))
         self.output.bias.data[:2] = -2.5  # Boundaries and nuclei are rare.
+        width = settings.word_width
+        self.word_input, self.word_output = nn.Linear(settings.width, width), nn.Linear(width, 2)
+        self.word_layers = nn.ModuleList(nn.Linear(3 * width, width) for _ in WORD_DILATIONS)
         self.register_buffer("allowed", torch.tensor(ALLOWED), persistent=False)
 
     @classmethod
     def needs(cls, settings: LabellerSettings) -> Needs:
-        return Needs(kinds=("wave", "marks"), codes=False, prepare=add_example)
+        prepare = add_word_example if settings.learns == "words" else add_example
+        return Needs(kinds=("wave", "marks"), codes=False, prepare=prepare)
 
     @classmethod
     def makers(cls, settings: LabellerSettings) -> list[Maker]:
         return [wave_maker(), marks_maker(settings.labels)]
 
     def parameter_groups(self, stage: str) -> list[ParameterGroup]:
-        inner = [*self.input.parameters(), *self.layers.parameters()]
-        matrices = [weight for weight in inner if weight.ndim == 2]
-        return [ParameterGroup(self.trainable(stage), matrices=matrices)]
+        own = {
+            name: weight
+            for name, weight in self.named_parameters()
+            if name.startswith("word_") == (self.settings.learns == "words")
+        }
+        matrices = [one for name, one in own.items() if one.ndim == 2 and "output" not in name]
+        return [ParameterGroup(list(own.values()), matrices=matrices)]
+
+    def hidden(self, inputs: Tensor) -> Tensor:
+        return _residual(self.layers, _convolve(self.input, inputs, 1), DILATIONS)
 
     def logits(self, inputs: Tensor) -> Tensor:
         """(batch, steps, 2 + phones): a boundary's, a nucleus's, and each phone's."""
-        hidden = _convolve(self.input, inputs, 1)
-        for layer, dilation in zip(self.layers, DILATIONS, strict=True):
-            hidden = hidden + _convolve(layer, _normalised(hidden), dilation).relu()
-        return self.output(_normalised(hidden)).float()
+        return self.output(self.hidden(inputs)).float()
+
+    def word_logits(self, inputs: Tensor) -> Tensor:
+        """(batch, steps / 2, 2): a word's edge, and a place for a pause."""
+        hidden = self.word_input(self.hidden(inputs)[:, ::WORD_STRIDE])
+        return self.word_output(_residual(self.word_layers, hidden, WORD_DILATIONS)).float()
 
     def _losses(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
+        if self.settings.learns == "words":
+            logits = self.word_logits(batch.extras["inputs"])
+            wanted = batch.extras["events"][:, ::WORD_STRIDE]
+            wrong = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
+            return logits, {"loss": weighted_mean(wrong.sum(dim=2).mean(dim=1), batch)}
         logits, labels = self.logits(batch.extras["inputs"]), batch.extras["labels"].long()
         phones, is_real = logits[..., 2:], labels != IGNORED
         wrong = phones.logsumexp(dim=-1) - phones.masked_fill(

@@ -15,10 +15,10 @@ from rhythmsplit.labels.files import choose_tier, find_tier, phones_beside, read
 from rhythmsplit.labels.tiers import Interval, Tier, cut
 from rhythmsplit.utils.files import stamp
 
-# A mark is 0, or where a phone begins 1 more than its label's index, and a flag for a nucleus.
+# A mark is 0, or where a phone begins 1 more than its label's index, and its flags.
 MARKS_A_FRAME = 16  # one a millisecond
 MARK_SAMPLES = HOP // MARKS_A_FRAME
-NUCLEUS_FLAG = 256
+NUCLEUS_FLAG, WORD_FLAG = 256, 512  # The second is on each edge of a word.
 # A label allows some of the network's phones: one, a class's, or any consonant.
 LABELS = [*PHONES, *SOUNDS, "consonant"]
 ALLOWED = np.r_[np.eye(len(PHONES), dtype=bool), MEMBERS.T, [MEMBERS[:, 1:3].any(axis=1)]]
@@ -71,6 +71,12 @@ def marks_of(path: Path, start_s: float, num_frames: int) -> np.ndarray:
             label = _label_of(phone.label, phone.label in vowels)
             marks[first] = 1 + LABELS.index(label) + NUCLEUS_FLAG * (phone in nuclei)
             marks[end] = silence
+    starts = np.flatnonzero(marks)
+    for word in find_tier(tiers, "words") or ():
+        for time_s in () if word.is_silence else word[:2]:
+            place = (time_s - start_s) * SAMPLE_RATE / MARK_SAMPLES
+            if abs((nearest := starts[np.abs(starts - place).argmin()]) - place) < MARKS_A_FRAME:
+                marks[nearest] |= WORD_FLAG
     return marks[:-1].reshape(num_frames, -1)
 
 

@@ -53,10 +53,10 @@ def fit_voice(model: ReferenceDecoder, sample: Sample, steps: int) -> None:
     """Train the one voice of `model`, and its decoder, on the sample's loud frames."""
     rng, device = np.random.default_rng(0), model.device
     layers = [*model.blocks.parameters(), *model.output.parameters()]
-    groups = {"vector": [model.vectors], "mean": [model.means], "layers": layers}
+    groups: list[Sequence[Tensor]] = [[model.vectors], [model.means], layers]
     rates = VECTOR_RATE, MEAN_RATE, LAYER_RATE
     optimiser = torch.optim.Adam(
-        [{"params": [one.requires_grad_() for one in group]} for group in groups.values()],
+        [{"params": [one.requires_grad_() for one in group]} for group in groups],
         betas=(0.8, 0.99),
         fused=True,
     )

@@ -34,7 +34,7 @@ class BaseModel(ReferenceDecoder, DefaultModel):
     TRAINING_ONLY = ()  # Fine-tuning starts with the discriminators too.
 
     @classmethod
-    def needs(cls, settings: BaseSettings) -> Needs:
+    def needs(cls, settings: Any) -> Needs:
         needs = super().needs(settings)
         prepare = partial(items.prepare_with_reference, settings)
         return replace(needs, kinds=(*needs.kinds, "level"), prepare=prepare)
