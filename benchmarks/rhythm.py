@@ -131,7 +131,7 @@ def inserted_pauses(converter: Converter) -> None:
     for voice, own in hits.items():
         print(
             f"timit to {voice}, sad: {len(own)} pauses inserted, "
-            f"{100 * np.mean(own):.0f} % between words"
+            f"{100 * np.mean(own):.1f} % between words"
         )
 
 

@@ -10,7 +10,7 @@ from rhythmsplit.analysis.units import unit_length
 from rhythmsplit.audio.frames import smooth
 
 ROWS_AT_ONCE = 256
-LAYER_PENALTY, PHONE_PENALTY = 0.6, 0.2  # for a step that only one side takes
+STEP_PENALTY, LAYER_PENALTY = 0.2, 0.6  # for a step that only one side takes
 DOWN, ACROSS = 1, 2  # A move of 0 is diagonal.
 
 
@@ -75,5 +75,5 @@ def unlikeness(source: Analysis, reference: Analysis) -> float:
         np.sqrt(by_frame(one.probabilities.phones, one.num_frames))[one.speech | ~one.speech.any()]
         for one in (source, reference)
     )
-    ahead, back = (align(first, one, PHONE_PENALTY).cost for one in (second, second[::-1]))
+    ahead, back = (align(first, one, STEP_PENALTY).cost for one in (second, second[::-1]))
     return ahead / (back + 1e-9)

@@ -35,11 +35,11 @@ def make_piper_corpus(folder: Path) -> None:
         }
         transcripts += [f"{name}/{path.name}\t{text}\n" for path, text in own.items()]
         if missing := {path: text for path, text in own.items() if not path.exists()}:
-            _read_aloud(name, missing)
+            read_aloud(name, missing)
     write_text(folder / "transcripts.tsv", "".join(transcripts))
 
 
-def _read_aloud(name: str, sentences: dict[Path, str]) -> None:
+def read_aloud(name: str, sentences: dict[Path, str]) -> None:
     try:
         from piper import PiperVoice, SynthesisConfig
     except ImportError:

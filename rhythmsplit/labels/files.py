@@ -86,7 +86,7 @@ def _read(_place: Path, path: Path, _stamp: str) -> Tiers:
             tiers = {"subtitles": sorted(map(_cue, CUE.findall(text)))}
         elif suffix == ".json":
             own = json.loads(text)
-            names = "phones", "syllables", *({"words"} & own.keys())
+            names = "phones", "syllables", *sorted({"phone_names", "words"} & own.keys())
             tiers = {key: [Interval(**one) for one in own[key]] for key in names}
         else:
             tiers = _from_lines(text, TIMIT_TIERS.get(suffix))

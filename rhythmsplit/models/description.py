@@ -21,6 +21,11 @@ def count_minutes(utterances: Iterable[Utterance]) -> dict[str, dict[str, float]
     return minutes
 
 
+def describe_minutes(minutes: dict[str, dict[str, float]]) -> str:
+    total = sum(sum(styles.values()) for styles in minutes.values())
+    return f"{total:.0f} minutes of {len(minutes)} voices" if minutes else "its corpus"
+
+
 def describe_model(bundle: Bundle) -> dict[str, Any]:
     model = bundle.model
     return {

@@ -15,9 +15,10 @@ USUAL_CUES = np.array([0.077, 0.93, 0.697, 0.452])  # `Analysis.tempo_cues`, ove
 CUE_WEIGHTS = np.array([0.55, 0.35, 0.4, 0.0])
 LOCAL_WEIGHTS = np.array([0.3, 0.0, 0.0, 0.7]) / USUAL_CUES
 # Of a reading's local slowness, this share is its own. The rest belongs to its words.
-OWN_SHARE, WORD_FRAMES = 0.4, 6
-FINAL_FRAMES = 16  # Before a pause, anyone slows down.
-EVIDENCE_SCALE = 2.0  # Travel comes in bursts, so it takes more of it to show a slow stretch.
+OWN_SHARE, WORD_FRAMES = 0.35, 6
+FINAL_FRAMES, FINAL_TRAVEL = 16, 0.68  # Those voices slow down so much before a pause.
+RESPONSE = 0.85  # of travel to a change of tempo
+EVIDENCE_SCALE = 2.8  # Travel comes in bursts, so it takes more of it to show a slow stretch.
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ class TimingNorms:
             return stored.local_slowness(self.of_codes, analysis, measures)
         usual = measures.get("travel") or self.travel([analysis])
         ahead = sliding_window_view(np.pad(analysis.speech, (0, FINAL_FRAMES)), FINAL_FRAMES + 1)
-        return (1 - analysis.tempo_cues @ LOCAL_WEIGHTS / usual) * ahead.all(axis=1)
+        expected = np.where(ahead.all(axis=1), 1, FINAL_TRAVEL) * analysis.speech
+        return (expected - analysis.tempo_cues @ LOCAL_WEIGHTS / usual) / RESPONSE
 
     def quirks(self, local: np.ndarray, speech: np.ndarray) -> np.ndarray:
         """(frames,) the part of `local` slowness that another reading would not have."""

@@ -23,6 +23,7 @@ from rhythmsplit.rhythm.timing import Timing
 
 # How far the log tempo of one sentence, of so many frames of speech, strays from its speaker's.
 SENTENCE_NOISE, SENTENCE_FRAMES = 0.1, 150
+PRIOR_FRAMES = 80  # An unnamed speaker starts with so much speech at the usual tempo.
 
 
 class RhythmModel(ABC):
@@ -43,7 +44,7 @@ class RhythmModel(ABC):
         is_usual = analysis.speech & (abnormal_stretch(local, evidence) == 0)
         profile = RhythmProfile.fit([analysis], self.norms, [is_usual])
         profile = replace(profile, measures=self.measure([analysis]))
-        return earlier.joined(profile) if earlier else profile
+        return profile.joined(earlier or RhythmProfile(0.0, PRIOR_FRAMES, profile.log_pause_frames))
 
     def check(self, analysis: Analysis, voice: RhythmProfile) -> None:
         """Refuse a stored voice that lacks a figure which this model measures."""

@@ -54,13 +54,14 @@ class Segmentation:
     name: str
     method: str
     length_s: float
-    phones: list[Interval] = field(repr=False)  # by class, or by name where that is known
+    phones: list[Interval] = field(repr=False)  # by class, or as the user's labels have them
     syllables: list[Interval] = field(repr=False)
     segments: Segments = field(repr=False)  # the method's cuts, with any model's units
     audio: Audio = field(repr=False)  # the samples, or what a long recording is read from
     settings: Config = field(repr=False)
     has_units: bool = False
     words: list[Interval] = field(default_factory=list, repr=False)
+    phone_names: list[Interval] = field(default_factory=list, repr=False)  # from aligning
     vowels: Collection[str] = field(default=("vowel",), repr=False)  # among the phones' labels
 
     @classmethod
@@ -110,6 +111,7 @@ class Segmentation:
             self,
             words=tiers["words"],
             phones=phones,
+            phone_names=tiers.get("phone_names", []),
             syllables=tiers.get("syllables") or syllables_of(phones, vowels, tiers["words"]),
             vowels=vowels,
         )
@@ -134,8 +136,10 @@ class Segmentation:
     @property
     def tiers(self) -> Tiers:
         own = unit_tiers(self.segments, self.length_s) if self.has_units else {}
-        words = {"words": self.words} if self.words else {}
-        return own | {"phones": self.phones, "syllables": self.syllables} | words
+        names = "phones", "phone_names", "syllables", "words"
+        return own | {
+            name: tier for name in names if (tier := getattr(self, name)) or name == "syllables"
+        }
 
     @property
     def durations(self) -> Durations:
@@ -229,9 +233,11 @@ class Segmentation:
                 "audio": self.name,
                 "method": self.method,
                 "measures": self.measures(),
-                "phones": [one._asdict() for one in self.phones],
-                "syllables": [one._asdict() for one in self.syllables],
-                **({"words": [one._asdict() for one in self.words]} if self.words else {}),
+                **{
+                    name: [one._asdict() for one in tier]
+                    for name, tier in self.tiers.items()
+                    if name not in ("units", "classes")
+                },
                 "length_s": self.length_s,
                 "statistics": self.segments.statistics(),
                 "segments": [dict(zip(keys, one, strict=True)) for one in segments],

@@ -27,12 +27,12 @@ from rhythmsplit.models.bundle import (
     make_teacher,
     save_bundle,
 )
-from rhythmsplit.models.description import count_minutes
+from rhythmsplit.models.description import count_minutes, describe_minutes
 from rhythmsplit.models.registry import abilities_of, resolve_model, with_model_defaults
 from rhythmsplit.models.sea import SeaSettings
 from rhythmsplit.training.demo import demo_notice, with_demo_corpus
 from rhythmsplit.training.preparation import Preparation
-from rhythmsplit.training.profiling import fit_profile, speech_of
+from rhythmsplit.training.profiling import fit_profile, sample_of_voices, speech_of
 from rhythmsplit.training.solver import Solver
 from rhythmsplit.training.start import heard_before, load_state, with_assumed_settings
 from rhythmsplit.training.state import corpus_digest
@@ -181,10 +181,14 @@ class Pipeline:
         training = [u for u in training if u.speaker in bundle.voices]
         config, store, has_audio = self.config, self.preparation.store, self.preparation.has_audio
         bundle.teacher, names = self.teacher.spec, bundle.voices
-        if self.kind.HAS_VOICES:
-            bundle.profile = fit_profile(config, store, training, self.teacher, has_audio)
-            if not bundle.model.keep_voices(lambda n: speech_of(config, store, training, names[n])):
-                bundle.voices, bundle.profile = [], replace(bundle.profile, voices={})
+        keeps = self.kind.HAS_VOICES
+        if keeps:
+            keeps = bundle.model.keep_voices(lambda n: speech_of(config, store, training, names[n]))
+            measured = training if keeps else sample_of_voices(training)
+            bundle.profile = fit_profile(config, store, measured, self.teacher, has_audio)
+            bundle.profile = bundle.profile if keeps else replace(bundle.profile, voices={})
+        if not keeps:
+            bundle.voices, bundle.about["heard"] = [], describe_minutes(bundle.about.pop("minutes"))
         save_bundle(bundle, self.run.model)
 
     def _say_what_was_not_learned(self, solver: Solver) -> None:

@@ -1,6 +1,6 @@
 """Measuring a corpus after training: its units, and each voice's profile."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import chain
 
@@ -20,6 +20,7 @@ from rhythmsplit.utils.parallel import map_with_progress
 
 CODEBOOK_UTTERANCES, HEARD_UTTERANCES = 150, 60
 UTTERANCES_PER_STYLE = 300
+SAMPLED_VOICES, SAMPLED_UTTERANCES = 20, 5
 UTTERANCES_WITHOUT_AUDIO = 20  # The labeller needs a wave, and making one from a mel is slow.
 PROFILED = (
     "f0",
@@ -50,6 +51,13 @@ def speech_of(
         )
         for utterance in spread_out([u for u in utterances if u.speaker == voice], HEARD_UTTERANCES)
     ]
+
+
+def sample_of_voices(utterances: Sequence[Utterance]) -> list[Utterance]:
+    """Enough to show a corpus's units, and how far a voice's signature strays."""
+    commonest = Counter(u.speaker for u in utterances).most_common(SAMPLED_VOICES)
+    groups = ([u for u in utterances if u.speaker == name] for name, _ in commonest)
+    return [u for own in groups for u in spread_out(own, SAMPLED_UTTERANCES)]
 
 
 def fit_profile(

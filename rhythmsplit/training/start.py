@@ -11,6 +11,7 @@ from rhythmsplit.config_file import config_to_dict
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.models.base import Model
 from rhythmsplit.models.bundle import find_model_folder, load_bundle
+from rhythmsplit.models.description import describe_minutes
 from rhythmsplit.models.registry import resolve_model
 from rhythmsplit.pretrained import locate
 from rhythmsplit.training.state import check_resumable, check_voices
@@ -73,9 +74,7 @@ def heard_before(source: str) -> str:
     if not find_model_folder(locate(source)):
         return f"whatever {source} was trained on"
     about = load_bundle(locate(source)).about
-    voices = about.get("minutes", {})
-    minutes = sum(sum(styles.values()) for styles in voices.values())
-    own = f"{minutes:.0f} minutes of {len(voices)} voices" if voices else "its corpus"
+    own = about.get("heard") or describe_minutes(about.get("minutes", {}))
     return ", and before that ".join(filter(None, [f"{own} ({source})", about.get("heard_before")]))
 
 

@@ -26,7 +26,7 @@ class Aligner:
     lexicon: Lexicon = field(default_factory=Lexicon)
 
     def __call__(self, analysis: Analysis, transcript: str, name: str) -> Tiers:
-        """`words`, `phones` in ARPAbet, and `syllables`, of the recording called `name`."""
+        """`words`, `syllables`, `phones` and `phone_names`, of the recording called `name`."""
         words = self.lexicon.words_of(transcript)
         if not words:
             raise TranscriptError(f"{name}: its transcript has no words. Give them with --text.")

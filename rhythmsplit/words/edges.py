@@ -6,7 +6,7 @@ import numpy as np
 
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.analysis.labeller import MEMBERS, PHONES, SOUNDS, STEP_S
-from rhythmsplit.analysis.phones import syllables_of
+from rhythmsplit.analysis.phones import CLASS_OF_PHONE, syllables_of
 from rhythmsplit.audio.frames import SAMPLE_RATE
 from rhythmsplit.labels.tiers import Interval, Tiers, tier_of
 
@@ -95,10 +95,10 @@ def _tiers(phones: list[Interval], words: list[Placed]) -> Tiers:
         Interval(phones[end - len(word.phones)].start_s, phones[end - 1].end_s, word.text)
         for word, end in zip(words, ends, strict=True)
     ]
-    phones = [
-        one._replace(label="pause") if one.label == "SIL" else one
-        for one in phones
-        if one.end_s > one.start_s
-    ]
-    syllables = syllables_of(phones, SOUNDS["vowel"].split(), spans)
-    return {"words": spans, "phones": phones, "syllables": syllables}
+    named = [one for one in phones if one.end_s > one.start_s]
+    return {
+        "words": spans,
+        "phones": [one._replace(label=CLASS_OF_PHONE[one.label]) for one in named],
+        "phone_names": [one for one in named if one.label != "SIL"],
+        "syllables": syllables_of(named, SOUNDS["vowel"].split(), spans),
+    }

@@ -12,7 +12,6 @@ from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio import world
 from rhythmsplit.audio.level import level_db, loudness_db
 from rhythmsplit.audio.reader import load_audio
-from rhythmsplit.conversion import request
 from rhythmsplit.conversion.converter import Converter
 from rhythmsplit.conversion.enrolment import enroll
 from rhythmsplit.conversion.renderers.dynamics import follow_dynamics
@@ -193,7 +192,7 @@ def test_converting_an_analysis_keeps_its_edits(converter, unseen, to):
 
 
 def test_a_reference_that_is_cut_says_so(converter, unseen, monkeypatch):
-    monkeypatch.setattr(request, "MAX_REFERENCE_S", 1.0)
+    monkeypatch.setattr("rhythmsplit.conversion.planning.reference.MAX_REFERENCE_S", 1.0)
     job = converter.prepare(reference=unseen / "low/100.wav", aspects="pitch")
     assert "Only the first 1 s of the reference are used." in job.notes
 

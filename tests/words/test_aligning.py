@@ -63,7 +63,7 @@ def test_an_unknown_word_is_named_and_may_be_given(timit, tmp_path, command):
     arguments += ["--lexicon", tmp_path / "own.dict", "--out", tmp_path / "b.json"]
     status, printed = command("segment", *arguments)
     assert status == 0 and "greezie" not in printed
-    assert "G R IY Z IY" in text_of(read_tiers(tmp_path / "b.json")["phones"])
+    assert "G R IY Z IY" in text_of(read_tiers(tmp_path / "b.json")["phone_names"])
     (tmp_path / "own.dict").write_text("greezie g r i z i\n")
     assert "line 1" in the_error(command("segment", *arguments)[1])
 

@@ -2,11 +2,13 @@
 
 import csv
 
+import nbformat
 import numpy as np
 import pytest
 import soundfile
 import soxr
-from helpers import RATE, median_f0, semitones, the_error, tone
+from helpers import RATE, ROOT, median_f0, semitones, the_error, tone
+from nbclient import NotebookClient
 from scipy import signal
 
 import rhythmsplit
@@ -194,3 +196,14 @@ def test_a_bad_row_gets_one_line(clip, tmp_path, command, columns, row, said):
     (tmp_path / "t.csv").write_text(f"path,name,{columns}\n{row}\n")
     status, printed = command("edit", tmp_path / "t.csv", "--out", tmp_path)
     assert status == 2 and said in the_error(printed) and not list(tmp_path.glob("x.*"))
+
+
+def test_the_notebook_builds_its_stimuli(shared, monkeypatch):
+    folder = shared / "speech/arctic/test"
+    name, text = (folder / "transcripts.tsv").read_text().splitlines()[0].split("\t")
+    monkeypatch.setenv("RHYTHMSPLIT_CLIP", str((folder / name).absolute()))
+    monkeypatch.setenv("RHYTHMSPLIT_TEXT", text)
+    notebook = nbformat.read(ROOT / "notebooks/stimuli.ipynb", 4)
+    NotebookClient(notebook, timeout=300).execute()
+    shown = str([cell.get("outputs") for cell in notebook.cells])
+    assert shown.count("image/png") == 3 and shown.count("<audio") == 7 and "item-6.wav" in shown

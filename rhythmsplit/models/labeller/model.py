@@ -27,7 +27,7 @@ class LabellerSettings:
     boundary_weight: Amount = 4.0
     nucleus_weight: Amount = 12.0
     learns: Literal["sounds", "words"] = "sounds"  # The other's layers stay as they are.
-    word_width: Width = 44
+    word_width: Width = 42
     labels: str = ""  # their folder, if they do not lie beside the recordings
 
 
