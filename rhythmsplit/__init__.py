@@ -77,8 +77,9 @@ def load(  # type: ignore[misc]  # The overloads leave the keywords to this sign
         from rhythmsplit.config_file import with_values
         from rhythmsplit.config_inert import warn_of_inert
         from rhythmsplit.conversion.retimer import Retimer
+        from rhythmsplit.pretrained import BASE
 
-        base = partial(load, "base", device=device, precision=precision, settings=settings)
+        base = partial(load, BASE, device=device, precision=precision, settings=settings)
         config = with_values(Config(), settings) if settings else Config()
         warn_of_inert(settings or (), config)
         return Retimer(config, base)

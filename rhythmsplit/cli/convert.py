@@ -179,11 +179,11 @@ def _also_read(args: Namespace) -> list[Path]:
 
 def _stamps(args: Namespace, also_read: list[Path]) -> list[str]:
     """Of the files that decide every output."""
-    from rhythmsplit.pretrained import locate
+    from rhythmsplit.pretrained import BASE, locate
     from rhythmsplit.utils.files import stamp
 
     files = [*also_read, *map(Path, [*args.plugin, args.vocoder or ""])]
     if args.model or args.reference:
-        model = locate(args.model or "base")
+        model = locate(args.model or BASE)
         files += [model, *model.glob("model.*"), *model.glob("model/model.*")]
     return [stamp(str(file)) for file in files if file.is_file()]

@@ -9,4 +9,5 @@ def locate(run: str | Path) -> Path:
     """A shipped model's folder, by its name. Anything else is a path, as is a run called base."""
     if run == "labeller":
         return LABELLER
-    return BASE if str(run) == "base" and not Path(run).is_dir() else Path(run).expanduser()
+    is_run = any(Path(run, name).exists() for name in ("model", "model.json", "checkpoints"))
+    return BASE if str(run) == "base" and not is_run else Path(run).expanduser()

@@ -13,19 +13,16 @@ from torch import Tensor
 from torch.nn import functional
 
 from rhythmsplit.analysis.analysis import Analysis
-from rhythmsplit.audio.excitation import locked_pulse_train
 from rhythmsplit.audio.level import loudness_db
-from rhythmsplit.features.waves import bandwidth_hz, samples_of
 from rhythmsplit.models.default.network import DECODER_LAYERS, EnvelopeDecoder
 from rhythmsplit.models.synthesis.losses import WaveLosses
-from rhythmsplit.models.synthesis.synthesiser import Excitation, draw_excitation
+from rhythmsplit.models.synthesis.recorded import Recorded
 from rhythmsplit.rhythm.pitch_model import PitchProfile
 from rhythmsplit.utils.progress import progress
 
 RIDGE = 3000.0
 # Quieter frames hold more of the room than of the voice.
-ENVELOPE_RANGE_DB, WAVE_RANGE_DB = 30.0, 35.0
-NARROWEST_HZ = 3400.0  # a telephone's
+ENVELOPE_RANGE_DB = 30.0
 BATCH_SIZE, CROP_FRAMES = 10, 32
 LAYER_RATE, VOICE_RATE = 4e-4, 7e-3  # A voice's own few numbers move furthest.
 
@@ -80,31 +77,6 @@ def fit_voice(model: EnvelopeDecoder, sample: Sample, row: int, steps: int) -> N
     _train(model, sample, target, steps)
 
 
-class Recorded:
-    """The sample's waves, and the excitation that a synthesiser needs to match them."""
-
-    def __init__(self, sample: Sample, rate: int, rng: np.random.Generator) -> None:
-        waves, drawn = [], []
-        for clip in sample.clips:
-            wave = samples_of(clip, rate)
-            pulses = locked_pulse_train(wave.ravel(), clip.f0, rate).reshape(wave.shape)
-            waves.append(wave * 10 ** (-loudness_db(clip.level) / 20))
-            drawn.append(draw_excitation(clip.f0, pulses, rng))
-        self.sources = [sample.joined([one[name] for one in drawn]) for name in Excitation._fields]
-        self.is_loud = (sample.level_db > -WAVE_RANGE_DB)[:, None]
-        self.wave = sample.joined(waves) * self.is_loud
-        # A band that the recording lacks is no part of the voice.
-        self.top_hz = max(bandwidth_hz(wave, rate, NARROWEST_HZ) for wave in waves)
-
-    def beside(self, model: EnvelopeDecoder, hidden: Tensor, at: Tensor) -> tuple[Tensor, Tensor]:
-        """The model's wave and the real one, at the (batch, frames) places `at`."""
-        assert model.synthesiser
-        excitation = Excitation(*(source[at] for source in self.sources))
-        envelope = model.envelope_of(model.output(hidden))
-        made = model.synthesiser(hidden, envelope, model.synthesiser.voices, excitation)
-        return (made.view_as(self.wave[at]) * self.is_loud[at]).flatten(1), self.wave[at].flatten(1)
-
-
 @torch.enable_grad()
 def _train(model: EnvelopeDecoder, sample: Sample, target: Tensor, steps: int) -> None:
     rng, frames, device = np.random.default_rng(0), min(CROP_FRAMES, len(target)), model.device
@@ -115,9 +87,13 @@ def _train(model: EnvelopeDecoder, sample: Sample, target: Tensor, steps: int) -
         noise = model.tensor(rng.normal(0, model.settings.noise, sample.content[at].shape))[0]
         return model.hidden(sample.content[at] + noise, sample.pitch[at], model.voices), at
 
+    def beside(hidden: Tensor, at: Tensor) -> tuple[Tensor, Tensor]:
+        envelope = model.envelope_of(model.output(hidden))
+        return recorded.beside(hidden, envelope, recorded.synthesiser.voices, at)
+
     if model.synthesiser:
-        recorded = Recorded(sample, model.synthesiser.rate, rng)
-        made, real = recorded.beside(model, *crops(3 * BATCH_SIZE))
+        recorded = Recorded(sample.clips, model.synthesiser, rng)
+        made, real = beside(*crops(3 * BATCH_SIZE))
         gain = made.norm() / (real.norm() + 1e-9)
         top_hz = torch.full((BATCH_SIZE,), recorded.top_hz, device=device)
         with torch.random.fork_rng(devices=[]):
@@ -135,7 +111,7 @@ def _train(model: EnvelopeDecoder, sample: Sample, target: Tensor, steps: int) -
         hidden, at = crops(BATCH_SIZE)
         loss = (model.frame_error(model.output(hidden), target[at]) * sample.is_loud[at]).mean()
         if model.synthesiser:
-            made, real = recorded.beside(model, hidden, at)
+            made, real = beside(hidden, at)
             loss = loss + losses(made, gain * real, top_hz)["spectral"].mean()
         loss.backward()
         optimiser.step()

@@ -7,15 +7,17 @@ import torch
 from torch import Tensor
 
 from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.models.default.network import mix_rows
 from rhythmsplit.models.reference import items
 from rhythmsplit.models.reference.encoder import Embedding, Reference
 from rhythmsplit.models.reference.network import KEPT_FRAMES, ReferenceDecoder
+from rhythmsplit.models.synthesis.recorded import Recorded
 from rhythmsplit.rhythm.pitch_model import PitchProfile
 from rhythmsplit.utils.devices import choose_dtype
 from rhythmsplit.utils.progress import progress
 
-BATCH_SIZE, CROP_FRAMES, ATTENDED_FRAMES = 8, 40, 96
-VECTOR_RATE, MEAN_RATE, LAYER_RATE = 5e-3, 5e-3, 3e-4
+BATCH_SIZE, CROP_FRAMES, ATTENDED_FRAMES = 4, 40, 96
+VECTOR_RATE, MEAN_RATE, LAYER_RATE = 8e-3, 8e-3, 1.2e-3
 
 
 class Sample:
@@ -28,6 +30,7 @@ class Sample:
         def joined(arrays: list[np.ndarray]) -> Tensor:
             return model.tensor(np.concatenate(arrays))[0]
 
+        self.clips = clips
         self.content = model.content(joined([clip.codes for clip in clips]))
         self.pitch = joined([items.pitch_input(clip.f0, pitch) for clip in clips])
         self.world = model.standardise(
@@ -50,9 +53,13 @@ def keep_voice(model: ReferenceDecoder, row: int, sample: Sample) -> None:
 
 @torch.enable_grad()
 def fit_voice(model: ReferenceDecoder, sample: Sample, steps: int) -> None:
-    """Train the one voice of `model`, and its decoder, on the sample's loud frames."""
+    """Train the one voice of `model`, and its layers, on the sample's envelope and wave."""
     rng, device = np.random.default_rng(0), model.device
     layers = [*model.blocks.parameters(), *model.output.parameters()]
+    if synthesiser := model.synthesiser:
+        layers += [*synthesiser.blocks.parameters(), *synthesiser.output.parameters()]
+        recorded, losses = Recorded(sample.clips, synthesiser, rng), model.get_submodule("losses")
+        top_hz = torch.full((BATCH_SIZE,), recorded.top_hz, device=device)
     groups: list[Sequence[Tensor]] = [[model.vectors], [model.means], layers]
     rates = VECTOR_RATE, MEAN_RATE, LAYER_RATE
     optimiser = torch.optim.Adam(
@@ -73,8 +80,14 @@ def fit_voice(model: ReferenceDecoder, sample: Sample, steps: int) -> None:
             memory=sample.voice.memory[0, order[:, :ATTENDED_FRAMES]]
         )
         with torch.autocast(device.type, torch.bfloat16, dtype == torch.bfloat16):
-            output = model.speak(sample.content[at], sample.pitch[at], sample.room, voice)[1]
-        (model.frame_error(output, sample.world[at]) * sample.is_loud[at]).mean().backward()
+            hidden, output = model.speak(sample.content[at], sample.pitch[at], sample.room, voice)
+            loss = (model.frame_error(output, sample.world[at]) * sample.is_loud[at]).mean()
+            if synthesiser:
+                rows = mix_rows(voice.vector, synthesiser.voices)
+                made, real = recorded.beside(hidden, model.envelope_of(output), rows, at)
+                real = real * 10 ** (items.LOUDNESS_DB / 20)
+                loss = loss + losses(made, real, top_hz)["spectral"].mean()
+        loss.backward()
         optimiser.step()
         optimiser.zero_grad()
     for weight in (model.vectors, model.means, *layers):

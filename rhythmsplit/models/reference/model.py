@@ -105,5 +105,6 @@ class BaseModel(ReferenceDecoder, DefaultModel):
         model.load_state_dict(self.state_dict() | kept)
         sample = Sample(model, examples, pitch)
         keep_voice(model, 0, sample)
-        fit_voice(model, sample, steps)
+        if steps:
+            fit_voice(model, sample, steps)
         return model

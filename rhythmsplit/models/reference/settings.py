@@ -14,6 +14,7 @@ class BaseSettings(DefaultSettings):
     blocks: Depth = 6
     kernel: Annotated[int, Between(1, 63)] = 5
     perturbed_rate: Share = 0.6
+    widening: Annotated[float, Between(0.5, 2)] = 1.3
     sample_rate: Literal[16_000] = 16_000
     synthesiser_width: Width = 160
     synthesiser_blocks: Depth = 3
