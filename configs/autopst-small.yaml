@@ -1,6 +1,9 @@
 # AutoPST for a CPU: narrow layers, and aids that the paper does without (see docs/models.md).
 # Keys left out have the values in hparams.yaml.
 
+features:
+  ssl_model: facebook/wav2vec2-base-960h
+
 model:
   name: autopst
   encoder_width: 96         # channels of the code encoder's wide blocks

@@ -60,10 +60,15 @@ def align(first: np.ndarray, second: np.ndarray, step_penalty: float = 0.0) -> A
 
 
 def align_readings(source: Analysis, reference: Analysis) -> Alignment:
-    """By the labeller's last layer, which also knows how far into a phone it is."""
-    layers = (by_frame(one.probabilities.hidden, one.num_frames) for one in (source, reference))
-    first, second = (unit_length(layer - layer.mean(axis=0)) for layer in layers)
-    return align(first, second, LAYER_PENALTY)
+    """By the labeller's last layer, which knows how far into a phone it is, and by any codes."""
+
+    def embedded(analysis: Analysis) -> np.ndarray:
+        layer = by_frame(analysis.probabilities.hidden, analysis.num_frames)
+        layer = unit_length(layer - layer.mean(axis=0))
+        has_codes = source.codes.size and reference.codes.size
+        return np.c_[layer, source.codebook.embed(analysis.codes)] if has_codes else layer
+
+    return align(embedded(source), embedded(reference), LAYER_PENALTY)
 
 
 def unlikeness(source: Analysis, reference: Analysis) -> float:

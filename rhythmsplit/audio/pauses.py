@@ -9,7 +9,7 @@ from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, seconds_to_frames, smooth
 from rhythmsplit.audio.level import level_db
 
 PAUSE_FRAMES = 11
-ROOM_TONE_SHARE = 0.05
+ROOM_TONE_SHARE, ROOM_TONE_RANGE_DB = 0.05, 4.0
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,11 @@ def room_tone(wave: np.ndarray, rate: int, level_db: np.ndarray, length: int) ->
     hop = round(HOP * rate / SAMPLE_RATE)
     loudest_db = np.maximum.reduce([np.roll(level_db, shift) for shift in (-1, 0, 1)])
     inner = loudest_db[1:-1] if len(level_db) > 2 else loudest_db
-    quiet = np.flatnonzero(inner <= np.quantile(inner, ROOM_TONE_SHARE)) + (len(level_db) > 2)
+    # A clip that is cut close has soft fricatives among its quietest moments.
+    limit_db = min(
+        np.quantile(inner, ROOM_TONE_SHARE), np.quantile(inner, 0.01) + ROOM_TONE_RANGE_DB
+    )
+    quiet = np.flatnonzero(inner <= limit_db) + (len(level_db) > 2)
     rng, count = np.random.default_rng(0), length // hop + 2
     frames = windows(wave - wave.mean(), 2 * hop, rate)
     grains = frames[rng.choice(quiet, count).clip(max=len(frames) - 1)]

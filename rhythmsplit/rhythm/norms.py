@@ -16,7 +16,7 @@ CUE_WEIGHTS = np.array([0.55, 0.35, 0.4, 0.0])
 LOCAL_WEIGHTS = np.array([0.3, 0.0, 0.0, 0.7]) / USUAL_CUES
 # Of a reading's local slowness, this share is its own. The rest belongs to its words.
 OWN_SHARE, WORD_FRAMES = 0.35, 6
-FINAL_FRAMES, FINAL_TRAVEL = 16, 0.68  # Those voices slow down so much before a pause.
+FINAL_FRAMES, FINAL_TRAVEL = 16, 0.55  # Before a pause, anyone's travel falls to about this.
 RESPONSE = 0.85  # of travel to a change of tempo
 EVIDENCE_SCALE = 2.8  # Travel comes in bursts, so it takes more of it to show a slow stretch.
 

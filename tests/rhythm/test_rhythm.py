@@ -23,7 +23,7 @@ from rhythmsplit.evaluation import metrics
 from rhythmsplit.evaluation.experiments.disentangling import SUBSETS
 from rhythmsplit.labels.praat import textgrid
 from rhythmsplit.rhythm.durations import RhythmProfile, speech_factors
-from rhythmsplit.rhythm.norms import USUAL_CUES, TimingNorms
+from rhythmsplit.rhythm.norms import FINAL_FRAMES, FINAL_TRAVEL, USUAL_CUES, TimingNorms
 from rhythmsplit.rhythm.pitch_model import PitchProfile, convert_pitch
 from rhythmsplit.rhythm.timing import Timing
 from solver import train
@@ -114,6 +114,7 @@ def test_a_slow_voice_stretches_vowels_more_than_consonants(converter, unseen, f
 def test_a_drawn_out_stretch_comes_back():
     cues = np.tile(USUAL_CUES, (400, 1))
     cues[150:250] /= 2  # what a stretch of twice its length gives
+    cues[-FINAL_FRAMES:] *= FINAL_TRAVEL  # and the usual slowing at the end
     segments = Segments(np.arange(0, 401, 5), np.zeros(80, int), np.zeros(80, int))
     parts = {"speech": np.ones(400, bool), "segments": segments, "tempo_cues": cues}
     analysis, voice = (
