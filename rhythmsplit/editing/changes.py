@@ -1,7 +1,8 @@
 """Edits as curves over the recording's own time. Curves add up, and any two have steps between."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -46,22 +47,26 @@ class Changes:
 
     def toward(self, other: "Changes", share: float) -> "Changes":
         """Even shares are even steps in milliseconds, semitones and decibels."""
-        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        pairs = ((getattr(self, one.name), getattr(other, one.name)) for one in fields(self))
         return Changes(*(own + share * (others - own) for own, others in pairs))
 
-    @property
+    @cached_property
     def ticks_s(self) -> np.ndarray:
         """(ticks + 1,) their edges."""
         return np.arange(len(self.pauses_s)) * TICK_S
 
-    @property
+    @cached_property
     def stretched_s(self) -> np.ndarray:
         """(ticks + 1,) where those edges lie once stretched, before any pause is inserted."""
         return np.r_[0, self.stretch.cumsum()] * TICK_S
 
+    @cached_property
+    def _paused_s(self) -> np.ndarray:
+        return np.r_[0, self.pauses_s.cumsum()]
+
     def moved(self, one: Interval) -> Interval:
         """Where it lies in the output. A pause at its edge is no part of it."""
-        before_s = np.r_[0, self.pauses_s.cumsum()]
+        before_s = self._paused_s
         start, end = (min(len(self.stretch), max(0, round(at_s / TICK_S))) for at_s in one[:2])
         start_s, end_s = np.interp(one[:2], self.ticks_s, self.stretched_s).tolist()
         start_s += float(before_s[start + 1])

@@ -35,7 +35,7 @@ def render(
         FRAME_S * np.flatnonzero(~np.isclose(changes.semitones, 0)) + FRAME_S,
     ]
     if len(moments_s):
-        wave = OverlapAddRenderer(None).retimed(analysis, plan, rate)
+        wave = OverlapAddRenderer(None).retimed(analysis, plan, own, rate)
         wave = np.pad(wave, (0, length))[:length]
         kept = min(length, max(0, round((moments_s.min() - UNTOUCHED_S + FADE_S) * rate)))
         wave[:kept] = own[:kept]

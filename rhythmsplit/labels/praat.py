@@ -39,8 +39,12 @@ def read_textgrid(path: Path) -> Tiers:
         ) from None
 
 
+def _tokens(text: str) -> list[str]:
+    return [string or number for string, number in TOKEN.findall(text) if string or number]
+
+
 def _parse(text: str) -> Tiers:
-    tokens = iter([string or number for string, number in TOKEN.findall(text) if string or number])
+    tokens = iter(_tokens(text))
 
     def number() -> float:
         return float(next(tokens))
@@ -95,8 +99,7 @@ def read_points(path: Path, kind: str) -> tuple[np.ndarray, np.ndarray]:
     """The times and values of a "PitchTier" or a "DurationTier"."""
     if not path.is_file():
         raise RhythmSplitError(f"{path}: no such {kind}. Check the path.")
-    tokens = [string or number for string, number in TOKEN.findall(read_text(path))]
-    tokens = list(filter(None, tokens))
+    tokens = _tokens(read_text(path))
     with suppress(ValueError, IndexError):
         times_s, values = np.array(tokens[5:], float).reshape(int(tokens[4]), 2).T
         is_usable = len(values) and np.isfinite([times_s, values]).all() and (values > 0).all()

@@ -37,7 +37,9 @@ class WordFinder:
 
     def aligned(self, analysis: Analysis, source: Source) -> Tiers:
         """From the source's text; without any, from the text alone of the words beside it."""
-        text = source.text or " ".join(one.label for one in tiers_beside(source).get("words", []))
+        text = source.text or " ".join(
+            one.label for one in tiers_beside(source.path, source.span_s).get("words", [])
+        )
         if not text:
             raise TranscriptError(
                 f"{source.path}: it has no transcript. Give --text, or a transcripts.tsv."
@@ -46,7 +48,7 @@ class WordFinder:
 
     def labels_of(self, analysis: Analysis, path: str, text: str = "") -> Tiers:
         """The tiers beside the recording at `path`. If those lack words, any `text` is aligned."""
-        tiers = tiers_in(labels_beside(Path(path)))
+        tiers = tiers_beside(path)
         if "words" in tiers:
             return fitting(tiers, len(analysis.wave) / SAMPLE_RATE, path)
         return tiers | (self.aligner(analysis, text, path) if text else {})
@@ -57,7 +59,7 @@ class WordFinder:
 
 
 def words_beside(path: str, span_s: tuple[float, float | None] | None = None) -> Tiers:
-    if "words" not in (tiers := tiers_in(labels_beside(Path(path)), span_s)):
+    if "words" not in (tiers := tiers_beside(path, span_s)):
         raise TranscriptError(
             f"{path}: no TextGrid or .wrd beside it has a tier of words. Add one, as "
             "`segment --align` writes it."
@@ -65,15 +67,11 @@ def words_beside(path: str, span_s: tuple[float, float | None] | None = None) ->
     return tiers
 
 
-def tiers_beside(source: Source) -> Tiers:
-    return tiers_in(labels_beside(Path(source.path)), source.span_s)
-
-
-def tiers_in(paths: list[Path], span_s: tuple[float, float | None] | None = None) -> Tiers:
-    """All their tiers, the first file's first. `words` and `syllables` lose their silences."""
+def tiers_beside(path: str, span_s: tuple[float, float | None] | None = None) -> Tiers:
+    """Those of all its label files, the best first. `words` and `syllables` lose silences."""
     tiers: Tiers = {}
-    for path in reversed(paths):
-        own = read_tiers(path, span_s)
+    for labels in reversed(labels_beside(Path(path))):
+        own = read_tiers(labels, span_s)
         named = {name: tier for name in NAMES if (tier := find_tier(own, name))}
         tiers |= named | {k: v for k, v in own.items() if all(v is not n for n in named.values())}
     for name in {"words", "syllables"} & tiers.keys():

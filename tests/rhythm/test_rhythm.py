@@ -122,7 +122,7 @@ def test_a_drawn_out_stretch_comes_back():
         RhythmProfile(0, 1000, 3, {"travel": 1}),
     )
     frames = 5 * speech_factors(analysis, 0, voice, TimingNorms(), RhythmSettings())
-    assert frames[30:50].sum() == pytest.approx(50, abs=6.7)
+    assert frames[30:50].sum() == pytest.approx(50, abs=4)
     np.testing.assert_allclose(np.r_[frames[:30], frames[50:]], 5)
 
 

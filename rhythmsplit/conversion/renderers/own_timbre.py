@@ -26,18 +26,19 @@ class OverlapAddRenderer(Renderer):
             # Moving samples can neither voice a sound nor whisper it.
             return ResynthesisRenderer(self.setup).render(analysis, plan, request)
         added = frames_to_samples(len(timing) - analysis.num_frames, rate)
-        wave = self.retimed(analysis, plan, rate)
+        own = analysis.wave_at(rate)
+        wave = self.retimed(analysis, plan, own, rate)
         if timing.inserted.any():
             wave = _with_pauses(wave, rate, timing.inserted, analysis)
-        wave = wave[: max(1, len(analysis.wave_at(rate)) + added)]
+        wave = wave[: max(1, len(own) + added)]
         wave = limit_peaks(wave * np.float32(10 ** (plan.gain_db / 20)), rate, 1.0)
         return Rendered(wave, timing.retimed(analysis.segments), plan.f0_hz, sample_rate=rate)
 
-    def retimed(self, analysis: Analysis, plan: Plan, rate: int) -> np.ndarray:
-        """The plan's frames, but for those of inserted pauses."""
+    def retimed(self, analysis: Analysis, plan: Plan, wave: np.ndarray, rate: int) -> np.ndarray:
+        """The plan's frames of `wave`, but for those of inserted pauses."""
         from rhythmsplit.audio.overlap_add import overlap_add  # It imports numba.
 
-        timing, wave, ratio = plan.timing, analysis.wave_at(rate), plan.pitch_ratio(analysis)
+        timing, ratio = plan.timing, plan.pitch_ratio(analysis)
         kept = np.flatnonzero(~timing.inserted)
         is_same = len(timing) == analysis.num_frames and np.allclose(
             timing.positions, np.arange(len(timing)), 0, 1e-6
