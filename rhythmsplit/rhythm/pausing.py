@@ -14,8 +14,8 @@ MIN_PAUSE_FRAMES, CLOSED_GAP_FRAMES = 10, 2
 MAX_LENGTHENING = 2.5  # A pause grows to at most so many of the target's usual ones.
 PRIOR_PAUSES = 1.0
 # Many of a long recording's pauses lie between sentences, and say nothing of those within one.
-# Speech under this share of the target's recordings gets new pauses only if so many are expected.
-SHORT_SHARE, MIN_EXPECTED_PAUSES = 0.5, 2.0
+# Speech under this share of the target's recordings gets so many fewer than the rate would give.
+SHORT_SHARE, PAUSES_BETWEEN_SENTENCES = 0.5, 2
 
 
 def _room_s(speech_s: float) -> float:
@@ -73,9 +73,8 @@ def plan_pauses(
     room_s = _room_s(speech_s * stretch)
     added = (time - source.time) * room_s / FRAME_S
     count = round((rate - source.rate) * room_s)
-    is_short = speech_s * stretch < SHORT_SHARE * target.recording_s
-    if is_short and target.rate * room_s < MIN_EXPECTED_PAUSES:
-        count = 0
+    if speech_s * stretch < SHORT_SHARE * target.recording_s:
+        count -= PAUSES_BETWEEN_SENTENCES
     elif not len(frames):
         count = max(1, count)
     count = max(0, min(count, places, int(added / MIN_PAUSE_FRAMES)))
