@@ -12,6 +12,7 @@ model:
   perturbed_rate: 0.8
   reference_frames: 80
   new_voice_rate: 0
+  widening: 1.25
   spectral_share: 0
   adversarial_share: 0.55
 

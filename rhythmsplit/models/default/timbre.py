@@ -11,11 +11,11 @@ from torch import Tensor
 from rhythmsplit.audio.frames import sharpen
 from rhythmsplit.audio.world import WorldFrames
 from rhythmsplit.models.default.network import EnvelopeDecoder, mix_rows
+from rhythmsplit.models.synthesis.postfilter import widened
 from rhythmsplit.models.synthesis.synthesiser import Excitation
 from rhythmsplit.rhythm.pitch_model import PitchProfile
 
 SHARPENING = 0.4  # Regression smears onsets. More than this costs likeness.
-WIDENING_COEFFICIENTS, WIDENING_SHARES = (1, 7, 24), (0.0, 0.6, 2.6)
 
 
 @dataclass(frozen=True)
@@ -82,14 +82,7 @@ class Blend:
             return replace(frames, envelope=sharpen(frames.envelope, SHARPENING))
         controls, bandwidth_hz, contour = rest
         excitation = excitation._replace(contour=contour)
-        envelope = model.tensor(_widened(model.envelope_of(output).cpu().numpy(), f0_hz, widening))
+        envelope = model.tensor(widened(model.envelope_of(output).cpu().numpy(), f0_hz, widening))
         return (
             synthesiser.sound(envelope, controls, excitation, float(bandwidth_hz))[0].cpu().numpy()
         )
-
-
-def _widened(envelope: np.ndarray, f0_hz: np.ndarray, widening: float) -> np.ndarray:
-    """Regression blurs an envelope's fine detail most, and its broad shape carries the likeness."""
-    shares = np.interp(np.arange(envelope.shape[1]), WIDENING_COEFFICIENTS, WIDENING_SHARES)
-    centre = (envelope[f0_hz > 0] if f0_hz.any() else envelope).mean(axis=0)
-    return envelope + (widening - 1) * shares * (envelope - centre)
