@@ -1,16 +1,14 @@
 """The labeller against corpora's own labels: python -m benchmarks.boundaries [RUN]"""
 
 import argparse
-import json
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
 import rhythmsplit
-from benchmarks.judging import SHARED, SPEECH, TRAIN
+from benchmarks.data import SPEECH, TRAIN
+from benchmarks.labels import score
 from rhythmsplit.labels.files import read_tiers
 from rhythmsplit.labels.measures import MEASURES, rhythm_measures
 from rhythmsplit.labels.praat import textgrid
@@ -18,11 +16,6 @@ from rhythmsplit.labels.tiers import tier_of
 
 TIMIT = SPEECH / "timit"
 PHONE_S, SYLLABLE_S = 0.08, 0.2  # of the baseline
-
-
-def score(grids: Path, labels: Path) -> dict:
-    scorer = [sys.executable, SHARED / "tools/boundaries.py", grids, "--labels", labels]
-    return json.loads(subprocess.check_output(scorer))
 
 
 def cut_evenly(grids: Path) -> None:

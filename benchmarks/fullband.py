@@ -9,7 +9,7 @@ import numpy as np
 from scipy import signal
 
 import rhythmsplit
-from benchmarks.judging import SPEECH, clips_of
+from benchmarks.data import SPEECH, clips_of
 from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.utils.parallel import thread_map
 

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from benchmarks.judging import SPEECH
+from benchmarks.data import SPEECH
 
 PROGRAM = """
 import sys, time

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import soundfile
 
-from benchmarks.judging import SPEECH
+from benchmarks.data import SPEECH
 from benchmarks.processes import timed_run
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import parselmouth
 
-from benchmarks.judging import SPEECH
+from benchmarks.data import SPEECH
 from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE, nearest
 from rhythmsplit.audio.pitch import track_f0
 from rhythmsplit.audio.reader import load_audio

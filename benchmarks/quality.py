@@ -1,4 +1,4 @@
-"""The six directions of arctic/test under the judge: python -m benchmarks.quality RUN"""
+"""The six directions of arctic/test: python -m benchmarks.quality RUN"""
 
 import argparse
 import tempfile
@@ -6,7 +6,8 @@ from itertools import permutations
 from pathlib import Path
 
 import rhythmsplit
-from benchmarks.judging import TEST, TRAIN, clips_of, judge
+from benchmarks.data import TEST, TRAIN, clips_of
+from benchmarks.judging import add_skip, judge
 from rhythmsplit.config_file import parse_override
 from rhythmsplit.utils.parallel import thread_map
 
@@ -22,9 +23,7 @@ def main() -> None:
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--vocoder", default="")
     parser.add_argument("--every", type=int, default=1, help="take one sentence in this many")
-    parser.add_argument(
-        "--skip", nargs="*", default=[], help="wer, speaker, prosody or naturalness"
-    )
+    add_skip(parser)
     parser.add_argument("--out", type=Path, help="keep the audio here")
     args = parser.parse_args()
     settings = dict(map(parse_override, args.set))

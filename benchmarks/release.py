@@ -10,7 +10,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks.judging import TEST, TRAIN
+from benchmarks.data import TEST, TRAIN
 from benchmarks.processes import timed_run
 
 TASKS = ("demo", "train", "features", "segment", "folder", "file")

@@ -13,8 +13,9 @@ import parselmouth
 from parselmouth.praat import call
 
 import rhythmsplit
+from benchmarks.data import SPEECH, TEST, clips_of
 from benchmarks.fullband import band_share_db
-from benchmarks.judging import SPEECH, TEST, clips_of, naturalness
+from benchmarks.judging import naturalness
 from benchmarks.pitch import praat_f0
 from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE
 from rhythmsplit.audio.reader import load_audio

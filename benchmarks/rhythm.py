@@ -3,28 +3,28 @@
 emodb: neutral and sad German, there and back, in two folds; and its pauses inserted into timit.
 nemo: Polish, angry and sad, there and back, in two folds.
 vctk: four similar speakers, each to the others, in three folds.
-formats: one sentence at eight rates and depths, toward each voice of arctic/test, with no model.
+formats: one sentence at several rates and depths, toward each voice of arctic/test, with no model.
 """
 
 import argparse
-import json
 import logging
 import shutil
-import subprocess
-import sys
 import tempfile
 from collections import defaultdict
 from itertools import permutations
 from pathlib import Path
 
 import numpy as np
+import soundfile
 
 import rhythmsplit
-from benchmarks.judging import SHARED, SPEECH, TEST, clips_of
+from benchmarks.data import SPEECH, TEST, clips_of
+from benchmarks.judging import score_pauses
 from rhythmsplit.analysis.alignment import align_readings
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.analysis.segments import NO_UNIT
 from rhythmsplit.audio.frames import FRAME_S
+from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.config_file import load_config
 from rhythmsplit.conversion.converter import Converter
 from rhythmsplit.conversion.result import Conversion
@@ -38,11 +38,8 @@ MODELS = ("none", "uniform", "segments", "phrases")
 UNTRAINED = ["train.steps=1", "model.synthesiser=world", "features.perturbed_share=0"]
 UNTRAINED += ["features.teacher=cepstrum"]
 NEAR_S = 0.04
-
-
-def score(converted: Path, real: Path) -> dict[str, float]:
-    command = [sys.executable, SHARED / "tools/pauses.py", converted, real]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+FORMATS = [(rate, "PCM_16") for rate in (16_000, 22_050, 44_100, 48_000, 96_000)]
+FORMATS += [(16_000, depth) for depth in ("PCM_U8", "PCM_32", "FLOAT")]
 
 
 def sentence(source: Source) -> str:
@@ -111,7 +108,7 @@ def cross_validate(corpus: Path, folds: int, out: Path, by_style: bool) -> Conve
                 errors_s[title] += [*syllable_errors_s(result, analyses[source], analyses[target])]
     for title, own in errors_s.items():
         syllables = {"syllable_error_ms": round(1000 * float(np.mean(own)), 1)}
-        print(title, score(out / title, out / "real") | syllables, flush=True)
+        print(title, score_pauses(out / title, out / "real") | syllables, flush=True)
     return converter
 
 
@@ -135,10 +132,14 @@ def inserted_pauses(converter: Converter) -> None:
         )
 
 
-def formats() -> None:
+def formats(out: Path) -> None:
+    clip, paths = clips_of(SPEECH / "vctk")["p225"][1], []
+    for rate, depth in FORMATS:
+        paths.append(out / f"{rate}-{depth}.wav")
+        soundfile.write(paths[-1], load_audio(clip, rate), rate, depth)
     for voice in clips_of(TEST):
         job = rhythmsplit.load().prepare(reference=TEST / voice, aspects="rhythm")
-        lengths_s = [job.convert(path).length_s for path in (SPEECH / "formats").glob("clb_*")]
+        lengths_s = [job.convert(path).length_s for path in paths]
         print(f"to {voice}: lengths {100 * (max(lengths_s) / min(lengths_s) - 1):.1f} % apart")
 
 
@@ -148,10 +149,10 @@ def main() -> None:
     parser.add_argument("--out", type=Path, help="keep the runs and the audio here")
     args = parser.parse_args()
     logging.getLogger("rhythmsplit").setLevel(logging.WARNING)
-    if args.task == "formats":
-        formats()
-        return
     with tempfile.TemporaryDirectory() as scratch:
+        if args.task == "formats":
+            formats(Path(scratch))
+            return
         by_style, out = args.task != "vctk", args.out or Path(scratch)
         converter = cross_validate(SPEECH / args.task, 2 if by_style else 3, out, by_style)
         if args.task == "emodb":

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import rhythmsplit
-from benchmarks.judging import SPEECH
+from benchmarks.data import SPEECH
 from rhythmsplit.audio.frames import SAMPLE_RATE
 from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.audio.writer import write_wav

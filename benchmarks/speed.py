@@ -21,7 +21,7 @@ import torch
 import transformers
 
 import rhythmsplit
-from benchmarks.judging import TEST, TRAIN
+from benchmarks.data import TEST, TRAIN
 from benchmarks.processes import timed_run
 from rhythmsplit.audio.world_library import pyworld
 from rhythmsplit.config import Config

@@ -1,8 +1,8 @@
-"""Speakers that the model never heard, under the judge: python -m benchmarks.voices RUN TASK
+"""Speakers that the model never heard: python -m benchmarks.voices RUN TASK
 
 sources: each clip of librispeech and vctk goes to one trained voice, the voices taking turns.
 polish: nemo's neutral clips go to slt, which is a reference if the model does not know it.
-enroll, reference, short: a speaker's first clips make the voice, and the rest are the judge's.
+enroll, reference, short: a speaker's first clips make the voice, and the rest score it.
 """
 
 import argparse
@@ -16,14 +16,14 @@ from pathlib import Path
 import numpy as np
 
 import rhythmsplit
-from benchmarks.judging import SPEECH, TEST, TRAIN, clips_of, judge
+from benchmarks.data import SPEECH, TEST, TRAIN, clips_of, recordings_in
+from benchmarks.judging import add_skip, judge
 from rhythmsplit.audio.frames import SAMPLE_RATE
 from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.config_file import parse_override
 from rhythmsplit.conversion.converter import Converter
 from rhythmsplit.conversion.enrolment import enroll
 from rhythmsplit.conversion.job import Job
-from rhythmsplit.utils.files import write_text
 from rhythmsplit.utils.parallel import thread_map
 
 CORPORA = (SPEECH / "librispeech", SPEECH / "vctk")
@@ -51,19 +51,16 @@ def score_sources(
                 converter.convert(path, target).save(place.with_suffix(".wav"))
 
         list(thread_map(convert, zip(paths, cycle(converter.voices))))
-        print(corpus.name, judge(out / corpus.name, corpus, TRAIN, ["prosody", *skip]), flush=True)
+        print(corpus.name, judge(out / corpus.name, corpus, TRAIN, skip), flush=True)
 
 
 def score_polish(converter: Converter, out: Path, every: int) -> None:
     target = {"to": "slt"} if "slt" in converter.voices else {"reference": TRAIN / "slt"}
-    job, real = converter.prepare(**target), out / "real"
-    lines = (SPEECH / "nemo/transcripts.tsv").read_text(encoding="utf-8").splitlines()
-    neutral = [line for line in lines if "/neutral/" in line][::every]
-    paths = [SPEECH / "nemo" / line.partition("\t")[0] for line in neutral]
-    write_text(real / "transcripts.tsv", "\n".join(neutral).replace("/neutral/", "/"))
-    for path, result in zip(paths, thread_map(job.convert, paths), strict=True):
-        result.save(out / "converted/slt" / path.parts[-3] / f"{path.stem}.wav")
-    print(judge(out / "converted", real, TRAIN, ["prosody", "speaker", "naturalness"], "pl"))
+    job = converter.prepare(**target)
+    paths = [path for path in recordings_in(SPEECH / "nemo") if path.parent.name == "neutral"]
+    for path, result in zip(paths[::every], thread_map(job.convert, paths[::every]), strict=True):
+        result.save(out / "slt" / path.relative_to(SPEECH / "nemo").with_suffix(".wav"))
+    print(judge(out, SPEECH / "nemo", TRAIN, ["speaker", "naturalness"], "pl"))
 
 
 def score_new_voices(
@@ -85,7 +82,7 @@ def score_new_voices(
         own = sources[number % stride :: stride]
         for path, result in zip(own, thread_map(job.convert, own), strict=True):
             result.save(out / "converted" / name / path.parent.name / f"{path.stem}.wav")
-    scores = judge(out / "converted", TEST, out / "real", ["prosody", *skip])
+    scores = judge(out / "converted", TEST, out / "real", skip)
     print(scores | {"longest_preparation_s": round(max(seconds), 1)})
 
 
@@ -95,7 +92,7 @@ def main() -> None:
     parser.add_argument(
         "task", choices=("sources", "unconverted", "enroll", "reference", "short", "polish")
     )
-    parser.add_argument("--skip", nargs="*", default=[], help="wer, speaker or naturalness")
+    add_skip(parser)
     parser.add_argument("--every", type=int, default=1, help="take one source in this many")
     parser.add_argument("--set", action="append", default=[], help="key.path=value")
     parser.add_argument("--corpus", choices=[corpus.name for corpus in CORPORA], help="of sources")

@@ -9,7 +9,8 @@ from parselmouth.praat import call
 
 import rhythmsplit
 from benchmarks.boundaries import TIMIT, score
-from benchmarks.judging import TEST, naturalness
+from benchmarks.data import TEST
+from benchmarks.judging import naturalness
 from rhythmsplit.audio.frames import SAMPLE_RATE
 from rhythmsplit.audio.writer import write_wav
 from rhythmsplit.editing.stimuli import Stimulus

@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,9 @@ from rhythmsplit.models.bundle import load_bundle
 
 ROOT = Path(__file__).parents[1]
 RATE = 16_000
+BROWSER = (
+    shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+)
 TINY = ["features.teacher=cepstrum", "precision=float32", "train.steps=6", "train.batch_size=4"]
 TINY += ["segmentation.units=12", "report_clips=1", "vocoder.steps=0"]
 TINY_DEFAULT = ["model.width=16", "model.blocks=1", "model.bottleneck=8", "model.synthesiser=world"]

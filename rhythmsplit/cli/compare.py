@@ -10,7 +10,9 @@ SUFFIXES = (".txt", ".csv", ".tex")
 
 
 def add_arguments(parser: Parser) -> None:
-    parser.paths("results", "RESULTS", "of evaluate or reproduce; differences are from the first")
+    parser.paths(
+        "results", "RESULTS", "of evaluate, reproduce or listening; differences are from the first"
+    )
     parser.option("--out PATH", "a .txt, .csv or .tex file, or a folder for all three")
     add_overwrite(parser)
 

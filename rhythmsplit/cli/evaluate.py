@@ -16,7 +16,8 @@ from rhythmsplit.errors import RhythmSplitError
 
 def add_arguments(parser: Parser) -> None:
     add = parser.option
-    add("--data DIR", "the source recordings, unseen in training", required=True)
+    add("--data DIR", "the source recordings, unseen in training")
+    add("--pairs FILE", "instead, a list of sources and references, for one-shot conversion")
     add("--out DIR", "for the results", required=True)
     add("--outputs DIR", "score these <target>/<source>/<utterance>.wav instead of converting")
     add("--voices DIR", "real speech of the targets, for similarity (default: theirs in --data)")
@@ -25,6 +26,7 @@ def add_arguments(parser: Parser) -> None:
     add("--use-reference", "convert with the target's reading as the reference")
     add("--unknown-source", "convert without --from, even for known voices")
     add("--limit N", "conversions at most (default: 600)", default=600)
+    add("--converted-only", "do not score the sources and the real targets too")
     listeners = ("recogniser", "aligner", "speaker", "naturalness")
     parser.choice("--skip", listeners, "listeners to do without", nargs="+", default=[])
     add("--recogniser MODEL", "a Whisper (default: %(default)s)", default="openai/whisper-base")
@@ -35,6 +37,10 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(args: Namespace) -> int:
+    if bool(args.data) == bool(args.pairs):
+        raise RhythmSplitError("Give the recordings to convert by one of --data and --pairs.")
+    if args.pairs and not (args.model or args.outputs):
+        args.model = "base"
     if not (args.model or args.outputs) or args.limit < 1:
         raise RhythmSplitError(
             "Nothing to score. Give --model or --outputs, and a --limit of 1 or more."
@@ -43,16 +49,18 @@ def run(args: Namespace) -> int:
     from rhythmsplit.corpus.layouts import find_corpus
     from rhythmsplit.evaluation.evaluate import Evaluation
     from rhythmsplit.evaluation.observations import Panel
+    from rhythmsplit.evaluation.scoring import SYSTEMS
     from rhythmsplit.evaluation.summary import MEASURES, describe
     from rhythmsplit.utils.devices import choose_device, choose_dtype
     from rhythmsplit.utils.run_folder import RunFolder
 
     RunFolder(args.out).require_new(args.overwrite)  # A run has a report.html of its own.
-    corpus = find_corpus(args.data, DataSettings(layout=args.layout or "auto"), with_text=True)
+    layout = DataSettings(layout=args.layout or "auto")
+    corpus = find_corpus(args.data, layout, with_text=True) if args.data else None
     device = choose_device(args.device)
     dtype = choose_dtype(device, args.precision)
     results = Evaluation(
-        corpus.sources,
+        corpus.sources if corpus else [],
         args.out,
         Panel(device, dtype, args.skip, args.recogniser, args.language),
         converter=load_model(args) if args.model else None,
@@ -63,9 +71,11 @@ def run(args: Namespace) -> int:
         options={"aspects": args.aspects},
         known_source=not args.unknown_source,
         use_reference=args.use_reference,
-        problems=corpus.problems,
-        paths={"model": args.model, "data": args.data, "voices": args.voices},
+        problems=corpus.problems if corpus else [],
+        paths={"model": args.model, "data": args.data or args.pairs, "voices": args.voices},
         overwrite=args.overwrite,
+        pairs=args.pairs,
+        systems=("converted",) if args.converted_only else SYSTEMS,
     ).run()
     for name, figure in results["figures"].items():
         known = [
@@ -76,5 +86,5 @@ def run(args: Namespace) -> int:
         )
     for cause, count in results["left_out"].items():
         print(f"Left out: {count} conversions {cause}")
-    print(f"Report: {args.out / 'report.html'}")
+    print(*results["notices"], f"Report: {args.out / 'report.html'}", sep="\n")
     return report_skipped(results["skipped"])

@@ -1,32 +1,23 @@
-"""Run one of the papers' experiments."""
+"""Run one of the papers' experiments, or all that a corpus allows."""
 
-import importlib
 from argparse import Namespace
-from pathlib import Path
 
 from rhythmsplit.cli import arguments
 from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.evaluation.experiments import EXPERIMENTS
 
-# Each experiment's module in `evaluation.experiments`.
-EXPERIMENTS = {
-    "aspects": "disentangling",
-    "pitch": "disentangling",
-    "removal": "disentangling",
-    "fast-slow": "tempo",
-    "ablations": "tempo",
-    "abnormal-rhythm": "imposed",
-    "styles": "imposed",
-}
+SEEDED = ("fast-slow", "ablations", "abnormal-rhythm", "all")
 
 
 def add_arguments(parser: arguments.Parser) -> None:
     add = parser.option
-    add("experiment EXPERIMENT", "%(choices)s", choices=EXPERIMENTS)
+    add("experiment EXPERIMENT", "%(choices)s", choices=[*EXPERIMENTS, "all"])
     arguments.add_config(parser)
     text = "a corpus, or a folder with train/ and test/. With --model, all of it is tested"
     add("--data DIR", text, required=True)
     add("--out DIR", "for the results, and any runs", required=True)
     add("--folds N", "train so many systems, so that every sentence is tested unseen", default=0)
+    add("--seeds N", "train each system of AutoPST's tests of tempo so many times", default=1)
     add("--sentences N", "tested in each fold at most (default: 30)", default=30)
     add("--train-only NAME...", "sentences never to test on, such as 007")
     add("--fast NAME...", "the fast speakers, or the fast style (default: measured)")
@@ -42,18 +33,21 @@ def run(args: Namespace) -> int:
     from rhythmsplit.config_file import load_config
 
     overrides = arguments.take_overrides(args, "train_only", "fast", "slow")
-    if args.model and (args.config or overrides or args.folds):
+    if args.model and (args.config or overrides or args.folds or args.seeds != 1):
         raise RhythmSplitError(
-            "--model tests a finished system, so --config, settings and --folds do not apply. "
-            "Give one or the other."
+            "--model tests a finished system, so --config, settings, --seeds and --folds do not "
+            "apply. Give one or the other."
         )
     if args.folds < 0 or args.folds == 1 or args.sentences < 1:
         raise RhythmSplitError("--folds takes 2 or more, and --sentences 1 or more. Correct them.")
+    if args.seeds < 1 or (args.seeds > 1 and args.experiment not in SEEDED):
+        raise RhythmSplitError(f"--seeds takes 1 or more, for {', '.join(SEEDED)}. Correct it.")
     given = {"device": args.device, "precision": args.precision}
     chosen = [f"{name}={value}" for name, value in given.items() if value != "auto"]
     config = load_config(args.config, [*chosen, *overrides, *args.settings])
 
-    from rhythmsplit.evaluation.experiments.outcome import FILES, as_table, write_outcome
+    from rhythmsplit.evaluation.experiments.outcome import as_table
+    from rhythmsplit.evaluation.experiments.running import run_all, run_experiment
     from rhythmsplit.evaluation.experiments.study import Study
     from rhythmsplit.evaluation.listeners import language_code
     from rhythmsplit.evaluation.observations import Panel
@@ -78,16 +72,14 @@ def run(args: Namespace) -> int:
         (args.fast, args.slow),
         Panel(device, choose_dtype(device, config.precision), args.skip, language=args.language),
         args.overwrite,
-    )
-    module = importlib.import_module(
-        f"rhythmsplit.evaluation.experiments.{EXPERIMENTS[args.experiment]}"
+        args.seeds,
     )
     with study.folder.locked() as folder:
-        folder.spare([args.data, *(Path(one.path) for one in (*study.training, *study.sources))])
-        folder.claim(args.out / name for name in FILES)
-        outcome = getattr(module, args.experiment.replace("-", "_"))(study)
-        result = write_outcome(folder, args.experiment, outcome, study.record())
-    header, rows = as_table(result["rows"])
+        if args.experiment == "all":
+            found = run_all(study, vars(args) | {"overwrite": None})
+        else:
+            found = run_experiment(study, args.experiment, folder)["rows"]
+    header, rows = as_table(found)
     print(aligned([header, *rows]))
     print(f"Report: {args.out / 'report.html'}")
     return arguments.report_skipped(list(dict.fromkeys(study.problems)))

@@ -158,6 +158,8 @@ def _find_header(path: Path, text: str) -> tuple[str, int, list[str]]:
         for delimiter in DELIMITERS:
             cells = line.split(delimiter)
             names = [_column(cell) for cell in cells]
+            if "path" not in names and {"source", "reference"} <= set(names):  # a list of pairs
+                cells[names.index("source")] = names[names.index("source")] = "path"
             if "path" in names and not any(map(_is_audio, cells)):
                 if repeated := {
                     name for name in names if name in COLUMNS and names.count(name) > 1

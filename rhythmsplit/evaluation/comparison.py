@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from rhythmsplit.errors import DamagedError, RhythmSplitError
-from rhythmsplit.evaluation.estimates import Samples, difference, with_interval
+from rhythmsplit.evaluation.estimates import Samples, difference, mean, with_interval
+from rhythmsplit.evaluation.listening.answers import are_answers, read_answers
 from rhythmsplit.utils.files import read_text, read_versioned_json
 
 NEWEST_VERSION = 1
-ADVICE = "Give a folder that evaluate or reproduce wrote."
+ADVICE = "Give a folder that evaluate or reproduce wrote, or listeners' answers alone."
 COLUMNS = ("value", "low", "high", "n")
 
 
@@ -45,7 +46,7 @@ def _read_cases(path: Path, measures: dict[str, Any]) -> dict[str, Samples]:
     for row in csv.DictReader(io.StringIO(read_text(path) if path.exists() else "")):
         case, words = repr((row["from"], row["utterance"], row["to"])), len(row["text"].split())
         sentence = row.get("sentence") or row["text"] or row["utterance"]
-        counts = {"wer": words, "cer": len(row["text"]), "word_error_ms": words}
+        counts = {"wer": words, "wer_ctc": words, "cer": len(row["text"]), "word_error_ms": words}
         for name in measures:
             if row["system"] == "converted" and row.get(name):
                 count = counts.get(name) or 1
@@ -79,8 +80,13 @@ def names_of(paths: Sequence[Path]) -> list[str]:
     return [f"{folder.name} ({number})" for number, folder in enumerate(folders, start=1)]
 
 
-def compare(paths: Sequence[Path]) -> list[dict[str, Any]]:
-    """A row for each measure and result: its figure, and its `difference` from the first's."""
+def _by_name(paths: Sequence[Path]) -> dict[str, Result]:
+    """A listening test gives a result for each of its systems."""
+    if all(map(are_answers, paths)):
+        return {
+            system: Result("listening", {name: mean(own[name]) or {} for name in own}, own)
+            for system, own in read_answers(paths).items()
+        }
     results = list(map(read_result, paths))
     for path, result in zip(paths, results, strict=True):
         if result.kind != results[0].kind:
@@ -88,9 +94,15 @@ def compare(paths: Sequence[Path]) -> list[dict[str, Any]]:
                 f"{path}: a result of {result.kind} cannot stand beside one of {results[0].kind}. "
                 "Give results of one kind."
             )
-    rows = []
+    return dict(zip(names_of(paths), results, strict=True))
+
+
+def compare(paths: Sequence[Path]) -> list[dict[str, Any]]:
+    """A row for each measure and result: its figure, and its `difference` from the first's."""
+    named, rows = _by_name(paths), []
+    results = list(named.values())
     for measure in dict.fromkeys(name for result in results for name in result.figures):
-        for name, result in zip(names_of(paths), results, strict=True):
+        for name, result in named.items():
             figure, gap = result.figures.get(measure, {}), None
             if result is not results[0]:
                 gap = difference(*(one.samples.get(measure, {}) for one in (result, results[0])))

@@ -18,11 +18,18 @@ from rhythmsplit.corpus.source import Source, read_source
 from rhythmsplit.data.statistics import spread_out
 from rhythmsplit.errors import AudioError, RhythmSplitError
 from rhythmsplit.evaluation import metrics
-from rhythmsplit.evaluation.cases import Case, cases_in_folder, cases_to_convert, sentence_of
+from rhythmsplit.evaluation.cases import (
+    Case,
+    cases_in_folder,
+    cases_in_list,
+    cases_to_convert,
+    sentence_of,
+)
+from rhythmsplit.evaluation.listeners import relative_of
 from rhythmsplit.evaluation.observations import Panel, for_each
 from rhythmsplit.evaluation.provenance import describe_data, versions
 from rhythmsplit.evaluation.report import case_rows, summary_rows, write_report
-from rhythmsplit.evaluation.scoring import Row, recordings_of, score_cases
+from rhythmsplit.evaluation.scoring import SYSTEMS, Row, recordings_of, score_cases
 from rhythmsplit.evaluation.summary import summarise
 from rhythmsplit.labels.files import phones_beside
 from rhythmsplit.models.bundle import conversion_settings
@@ -54,12 +61,15 @@ class Evaluation:
     paths: dict[str, Path | None] = field(default_factory=dict)  # of the model, data and voices
     left_out: dict[str, int] = field(default_factory=dict)  # conversions, by cause
     overwrite: bool = False
+    pairs: Path | None = None  # a list of sources and references, in place of `sources`
+    systems: Sequence[str] = SYSTEMS
 
     def run(self) -> dict[str, Any]:
         """Write results.json, the CSV tables and report.html. Returns the first's content."""
         with OutputFolder(self.out, "evaluate", self.overwrite).locked() as self.folder:
             cases = self._cases()
-            self.folder.spare(Path(source.path) for source in (*self.sources, *self.voices))
+            inputs = *self.sources, *self.voices, *(c.reference for c in cases if c.reference)
+            self.folder.spare(Path(source.path) for source in inputs)
             self.folder.spare(filter(None, self.paths.values()))
             converted = [] if self.outputs else [case.output for case in cases]
             self.folder.claim([*converted, *(self.out / name for name in FILES)])
@@ -86,13 +96,16 @@ class Evaluation:
                 "Nothing to score. Give a corpus with a speaker other than the target."
             )
             raise RhythmSplitError(self.problems[0])
-        rows = score_cases(cases, self._real_speech(cases), self.panel)
+        rows = score_cases(cases, self._real_speech(cases), self.panel, self.systems)
         for row in rows:
             row |= (measured[row["case"]] or {}).get(row["system"], {})
+        teacher = self.converter.bundle.teacher if self.converter else {}
+        notice = relative_of(teacher) if self.panel.recogniser else ""
         return rows, {
             "version": RESULTS_VERSION,
             "cases": len(cases),
-            "figures": summarise(rows, self.panel.missing),
+            "figures": summarise(rows, self.panel.missing, self.systems),
+            "notices": [notice] if notice else [],
             "skipped": self.problems,
             "left_out": self.left_out,
             **self._record(),
@@ -142,14 +155,20 @@ class Evaluation:
             return style if has_styles and style in converter.styles(voice) else None
 
         aim: dict[str, Any] = {"reference": reading, "reference_voice": target}
-        if not self.use_reference:
+        if case.reference:
+            aim = {"reference": case.reference.path}
+        elif not self.use_reference:
             aim = {"to": target, "style": known(target, (case.real or source).style)}
         if self.known_source and source.speaker in converter.voices:
             aim |= {"from_voice": source.speaker, "from_style": known(source.speaker, source.style)}
         return aim
 
     def _cases(self) -> list[Case]:
-        if self.outputs:
+        if self.pairs:
+            cases = cases_in_list(self.pairs, self.outputs or self.out / "converted")
+            self.sources = list(dict.fromkeys(case.source for case in cases))
+            cases = [case for case in cases if not self.targets or case.target in self.targets]
+        elif self.outputs:
             cases, problems = cases_in_folder(self.sources, self.outputs)
             self.problems += problems
             cases = [case for case in cases if not self.targets or case.target in self.targets]
@@ -195,7 +214,8 @@ class Evaluation:
                     found_s = edges_to_seconds(segments.edges[1:-1])
                     hits = metrics.count_hits(found_s, true_s)
                     measured["source"] = {"boundaries": (hits, len(found_s), len(true_s))}
-            read_source(recordings_of(case)["converted"])
+            for source in filter(None, (recordings_of(case)["converted"], case.reference)):
+                read_source(source)
         except AudioError as error:
             self.problems.append(str(error))
             return None
@@ -204,7 +224,10 @@ class Evaluation:
     def _real_speech(self, cases: Sequence[Case]) -> dict[str, list[Source]]:
         given = {source.speaker for source in self.voices}
         readable = dict.fromkeys(
-            source for case in cases for source in (case.source, case.real) if source
+            source
+            for case in cases
+            for source in (case.source, case.real, case.reference)
+            if source
         )
         targets = {case.target for case in cases} - given - {source.speaker for source in readable}
         voices: dict[str, list[Source]] = defaultdict(list)

@@ -77,6 +77,21 @@ def normalise_text(text: str) -> str:
     return " ".join(TITLES.get(word, word) for word in words)
 
 
+def relative_of(teacher: dict[str, Any]) -> str:
+    """A warning, if a recogniser is of the teacher's family and so may flatter its model."""
+    name = str(teacher.get("model", ""))
+    for families, measure, other in (
+        (("whisper",), "wer", "wer_ctc"),
+        (("wav2vec2", "hubert", "wavlm"), "wer_ctc", "wer"),
+    ):
+        if any(family in name.lower() for family in families):
+            return (
+                f"The recogniser behind {measure} is a relative of the teacher, {name}, "
+                f"and may favour this model. Report {other} beside it."
+            )
+    return ""
+
+
 def language_code(language: str) -> str:
     """Whisper's code, from a code, a name, or a locale such as en-GB."""
     from transformers.models.whisper.tokenization_whisper import LANGUAGES, TO_LANGUAGE_CODE
@@ -142,26 +157,32 @@ class Recogniser:
 
 
 class Aligner:
+    """An English CTC model. It times words, and is the second recogniser."""
+
     def __init__(self, device: torch.device, dtype: torch.dtype) -> None:
         with _loading(ALIGNER):
             self.processor, self.model = _pretrained(ALIGNER, "Wav2Vec2ForCTC", device, dtype)
 
     @torch.inference_mode()
-    def word_durations(self, wave: np.ndarray, text: str) -> np.ndarray | None:
-        """Seconds from each word's start to the next one's. None if the text cannot be spelt."""
-        letters, vocabulary = text.upper().replace(" ", "|"), self.processor.tokenizer.get_vocab()
-        if not letters or not set(letters) <= vocabulary.keys():
-            return None
+    def hear(self, wave: np.ndarray) -> np.ndarray:
+        """(frames, letters) log probabilities."""
         samples = self.processor(
             np.pad(wave, (0, max(0, 800 - len(wave)))),
             sampling_rate=SAMPLE_RATE,
             return_tensors="pt",
         )
         logits = self.model(samples.input_values.to(self.model.device, self.model.dtype)).logits[0]
-        onsets = ctc_onsets(
-            logits.float().log_softmax(dim=-1).cpu().numpy(),
-            [vocabulary[letter] for letter in letters],
-        )
+        return logits.float().log_softmax(dim=-1).cpu().numpy()
+
+    def spell(self, log_probs: np.ndarray) -> str:
+        return normalise_text(self.processor.decode(log_probs.argmax(axis=1)))
+
+    def word_durations(self, log_probs: np.ndarray, text: str) -> np.ndarray | None:
+        """Seconds from each word's start to the next one's. None if the text cannot be spelt."""
+        letters, vocabulary = text.upper().replace(" ", "|"), self.processor.tokenizer.get_vocab()
+        if not letters or not set(letters) <= vocabulary.keys():
+            return None
+        onsets = ctc_onsets(log_probs, [vocabulary[letter] for letter in letters])
         starts = [match.start() for match in re.finditer(r"[^|]+", letters)]
         return None if onsets is None else ALIGNER_FRAME_S * np.diff(onsets[[*starts, -1]])
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -50,6 +51,7 @@ class Panel:
     language: str = "en"
     missing: dict[str, str] = field(default_factory=dict)
     recogniser: Recogniser | None = None
+    _letters: dict[Source, np.ndarray] = field(default_factory=dict)
 
     def _hire(self, name: str, make: Callable[[], T]) -> T | None:
         if name in self.skip:
@@ -107,22 +109,35 @@ class Panel:
         }
         return names | {name: f"none: {why}" for name, why in self.missing.items()}
 
+    @cached_property
+    def _aligner(self) -> Aligner | None:
+        if "aligner" not in self.skip and language_code(self.language) != "en":
+            self.missing["aligner"] = "the aligner knows only English"
+            return None
+        return self._hire("aligner", lambda: Aligner(self.device, self.dtype))
+
+    def _hear(self, sources: Sequence[Source]) -> Aligner | None:
+        """The aligner, once it has heard these."""
+        if not (sources and (aligner := self._aligner)):
+            return None
+        if new := [source for source in sources if source not in self._letters]:
+            self._letters |= for_each(lambda one: aligner.hear(read_source(one)), new, "Letters")
+        return aligner
+
+    def spell(self, sources: Sequence[Source]) -> dict[Source, str]:
+        """The second recogniser's transcripts."""
+        aligner = self._hear(sources)
+        return {one: aligner.spell(self._letters[one]) for one in sources} if aligner else {}
+
     def time_words(
         self, readings: Sequence[tuple[Source, str]]
     ) -> dict[tuple[Source, str], np.ndarray | None]:
-        if readings and "aligner" not in self.skip and language_code(self.language) != "en":
-            self.missing["aligner"] = "the aligner knows only English"
+        if not (aligner := self._hear([source for source, _ in readings])):
             return {}
-        aligner = (
-            self._hire("aligner", lambda: Aligner(self.device, self.dtype)) if readings else None
-        )
-        if aligner is None:
-            return {}
-        return for_each(
-            lambda reading: aligner.word_durations(read_source(reading[0]), reading[1]),
-            readings,
-            "Timing words",
-        )
+        return {
+            (source, text): aligner.word_durations(self._letters[source], text)
+            for source, text in dict.fromkeys(readings)
+        }
 
     def embed(
         self, sources: Sequence[Source], voices: dict[str, list[Source]]

@@ -14,6 +14,7 @@ from rhythmsplit.evaluation.figures import figure_bytes
 from rhythmsplit.utils.files import write_text
 from rhythmsplit.utils.tables import write_csv as write_csv
 
+FLAC_BLOCK = 4096
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222;
   max-width: 1000px; margin: 2em auto; padding: 0 1em }
@@ -26,6 +27,7 @@ th, td { padding: .3em .8em; border-bottom: 1px solid #e4e4e4;
 pre { background: #f5f5f5; padding: .8em; white-space: pre-wrap; overflow-wrap: anywhere }
 figure { display: inline-block; max-width: 100%; margin: .3em 1em .3em 0 }
 figcaption { font-size: 13px; color: #555 }
+button { font: inherit; padding: .5em 1em; margin: 0 .5em .5em 0 }
 .notice { background: #fff4d6; padding: .6em 1em }
 """
 
@@ -60,10 +62,18 @@ def picture(figure: Figure, description: str, narrow: Figure | None = None) -> H
     return tag("picture", Html(f'<source media="(max-width: 600px)" srcset="{address}">'), wide)
 
 
-def player(wave: np.ndarray, caption: str, rate: int = SAMPLE_RATE) -> Html:
-    address = _embedded("audio/flac", flac_bytes(wave, rate))
+def audio_address(wave: np.ndarray, rate: int) -> str:
+    missing = max(0, FLAC_BLOCK + 1 - len(wave))  # Chromium cannot play a FLAC of one block.
+    return _embedded("audio/flac", flac_bytes(np.pad(wave, (0, missing)), rate))
+
+
+def player_of(address: str, caption: str) -> Html:
     audio = tag("audio", attributes=f'controls src="{address}"')
     return tag("figure", tag("figcaption", caption), audio)
+
+
+def player(wave: np.ndarray, caption: str, rate: int = SAMPLE_RATE) -> Html:
+    return player_of(audio_address(wave, rate), caption)
 
 
 def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> Html:

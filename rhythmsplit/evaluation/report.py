@@ -43,6 +43,7 @@ def write_report(path: Path, rows: list[Row], results: dict[str, Any]) -> None:
             f"{MIN_SENTENCES} or more. Naturalness is a model's prediction: nobody listened.",
             *(f" Left out: {count} {cause}." for cause, count in results["left_out"].items()),
         ),
+        *map(pages.notice, results["notices"]),
         pages.table(("", "converted", "unconverted source", "real target"), table),
         pages.tag("h2", "Worst cases first"),
     ]
@@ -56,7 +57,10 @@ def write_report(path: Path, rows: list[Row], results: dict[str, Any]) -> None:
         if "heard" in row:
             lines = f"Said: {row['text']}", pages.Html("<br>"), f"Heard: {row['heard']}"
             content.append(pages.tag("p", *lines))
-        sounds = recordings_of(row["case"]).items()
+        reference = row["case"].reference
+        sounds = (
+            recordings_of(row["case"]) | ({"reference": reference} if reference else {})
+        ).items()
         content.append(pages.tag("div", *(pages.player(read_source(one), n) for n, one in sounds)))
     if results["skipped"]:
         content += [pages.tag("h2", "Skipped"), pages.tag("pre", "\n".join(results["skipped"]))]

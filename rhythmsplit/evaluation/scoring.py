@@ -22,31 +22,37 @@ Row: TypeAlias = dict[str, Any]
 SYSTEMS = ("converted", "source", "target")
 
 
-def recordings_of(case: Case) -> dict[str, Source]:
+def recordings_of(case: Case, systems: Sequence[str] = SYSTEMS) -> dict[str, Source]:
     converted = Source(str(case.output), case.target, case.source.name)
-    return {"converted": converted, "source": case.source} | (
-        {"target": case.real} if case.real else {}
-    )
+    every = zip(SYSTEMS, (converted, case.source, case.real), strict=True)
+    return {system: source for system, source in every if source and system in systems}
 
 
-def score_cases(cases: Sequence[Case], voices: dict[str, list[Source]], panel: Panel) -> list[Row]:
+def score_cases(
+    cases: Sequence[Case],
+    voices: dict[str, list[Source]],
+    panel: Panel,
+    systems: Sequence[str] = SYSTEMS,
+) -> list[Row]:
     """`voices` holds real speech of the targets and of the sources' speakers."""
-    real = [source for case in cases for source in (case.source, case.real) if source]
-    outputs = [recordings_of(case)["converted"] for case in cases]
-    seen = for_each(observe, [*real, *outputs], "Analysing")
-    transcripts = panel.transcribe([*real, *outputs])
+    scored = [source for case in cases for source in recordings_of(case, systems).values()]
+    seen = for_each(observe, [*scored, *(case.real for case in cases if case.real)], "Analysing")
+    transcripts = panel.transcribe([*scored, *(c.source for c in cases if not c.source.text)])
+    spelt = panel.spell(scored if panel.recogniser else [])
     texts = {
         case: normalise_text(case.source.text) or transcripts.get(case.source, "") for case in cases
     }
     timed = [case for case in cases if case.real and texts[case]]
-    words = panel.time_words([(one, texts[c]) for c in timed for one in recordings_of(c).values()])
-    vectors, centroids = panel.embed([*real, *outputs], voices)
-    naturalness = panel.rate([*real, *outputs])
+    words = panel.time_words(
+        [(one, texts[c]) for c in timed for one in recordings_of(c, [*systems, "target"]).values()]
+    )
+    vectors, centroids = panel.embed(scored, voices)
+    naturalness = panel.rate(scored)
 
     rows = []
     for case in cases:
         text = texts[case]
-        for system, source in recordings_of(case).items():
+        for system, source in recordings_of(case, systems).items():
             durations = Durations.of(seen[source].tiers["phones"], seen[source].tiers["syllables"])
             row: Row = {
                 "system": system,
@@ -69,10 +75,13 @@ def score_cases(cases: Sequence[Case], voices: dict[str, list[Source]], panel: P
             if panel.recogniser and text:
                 row |= {"text": text, "heard": transcripts[source]}
                 row |= panel.recogniser.count_errors(text, transcripts[source])
+                if source in spelt:
+                    row["wer_ctc"] = panel.recogniser.count_errors(text, spelt[source])["wer"]
             if case.target in centroids:
                 row |= _against_voices(vectors[source], case, centroids)
             rows.append({name: value for name, value in row.items() if value is not None})
-    _add_rdd(rows)
+    if systems == SYSTEMS:
+        _add_rdd(rows)
     return rows
 
 

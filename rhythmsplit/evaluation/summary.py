@@ -64,6 +64,9 @@ def _boundaries(name: str, rows: list[Row]) -> float | None:
 
 MEASURES = {
     "wer": Measure("Word error rate, %", "no words were heard in the sources", "recogniser"),
+    "wer_ctc": Measure(
+        "Word error rate by wav2vec 2.0, %", "it needs the first recogniser, and words", "aligner"
+    ),
     "cer": Measure("Character error rate, %", "no words were heard in the sources", "recogniser"),
     "sim_target": Measure("Similarity to the target", NO_SPEECH, "speaker"),
     "sim_source": Measure("Similarity to the source", NO_SPEECH, "speaker"),
@@ -117,7 +120,9 @@ MEASURES = {
 }
 
 
-def summarise(rows: Sequence[Row], missing: dict[str, str]) -> dict[str, dict[str, Any]]:
+def summarise(
+    rows: Sequence[Row], missing: dict[str, str], systems: Sequence[str] = SYSTEMS
+) -> dict[str, dict[str, Any]]:
     """By measure and system: {value, low, high, n, sentences, left_out}, or {missing: why}."""
     figures: dict[str, dict[str, Any]] = {name: {} for name in MEASURES}
     for name, measure in MEASURES.items():
@@ -129,6 +134,7 @@ def summarise(rows: Sequence[Row], missing: dict[str, str]) -> dict[str, dict[st
                     groups[row["sentence"]].append(row)
             found = estimate(list(groups.values()), measure.pooled or partial(mean_of, name))
             why = missing.get(measure.listener, measure.why_missing if own else NO_READING)
+            why = why if system in systems else "only the converted speech was scored"
             # A relative duration difference belongs to a pair of conversions.
             possible = len(own) // 2 if name == "rdd" else len(own)
             figures[name][system] = (

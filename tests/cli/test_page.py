@@ -1,5 +1,4 @@
 import re
-import shutil
 import socket
 import subprocess
 import sys
@@ -7,16 +6,12 @@ import sys
 import pytest
 import soundfile
 from gradio_client import Client, handle_file
-from helpers import ROOT, median_f0, semitones
+from helpers import BROWSER, ROOT, median_f0, semitones
 from playwright.sync_api import expect, sync_playwright
 from praatio import textgrid
 
 from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.cli.page_actions import Actions
-
-BROWSER = next(
-    filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-)
 
 
 @pytest.fixture

@@ -5,15 +5,16 @@ import nbformat
 import numpy as np
 import pytest
 import soundfile
-from helpers import ROOT, TINY, TINY_DEFAULT, the_error
+from helpers import ROOT, TINY, TINY_DEFAULT, median_f0, the_error
 from nbclient import NotebookClient
 
 from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.cli.main import main
 from rhythmsplit.corpus.generated import VOICES, VOWELS
+from rhythmsplit.evaluation.experiments.claims import CLAIMS, weigh
 from rhythmsplit.evaluation.experiments.study import Study
 from rhythmsplit.evaluation.experiments.tempo import choose_speakers
-from rhythmsplit.evaluation.listeners import NaturalnessPredictor
+from rhythmsplit.evaluation.listeners import NaturalnessPredictor, relative_of
 from rhythmsplit.labels.files import read_tiers
 
 NO_LISTENERS = ["--skip", "recogniser", "aligner", "naturalness", "speaker"]
@@ -26,9 +27,8 @@ def result_in(folder):
 @pytest.fixture(scope="module")
 def experiments(run, unseen, tmp_path_factory):
     folder = tmp_path_factory.mktemp("experiments")
-    for name in ("aspects", "pitch", "removal", "fast-slow", "abnormal-rhythm"):
-        options = ["--model", run, "--data", unseen, "--sentences", 1, "--out", folder / name]
-        assert main(["reproduce", name, *map(str, options)]) == 0
+    options = ["--model", run, "--data", unseen, "--sentences", 1, "--out", folder]
+    assert main(["reproduce", "all", *map(str, options)]) == 0
     return folder
 
 
@@ -98,8 +98,38 @@ def test_another_systems_output_is_scored_by_a_speaker_model(unseen, tmp_path, c
     assert "missing" in figures["real_time_factor"]["converted"]
 
 
+def test_a_list_of_pairs_is_converted_in_one_shot(run, unseen, tmp_path, command):
+    low, high = (sorted((unseen / voice).glob("*.wav")) for voice in ("low", "high"))
+    pairs = tmp_path / "pairs.csv"
+    pairs.write_text(f"Source;Reference\n{low[0]};{high[1]}\n{high[0]};{low[1]}\n", "utf-8-sig")
+    options = ["--model", run, "--pairs", pairs, "--out", tmp_path / "out", *NO_LISTENERS[:-1]]
+    assert command("evaluate", *options)[0] == 0
+    similarity = result_in(tmp_path / "out")["figures"]["sim_target"]
+    assert similarity["converted"]["value"] > similarity["source"]["value"]
+    made = (tmp_path / "out/converted").rglob("*.wav")
+    found, wanted = (
+        sorted(median_f0(load_audio(p)) for p in ps) for ps in (made, (low[1], high[1]))
+    )
+    assert found == pytest.approx(wanted, rel=0.12)
+
+    for rows, cause in (
+        (f"{low[0]},", "line 2: not a pair"),
+        (f"{low[0]},{high[1]},../up.wav", "line 2: its output"),
+        (f"{low[0]},{high[1]}\n" * 2, "line 3: its output"),
+    ):
+        pairs.write_text(f"source,reference,output\n{rows}")
+        assert cause in the_error(command("evaluate", *options)[1])
+
+
+def test_the_recogniser_that_is_the_teachers_relative_is_named():
+    assert "behind wer is" in relative_of({"model": "openai/whisper-base"})
+    assert "behind wer_ctc is" in relative_of({"model": "microsoft/WavLM-base"})
+    assert relative_of({"name": "cepstrum"}) == ""
+
+
 def test_the_experiments_show_what_the_model_does(experiments):
-    rows = {folder.name: result_in(folder)["rows"] for folder in experiments.iterdir()}
+    done = [path.parent for path in experiments.glob("*/results.json")]
+    rows = {folder.name: result_in(folder)["rows"] for folder in done}
     for row in rows["aspects"]:
         for aspect in ("rhythm", "pitch", "timbre"):
             assert (row[f"{aspect} moved, %"] > 50) == (aspect in row["asked for"])
@@ -113,6 +143,26 @@ def test_the_experiments_show_what_the_model_does(experiments):
         assert {"no rhythm model", "one uniform stretch"} < {row["system"] for row in rows[name]}
     record = result_in(experiments / "fast-slow")
     assert record["notes"][0] == "Fast: high. Slow: low." and len(record["data"]["sha256"]) == 64
+
+
+def test_all_experiments_resume_and_say_why_one_was_not_run(experiments, run, unseen, command):
+    options = ["--model", run, "--data", unseen, "--sentences", 1, "--out", experiments]
+    before = (experiments / "pitch/results.json").stat().st_mtime_ns
+    status, printed = command("reproduce", "all", *options)
+    assert status == 0 and (experiments / "pitch/results.json").stat().st_mtime_ns == before
+    assert "not run: Ablations train" in printed and "too few sentences" in printed
+    assert 'href="fast-slow/report.html"' in (experiments / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("gaps", "holds"), [([-1, -1.2] * 3, "yes"), ([1, 1.2] * 3, "no"), ([1, -1.2] * 3, "undecided")]
+)
+def test_a_claim_holds_only_if_its_paired_interval_says_so(gaps, holds):
+    def cases(values):
+        return {"length error, s": {n: (str(n), 10 * n + one, 1) for n, one in enumerate(values)}}
+
+    result = {"samples": {"unconverted": cases([0] * 6), "ours": cases(gaps)}}
+    assert weigh(CLAIMS["fast-slow"][0], result)["holds"] == holds
 
 
 def test_a_doubled_stretch_of_real_speech_is_repaired(shared, tmp_path, command):
@@ -155,12 +205,15 @@ def test_an_experiment_trains_only_what_is_missing(corpus, tmp_path, command, na
         "011",
         *TINY,
         *TINY_DEFAULT,
+        *(["--seeds", 2, "--sentences", 1] if name == "ablations" else []),
     ]
     assert command(*arguments)[0] == 0
     first = result_in(tmp_path / "out")
     status, printed = command(*arguments)
     assert status == 0 and "Training" not in printed and result_in(tmp_path / "out") == first
     assert first["rows"][1]["mean RDD"] > 0 and ("imposed" in printed) == (name == "styles")
+    seeds = {config["seed"] for config in first["configs"].values()}
+    assert seeds == ({0, 1} if name == "ablations" else {0})
     status, printed = command(*arguments, "--folds", 2)
     assert status == 2 and "other recordings" in the_error(printed)
 

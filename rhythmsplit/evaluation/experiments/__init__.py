@@ -1,1 +1,12 @@
 """The papers' experiments, one module each, and what they share."""
+
+# Each experiment's module.
+EXPERIMENTS = {
+    "aspects": "disentangling",
+    "pitch": "disentangling",
+    "removal": "disentangling",
+    "fast-slow": "tempo",
+    "ablations": "tempo",
+    "abnormal-rhythm": "imposed",
+    "styles": "imposed",
+}

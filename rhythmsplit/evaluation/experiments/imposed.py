@@ -52,10 +52,16 @@ def abnormal_rhythm(study: Study) -> Outcome:
     waves: dict[str, dict[str, tuple[Source, np.ndarray]]] = defaultdict(dict)  # once repaired
     series: dict[str, list[float]] = defaultdict(list)
     cases, num_clips = [], 0
-    for converter, test in study.systems():
+    systems = (
+        (repeat, *system)
+        for repeat in range(study.num_seeds)
+        for system in study.systems(repeat=repeat)
+    )
+    for repeat, converter, test in systems:
         num_clips += len(test)
         for number, source in enumerate(progress(test, "Converting", unit="clip")):
             wave, figures = read_source(source), {}
+            name = f"{source.id}, repeat {repeat}" if repeat else source.id
             stretched = double_a_stretch(wave, np.random.default_rng([study.config.seed, number]))
             if stretched is None:
                 continue
@@ -64,7 +70,7 @@ def abnormal_rhythm(study: Study) -> Outcome:
             for title, (system, options) in with_baselines(converter, study.model_name).items():
                 options = options | {"to": source.speaker, "from_voice": source.speaker}
                 plain, mended = (system.convert(one, **options) for one in analyses)
-                waves[title][source.id] = source, mended.wave_at()
+                waves[title][name] = source, mended.wave_at()
                 removed_s = added_s - mended.length_s + plain.length_s
                 figures[title] = {
                     "error before, s": (added_s, 1),
@@ -76,7 +82,7 @@ def abnormal_rhythm(study: Study) -> Outcome:
                     series["stretched"].append(added_s)
                     series["stretched, converted"].append(mended.length_s - normal_s)
                     series["untouched, converted"].append(plain.length_s - normal_s)
-            cases.append((source.id, sentence_of(source), figures))
+            cases.append((name, sentence_of(source), figures))
     if not cases:
         raise RhythmSplitError(
             f"{study.data}: no clip has {DOUBLED_S[0]} s of unbroken speech. Give longer ones."

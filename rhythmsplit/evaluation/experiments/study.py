@@ -61,6 +61,7 @@ class Study:
     groups: tuple[Sequence[str], Sequence[str]] = ((), ())  # fast and slow speakers, or two styles
     panel: Panel | None = None  # Its recogniser puts a WER beside the lengths.
     overwrite: bool = False
+    num_seeds: int = 1  # of each system, in the experiments on AutoPST's tempo
 
     def __post_init__(self) -> None:
         self.config = with_model_defaults(with_chosen_teacher(self.config, is_new=True))
@@ -124,11 +125,11 @@ class Study:
         return True
 
     def systems(
-        self, variant: str = "", changes: dict[str, Any] | None = None
+        self, variant: str = "", changes: dict[str, Any] | None = None, repeat: int = 0
     ) -> Iterator[tuple[Converter, list[Source]]]:
         """Each fold's system with its test recordings. `changes` are to the `model` settings."""
         for fold in self.folds():
-            converter = self.system(fold, variant, changes)
+            converter = self.system(fold, variant, changes, repeat)
             test = [source for source in fold.test if source.speaker in converter.voices]
             if not test:
                 raise RhythmSplitError(
@@ -138,19 +139,21 @@ class Study:
             yield converter, test
 
     def system(
-        self, fold: Fold, variant: str = "", changes: dict[str, Any] | None = None
+        self, fold: Fold, variant: str = "", changes: dict[str, Any] | None = None, repeat: int = 0
     ) -> Converter:
         """Train what is missing of one system. A variant borrows its fold's teacher and vocoder."""
         if self.converter:
             return self.converter
-        name = "-".join([fold.name, *variant.split()])
+        seed = self.config.seed + repeat
+        name = "-".join([fold.name, *variant.split()]) + (f"-seed-{seed}" if repeat else "")
         run, listing = RunFolder(self.out / "runs" / name), self.out / "lists" / f"{name}.jsonl"
         lines = "".join(json.dumps(_row(source)) + "\n" for source in fold.train)
         base, plain = self.config, RunFolder(self.out / "runs" / fold.name)
-        values = {"out": str(run.root), "data.corpora": [str(listing)], "data.layout": "auto"}
+        values: dict[str, Any] = {"out": str(run.root), "seed": seed}
+        values |= {"data.corpora": [str(listing)], "data.layout": "auto"}
         values["features.store"] = base.features.store or str(self.out / "features")
         for part, folder in (("sea", plain.teacher), ("vocoder", plain.vocoder)):
-            if variant and folder.exists() and not getattr(base, part).run:
+            if (variant or repeat) and folder.exists() and not getattr(base, part).run:
                 values[f"{part}.run"] = str(folder)
         config = replace(with_values(base, values), model=base.model | (changes or {}))
         same_list = listing.exists() and listing.read_text(encoding="utf-8") == lines
@@ -192,6 +195,7 @@ class Study:
             "data": describe_data(self.data, [*self.training, *self.sources]),
             "options": {
                 "folds": self.num_folds,
+                "seeds": self.num_seeds,
                 "sentences": self.max_sentences,
                 "train_only": list(self.train_only),
             },

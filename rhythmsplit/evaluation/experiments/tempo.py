@@ -54,6 +54,7 @@ class Swap:
     missed_stops: int = 0
     sources: tuple[Source, ...] = ()  # the fast reading and the slow one
     waves: tuple[np.ndarray, ...] = field(default=(), repr=False)  # what was made of each
+    repeat: int = 0  # which seed's system made them
 
     def reversed(self) -> "Swap":
         lengths_s = self.slow, self.fast, self.slow_to_fast, self.fast_to_slow
@@ -123,7 +124,16 @@ def compare(
     """The table and the RDD box plots, between the unconverted and the real readings."""
     first = next(iter(systems.values()))
     real = [
-        Swap(s.fast, s.slow, s.fast, s.slow, 0, s.sources, tuple(map(_read_trimmed, s.sources)))
+        Swap(
+            s.fast,
+            s.slow,
+            s.fast,
+            s.slow,
+            0,
+            s.sources,
+            tuple(map(_read_trimmed, s.sources)),
+            s.repeat,
+        )
         for s in first
     ]
     systems = {
@@ -151,6 +161,11 @@ def compare(
     for name, swaps in systems.items():
         positive = f"{sum(value > 0 for value in series[name])}/{len(swaps)}"
         cells[name] = {"RDD > 0": positive, "missed stops": sum(s.missed_stops for s in swaps)}
+        if swaps[-1].repeat:
+            cells[name]["mean RDD by seed"] = "; ".join(
+                f"{np.mean(values):+.2f}"
+                for values in np.split(np.array(series[name]), swaps[-1].repeat + 1)
+            )
     columns = ("length error, s", "mean RDD", "RDD > 0")
     for name in published:
         cells[f"published: {name}"] = dict(zip(columns, PUBLISHED[name], strict=True))
@@ -180,12 +195,13 @@ def _by_true_ratio(swaps: list[Swap]) -> list[Swap]:
     for own in swaps:
         others = [s for s in swaps if voices(s) == voices(own) and _sentence(s) != _sentence(own)]
         ratio = sum(s.slow for s in others) / sum(s.fast for s in others) if others else 1.0
-        scaled.append(Swap(own.fast, own.slow, own.fast * ratio, own.slow / ratio, 0, own.sources))
+        scaled.append(replace(own, fast_to_slow=own.fast * ratio, slow_to_fast=own.slow / ratio))
     return scaled
 
 
 def _pair(swap: Swap, number: int) -> str:
-    return " and ".join(source.id for source in swap.sources) or str(number)
+    name = " and ".join(source.id for source in swap.sources) or str(number)
+    return f"{name}, repeat {swap.repeat}" if swap.repeat else name
 
 
 def _samples(swaps: list[Swap], differences: list[float]) -> dict[str, Samples]:
@@ -238,8 +254,10 @@ def _swaps(
             f"Give a corpus with parallel sentences."
         )
     swaps = []
-    for converter, test in study.systems(name if changes else "", changes):
-        swaps += swap_all(converter, pairs_in(test), name=name)
+    for repeat in range(study.num_seeds):
+        for converter, test in study.systems(name if changes else "", changes, repeat):
+            for made in swap_all(converter, pairs_in(test), name=name):
+                swaps.append({title: replace(one, repeat=repeat) for title, one in made.items()})
     return by_system(swaps)
 
 

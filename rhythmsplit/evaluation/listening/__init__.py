@@ -1,0 +1,1 @@
+"""Pages for people to listen to, and the answers that they give."""

@@ -1,0 +1,61 @@
+// The trials of a listening test. TEST holds its sounds, by number, and the pairs to compare.
+const SCALE = [["1 Bad", 1], ["2 Poor", 2], ["3 Fair", 3], ["4 Good", 4], ["5 Excellent", 5]];
+const main = document.querySelector("main");
+const listener = Math.random().toString(36).slice(2, 10);
+const answers = { version: TEST.version, listening_test: TEST.test, listener, mos: [], ab: [] };
+
+const shuffled = (items) =>
+  items.map((item) => [Math.random(), item]).sort((a, b) => a[0] - b[0]).map(([, item]) => item);
+
+const add = (parent, name, properties) =>
+  parent.appendChild(Object.assign(document.createElement(name), properties));
+
+const trials = [
+  ...shuffled(TEST.sounds.map((_, number) => [number])),
+  ...shuffled(TEST.pairs).map(shuffled),
+];
+
+function finish() {
+  add(main, "h2", { textContent: "Thank you" });
+  add(main, "a", {
+    textContent: "Save your answers",
+    download: `answers-${listener}.json`,
+    href: URL.createObjectURL(new Blob([JSON.stringify(answers)], { type: "application/json" })),
+    onclick: () => (window.onbeforeunload = null),
+  });
+}
+
+function show(position) {
+  main.replaceChildren();
+  if (position === trials.length) return finish();
+  const clips = trials[position];
+  const isPair = clips.length === 2;
+  const question = isPair ? "Which sounds more natural?" : "How natural does this sound?";
+  add(main, "h2", { textContent: `${position + 1} of ${trials.length}. ${question}` });
+  const players = clips.map((clip, side) => {
+    const figure = add(main, "figure");
+    if (isPair) add(figure, "figcaption", { textContent: "AB"[side] });
+    return add(figure, "audio", { controls: true, src: TEST.sounds[clip] });
+  });
+  const row = add(main, "p");
+  const choices = isPair ? [["A", clips[0]], ["B", clips[1]]] : SCALE;
+  for (const [textContent, value] of choices) {
+    const onclick = () => {
+      if (isPair) answers.ab.push({ clips, chosen: value });
+      else answers.mos.push({ clip: clips[0], score: value });
+      window.onbeforeunload = () => true;
+      show(position + 1);
+    };
+    add(row, "button", { textContent, onclick, disabled: true });
+  }
+  const unheard = new Set(players);
+  for (const player of players) {
+    player.onplay = () => players.forEach((other) => other === player || other.pause());
+    player.onended = () => {
+      unheard.delete(player);
+      for (const button of row.children) button.disabled = unheard.size > 0;
+    };
+  }
+}
+
+show(0);

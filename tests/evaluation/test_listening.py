@@ -1,0 +1,96 @@
+import base64
+import io
+import json
+import re
+
+import numpy as np
+import pytest
+import soundfile
+from helpers import BROWSER, RATE, the_error, tone
+from playwright.sync_api import expect, sync_playwright
+
+from rhythmsplit.cli.main import main
+from rhythmsplit.evaluation.comparison import compare
+
+HZ = {"plain": 200.0, "<b>fancy": 400.0}
+ITEMS = ("to/from/one", "to/from/two", "to/from/<i>three")
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("listening")
+    for (name, hz), gain in zip(HZ.items(), (1.0, 0.1), strict=True):
+        (folder / name / "to/from").mkdir(parents=True)
+        for item in (*ITEMS, f"only-{hz}"):
+            soundfile.write(folder / name / f"{item}.wav", gain * tone(hz, 0.15), RATE)
+    assert main(["listening", *(str(folder / name) for name in HZ), "--out", f"{folder}/out"]) == 0
+    return folder / "out"
+
+
+@pytest.fixture(scope="module")
+def page():
+    if not BROWSER:
+        pytest.skip("no Chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=BROWSER).new_page()
+
+
+def wave_of(address):
+    return soundfile.read(io.BytesIO(base64.b64decode(address.partition(",")[2])))[0]
+
+
+def is_fancy(player):
+    wave = wave_of(player.get_attribute("src"))
+    return np.abs(np.fft.rfft(wave)).argmax() * RATE / len(wave) > 300
+
+
+def test_the_test_hides_names_and_levels_loudness(study):
+    text = (study / "test.html").read_text()
+    addresses = re.findall(r'data:audio[^"]+', text)
+    levels_db = [20 * np.log10(wave_of(address).std()) for address in addresses]
+    assert len(levels_db) == 6 and np.ptp(levels_db) < 0.5
+    assert not re.search("plain|fancy|three", re.sub(r'data:audio[^"]+', "", text))
+
+
+def test_the_demo_page_plays_every_system_and_keeps_names_as_text(study, page):
+    page.goto((study / "demo.html").as_uri())
+    assert page.locator("figcaption").all_inner_texts() == [*HZ] * 3
+    assert sorted(page.locator("h3").all_inner_texts()) == sorted(ITEMS)
+    page.wait_for_function("[...document.querySelectorAll('audio')].every(a => a.duration > 0.1)")
+
+
+def test_a_scripted_listeners_answers_reach_compare_unblinded(study, page, command):
+    assert "nobody has answered" in the_error(command("compare", study)[1])
+    page.goto((study / "test.html").as_uri())
+    for number in range(1, 10):
+        expect(page.locator("h2")).to_contain_text(f"{number} of 9")
+        page.locator("h2").click()  # A browser plays nothing until it has been touched.
+        players = page.locator("audio").all()
+        for player in players:
+            expect(page.locator("button").first).to_be_disabled()
+            player.evaluate("a => { a.play() }")
+            expect(player).to_have_js_property("ended", True)
+        choices = ("A", "B") if len(players) == 2 else ("5 Excellent", "2 Poor")
+        page.get_by_role("button", name=choices[not is_fancy(players[0])], exact=True).click()
+    with page.expect_download() as download:
+        page.get_by_role("link").click()
+    for name in (download.value.suggested_filename, "answers (a copy).json"):
+        download.value.save_as(study / name)
+
+    rows = compare([study])
+    assert [(row["value"], row["n"]) for row in rows] == [(2, 3), (5, 3), (None, None), (100, 3)]
+    assert rows[1]["difference_value"] == 3 and rows[3]["measure"] == "Preferred to plain, %"
+    assert compare([study / name]) == rows
+
+    answers = json.loads((study / name).read_text())
+    for change, cause in (
+        ({"mos": [{"clip": 0, "score": 9}]}, "damaged"),
+        ({"listening_test": "other"}, "key-other.json"),
+    ):
+        (study / name).write_text(json.dumps(answers | change))
+        assert cause in the_error(command("compare", study)[1])
+
+
+def test_folders_with_nothing_in_common_are_refused(study, unseen, tmp_path, command):
+    printed = command("listening", study.parent / "plain", unseen, "--out", tmp_path)[1]
+    assert "laid out alike" in the_error(printed)
