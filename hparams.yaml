@@ -50,9 +50,9 @@ sea:                        # the teacher, when features.teacher is sea
   decoder_width: 128        # of its LSTM
   decoder_layers: 1         # of its LSTM
 
-vocoder:                    # the learned mel-to-WORLD map, for models that write a mel
-  run: ""                   # a run whose vocoder to use, instead of training one
-  steps: 1200               # of its training, and at most train.steps; 0 uses Griffin-Lim
+vocoder:                    # for models that write a mel
+  run: ""                   # a run whose vocoder to use
+  steps: auto               # auto takes the shipped one; a number trains a map to WORLD, for at most train.steps; 0 uses Griffin-Lim
 
 segmentation:
   tau: 2                    # segment_np: frames for which the sound must stay changed

@@ -1,9 +1,6 @@
 # AutoPST for a CPU: narrow layers, and aids that the paper does without (see docs/models.md).
 # Keys left out have the values in hparams.yaml.
 
-features:
-  ssl_model: facebook/wav2vec2-base-960h
-
 model:
   name: autopst
   encoder_width: 96         # channels of the code encoder's wide blocks
@@ -20,21 +17,19 @@ model:
   guided_attention: 0       # weight of a loss on attention far from the diagonal
   reduction: 2              # frames decoded a step
   frame_dropout: 0.5        # share of the fed-back frames zeroed, also when converting
-  pointer: true             # attend round a pointer into the codes, whose advance is learned
+  pointer: true             # attend round a pointer into the codes
+  duration_head: true       # each code's predicted duration moves it; false has the decoder learn its advance
   input: codes              # the code encoder hears the teacher's codes, or cepstra
   perturbed_rate: 0.8       # how often an utterance's perturbed codes are used, if it has them
   code_noise: 0.2           # added to the narrow codes in training
   centred_mel: true         # predict the mel in deviations from the corpus's mean
   mel_loss: l1              # or l2
-  pooled_conversion: true   # pool the codes when converting too, at the middle of the rates
+  pooled_conversion: true   # pool the codes when converting too
+  quantile: 0.95            # of segment_np then; 0 means the middle of its rates
   end_code: true            # also append training's all-zero code when converting
   piece_length_s: 2.0       # longer input is split at pauses
   most_stretch: 2.0         # a piece's output is cut at this many times its length
   stop_threshold: 0.48      # with no pointer, the probability of having ended at which a piece stops
-
-segmentation:
-  rate_min: 0.85
-  rate_max: 1.0
 
 loader:
   max_len_pad: 125

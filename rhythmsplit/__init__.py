@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from rhythmsplit.segmentation.result import Segmentation
     from rhythmsplit.segmentation.tables import Tables
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Edit",
     "RhythmSplitError",

@@ -146,7 +146,7 @@ class SeaTeacherSettings:
 @dataclass(frozen=True)
 class VocoderSettings:
     run: str = ""
-    steps: Whole = 1200
+    steps: Whole | Literal["auto"] = "auto"
 
 
 @dataclass(frozen=True)

@@ -118,7 +118,9 @@ def add_model(parser: Parser, *, vocoder: bool = False) -> None:
     parser.option("--set key.path=value", text, action="append", default=[], dest="settings")
     parser.set_defaults(vocoder="", vocoder_config="")
     if vocoder:
-        parser.option("--vocoder VOCODER", "of a mel: griffin-lim, a run, or a HiFi-GAN checkpoint")
+        parser.option(
+            "--vocoder VOCODER", "of a mel: vocoder (ours), griffin-lim, a run or a HiFi-GAN"
+        )
         parser.option("--vocoder-config JSON", "HiFi-GAN's, if it is not beside the checkpoint")
 
 

@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from rhythmsplit import registry
 from rhythmsplit.analysis.analyser import Analyser
+from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.analysis.labeller import Labeller
 from rhythmsplit.audio.reader import Audio
 from rhythmsplit.config import Precision
@@ -115,6 +117,11 @@ class Converter(Retimer, OldConverter):
         segmenter = registry.find("segmenter", method, "method")()
         windows = self.analyser.windows(audio, codes)
         return Speech.joined([Speech.of(one, one.cut_by(segmenter, seed, q)) for one in windows])
+
+    def _inner_arrays(self, analysis: Analysis) -> dict[str, np.ndarray]:
+        with torch.inference_mode():
+            inner = self.bundle.model.representations(analysis)
+        return {name: values.float().cpu().numpy() for name, values in inner.items()}
 
     def vocode(self, mel: np.ndarray) -> np.ndarray:
         """A 16 kHz wave from a (frames, 80) mel."""

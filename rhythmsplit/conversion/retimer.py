@@ -11,6 +11,7 @@ from rhythmsplit.analysis.analyser import Analyser
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio.reader import Audio
 from rhythmsplit.config import ASPECTS, Config
+from rhythmsplit.conversion.arrays import Track, tracks_of
 from rhythmsplit.conversion.job import Job
 from rhythmsplit.conversion.options import Options, Target
 from rhythmsplit.conversion.request import Request
@@ -75,6 +76,14 @@ class Retimer:
     ) -> Analysis:
         """Take a recording apart, whole and in memory, to look at it or to edit it."""
         return self.analyser.whole(_with_rate(audio, sample_rate), codes)
+
+    def arrays(self, audio: Audio | Analysis) -> dict[str, Track]:
+        """F0 and the labeller's probabilities; with a model, its codes, bottleneck and voice."""
+        analysis = audio if isinstance(audio, Analysis) else self.analyse(audio)
+        return tracks_of(analysis, self._inner_arrays(analysis))
+
+    def _inner_arrays(self, analysis: Analysis) -> dict[str, np.ndarray]:
+        return {}
 
     def synthesise(self, analysis: Analysis, to: Target = None) -> Conversion:
         """Speak an analysis with its `durations_s` and `f0_hz`, in `to`'s timbre or its own."""

@@ -121,6 +121,10 @@ class Model(nn.Module, ABC):
         """After training, with some speech of each row's voice. False exports it with no voices."""
         return True
 
+    def representations(self, clip: Analysis) -> dict[str, Tensor]:
+        """For `Converter.arrays`, by name: (frames, channels), or one vector for the clip."""
+        return {}
+
     def add_moments(self, kind: str, width: int) -> None:
         """Ask for a stored kind's mean and deviation, as the (2, width) buffer `<kind>_moments`."""
         self.register_buffer(

@@ -31,6 +31,11 @@ class WorldPredictor(Model):
         mean, deviation = self._moments()
         return (torch.cat([envelope, aperiodicity], dim=-1) - mean) / deviation
 
+    def envelope_of(self, output: Tensor) -> Tensor:
+        """WORLD's 60 coefficients, from the standardised output."""
+        mean, deviation = self.envelope_moments
+        return output[..., : len(mean)].float() * deviation + mean
+
     def target_from(self, clip: Analysis) -> Tensor:
         """(frames, 61): the output that would reproduce a recording."""
         return self.standardise(self.tensor(clip.envelope), self.tensor(clip.aperiodicity))[0]

@@ -30,6 +30,7 @@ from rhythmsplit.models.bundle import (
 from rhythmsplit.models.description import count_minutes, describe_minutes
 from rhythmsplit.models.registry import abilities_of, resolve_model, with_model_defaults
 from rhythmsplit.models.sea import SeaSettings
+from rhythmsplit.pretrained import VOCODER
 from rhythmsplit.training.demo import demo_notice, with_demo_corpus
 from rhythmsplit.training.preparation import Preparation
 from rhythmsplit.training.profiling import fit_profile, sample_of_voices, speech_of
@@ -250,7 +251,10 @@ class Pipeline:
 
     def _add_vocoder(self, utterances: list[Utterance]) -> None:
         vocoder = self.config.vocoder
-        if vocoder.run or (vocoder.steps and self.preparation.has_audio):
+        if vocoder.steps == "auto":
+            own = self.run.vocoder if find_model_folder(self.run.vocoder) else VOCODER
+            self.parts["vocoder"] = load_part(vocoder.run or own, "mel_vocoder")
+        elif vocoder.run or (vocoder.steps and self.preparation.has_audio):
             train = TrainSettings(steps=vocoder.steps)
             self.parts["vocoder"] = self._helper(
                 vocoder.run, self.run.vocoder, {"name": "mel_vocoder"}, train, 64, utterances

@@ -205,7 +205,7 @@ def test_an_experiment_trains_only_what_is_missing(corpus, tmp_path, command, na
         "011",
         *TINY,
         *TINY_DEFAULT,
-        *(["--seeds", 2, "--sentences", 1] if name == "ablations" else []),
+        *(["--seeds", 2] if name == "ablations" else []),
     ]
     assert command(*arguments)[0] == 0
     first = result_in(tmp_path / "out")

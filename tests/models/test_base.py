@@ -106,3 +106,18 @@ def test_a_moment_of_speech_is_no_voice(base, arctic, tmp_path, command):
     arguments = ["--reference", tmp_path / "short.wav", "--out", tmp_path / "out.wav"]
     status, printed = command("convert", arctic["bdl"][0], *arguments)
     assert status == 2 and "5 s or more" in the_error(printed)
+
+
+def test_arrays_have_their_times_and_a_voice_vector_tells_speakers_apart(base, shared):
+    def tracks_of(voice, number):
+        return base.arrays(sorted((shared / "speech/arctic/test" / voice).iterdir())[number])
+
+    tracks, again, other = tracks_of("bdl", 0), tracks_of("bdl", 1), tracks_of("slt", 0)
+    (middle_s,), vector, _ = tracks.pop("voice")
+    assert tracks.keys() == {"f0_hz", "phones", "boundary", "nucleus", "codes", "bottleneck"}
+    for times_s, values, _ in tracks.values():
+        assert len(times_s) == len(values) and times_s[-1] == pytest.approx(2 * middle_s, abs=0.02)
+    _, probabilities, phones = tracks["phones"]
+    assert probabilities @ np.ones(len(phones)) == pytest.approx(1, abs=1e-4)
+    near, far = (np.linalg.norm(vector - one["voice"].values) for one in (again, other))
+    assert near < far

@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import LEARNED, NARROW, RATE, small_config
+from helpers import LEARNED, NARROW, RATE, median_f0, semitones, small_config, tiny_config
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -11,9 +11,12 @@ import rhythmsplit
 from data_loader import get_loader
 from model import AutoPst, AutoPstSettings, Sea, SeaSettings, Sizes
 from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.audio.mel import mel_spectrogram
 from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.evaluation.experiments.disentangling import SUBSETS
+from rhythmsplit.models.autopst.durations import TEMPO_GAIN, poisson_deviance
 from rhythmsplit.models.autopst.pointer import true_pointer
+from rhythmsplit.models.bundle import load_part
 from rhythmsplit.models.layers import MixFrames
 from rhythmsplit.models.sea import self_expression
 from rhythmsplit.training.pipeline import open_run
@@ -129,6 +132,46 @@ def test_a_pointer_drives_decoding_as_in_training_and_stops_at_the_last_code(cac
     pointer = 0.25 * torch.arange(output.shape[1] + 1).expand(2, -1)
     forced = model.teacher_forced(output[..., 1:], *memory, pointer=pointer)
     torch.testing.assert_close(forced, output, atol=1e-4, rtol=0)
+
+
+def test_autopst_speaks_each_code_for_the_duration_that_it_predicts_for_the_voice(
+    config_of, unseen
+):
+    converter = rhythmsplit.load(train(config_of("autopst", "model.resampling=none")).root)
+    head, source = converter.bundle.model.duration_head, converter.analyse(unseen / "mid/100.wav")
+    for parameter in head.output.parameters():
+        parameter.zero_()
+    head.tempi[:] = torch.tensor([0.75, 1.5, 1]).log() / TEMPO_GAIN
+    frames = [len(converter.convert(source, voice).mel) for voice in converter.voices]
+    assert frames == pytest.approx(source.num_frames * np.array([0.75, 1.5, 1]), abs=2)
+
+
+def test_the_duration_loss_is_least_at_the_mean():
+    durations, guesses = torch.tensor([0.5, 1, 1, 9.5]), torch.arange(1.0, 9)
+    losses = poisson_deviance(guesses.log()[:, None], durations).mean(dim=1)
+    assert guesses[losses.argmin()] == durations.mean()
+
+
+def test_the_shipped_vocoder_speaks_a_real_mel(shared):
+    wave = load_audio(shared / "speech/vctk-fast-slow/p245/p245_010.flac")
+    mel = mel_spectrogram(wave)
+    made = load_part("vocoder", "mel_vocoder").model.vocode(mel)
+    assert abs(semitones(median_f0(made), median_f0(wave))) < 0.5
+    assert np.corrcoef(mel.ravel(), mel_spectrogram(made)[: len(mel)].ravel())[0, 1] > 0.9
+
+
+def test_a_mel_model_carries_the_shipped_vocoder_and_one_can_be_trained(
+    config_of, unseen, tmp_path
+):
+    settings = ["model.width=16", "model.blocks=1", "train.steps=13", "train.warm_start="]
+    own = train(tiny_config(unseen, tmp_path, *settings, base="vocoder")).root
+    run = train(config_of("sea", "vocoder.steps=auto")).root
+    assert rhythmsplit.load(run).bundle.parts["vocoder"].model.synthesiser
+    for vocoder in ("", own):
+        result = rhythmsplit.load(run, vocoder=vocoder).convert(unseen / "mid/100.wav", "low")
+        assert result.wave.std() > 0 and result.length_s == pytest.approx(
+            result.source.length_s, abs=0.04
+        )
 
 
 def test_an_item_does_not_depend_on_its_batch():

@@ -11,6 +11,7 @@ from rhythmsplit.audio.griffin_lim import griffin_lim
 from rhythmsplit.conversion.renderers.base import Setup
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.models.bundle import load_part
+from rhythmsplit.pretrained import locate
 
 VOICED_APERIODICITY_DB = -6.0
 
@@ -25,15 +26,15 @@ def choose_vocoder(setup: Setup) -> Vocoder:
     bundle, choice, config, device = setup.bundle, setup.vocoder, setup.vocoder_config, setup.device
     learned = bundle.parts.get("vocoder") if not choice else None
     if choice and choice != "griffin-lim":
-        if Path(choice).is_file():
+        if locate(choice).is_file():
             from rhythmsplit.audio.hifigan import load_hifigan
 
             generator = load_hifigan(Path(choice), Path(config) if config else None).to(device)
             return lambda mel, f0_hz=None: generator.vocode(mel + bundle.model.MEL_OFFSET)
-        if not Path(choice).is_dir():
+        if not locate(choice).is_dir():
             raise RhythmSplitError(
                 f"{choice}: no such vocoder. "
-                f"Give griffin-lim, a run, or a HiFi-GAN generator checkpoint."
+                f"Give vocoder, griffin-lim, a run, or a HiFi-GAN generator checkpoint."
             )
         learned = load_part(choice, "mel_vocoder")
     if learned:

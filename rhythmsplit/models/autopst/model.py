@@ -16,6 +16,7 @@ from rhythmsplit.config import ASPECTS
 from rhythmsplit.data.collator import Batch
 from rhythmsplit.data.needs import Drawn, Item, Needs
 from rhythmsplit.models.autopst.attention import calc_attention_coverage, calc_avgmax_attention
+from rhythmsplit.models.autopst.durations import poisson_deviance
 from rhythmsplit.models.autopst.network import NUM_CEPSTRA, AutoPstNetwork, AutoPstSettings
 from rhythmsplit.models.autopst.pointer import true_pointer
 from rhythmsplit.models.base import MelRequest, MelResult, Validation, mel_sound
@@ -27,7 +28,7 @@ from rhythmsplit.utils.warm_start import VoiceAxis
 ALIGNED_STAGE, FREE_STAGE = "stage1", "stage2"
 PADDING_IN_LOSS = 10
 GUIDE_WIDTH = 0.1
-ADVANCE_WEIGHT = 3.0
+ADVANCE_WEIGHT, DURATION_WEIGHT = 3.0, 10.0
 MISSED_STOP = "AutoPST missed its stop"
 
 
@@ -46,6 +47,7 @@ class AutoPst(AutoPstNetwork):
     ASPECTS_TO_VOICE = frozenset(ASPECTS)
     CONVERSION_SETTINGS = (
         "pooled_conversion",
+        "quantile",
         "end_code",
         "piece_length_s",
         "most_stretch",
@@ -53,6 +55,7 @@ class AutoPst(AutoPstNetwork):
     )
     ASSUMED_SETTINGS: ClassVar = {
         "pointer": False,
+        "duration_head": False,
         "input": "cepstra",
         "perturbed_rate": 0.0,
         "code_noise": 0.0,
@@ -91,17 +94,16 @@ class AutoPst(AutoPstNetwork):
         }
 
     def trainable(self, stage: str) -> list[nn.Parameter]:
-        frozen = stage == FREE_STAGE and self.settings.first_stage_share > 0
-        return [
-            value
-            for name, value in self.named_parameters()
-            if not (frozen and name.startswith(("code_encoder.", "code_input.")))
-        ]
+        frozen: tuple[str, ...] = ("duration_head.",)  # While the codes are aligned, each lasts 1.
+        if stage == FREE_STAGE:
+            frozen = ("code_encoder.", "code_input.") if self.settings.first_stage_share else ()
+        return [value for name, value in self.named_parameters() if not name.startswith(frozen)]
 
     def voice_axes(self) -> dict[str, VoiceAxis]:
         return {
             "encoder.input.linear.weight": VoiceAxis(1, self.settings.code_size),
             "speaker.weight": VoiceAxis(1),
+            "duration_head.tempi": VoiceAxis(),
         }
 
     def _training_codes(self, batch: Batch, stage: str) -> tuple[Tensor, Tensor, Tensor]:
@@ -121,7 +123,7 @@ class AutoPst(AutoPstNetwork):
             starts = torch.where(
                 is_real, functional.pad(positions, (0, 1)), batch.len_real[:, None]
             )
-            codes, durations = codes * is_real[..., None], starts.diff(dim=1)
+            codes, durations = codes * is_real[..., None], starts.diff(dim=1, append=starts[:, -1:])
         if self.training and settings.code_noise:
             is_real = get_mask_from_lengths(lengths, codes.shape[1])[..., None]
             codes = codes + settings.code_noise * torch.randn_like(codes) * is_real
@@ -150,13 +152,20 @@ class AutoPst(AutoPstNetwork):
                 output[..., 0], (~is_real).float(), importance
             )
             parts = {"mel": mean(errors, padded), "stop": stop}
-        else:
+        elif not self.duration_head:
             # Squared, because only the mean advance adds up to the right length.
             missed = (output[..., 0] - pointer.diff(dim=1)).square()
             parts = {
                 "mel": mean(errors, is_real),
                 "advance": ADVANCE_WEIGHT * mean(missed, is_real),
             }
+        else:
+            parts = {"mel": mean(errors, is_real)}
+            if stage == FREE_STAGE:
+                is_code = get_mask_from_lengths(lengths - 1, codes.shape[1])
+                predicted = self.duration_head(codes, is_code, batch.spk_emb)
+                missed = poisson_deviance(predicted, durations)
+                parts["duration"] = DURATION_WEIGHT * mean(missed, is_code)
         if weights and settings.guided_attention:
             parts["guide"] = settings.guided_attention * self._off_diagonal(
                 weights[-1], lengths, batch.len_real
@@ -197,11 +206,19 @@ class AutoPst(AutoPstNetwork):
         codes = self.encode(inputs, lengths)
         if self.settings.pooled_conversion and self.settings.resampling == "similarity":
             codes, counts = self._pooled(codes, windows, request)
-        memory, mask = self.memory(
-            codes, counts + self.settings.end_code, self.one_hot(request.voice, len(pieces))
-        )
+        speaker = self.one_hot(request.voice, len(pieces))
+        memory, mask = self.memory(codes, counts + self.settings.end_code, speaker)
         limits = (lengths * self.settings.most_stretch).long() + PADDING_IN_LOSS
-        output, ends = self.generate(memory, mask, limits)
+        if self.duration_head:
+            is_code = get_mask_from_lengths(counts, codes.shape[1])
+            durations = self.duration_head(codes, is_code, speaker).exp() * is_code
+            # A piece that would pass its limit is spoken faster, so that no word is lost.
+            durations *= ((limits - 1) / durations.sum(dim=1)).clamp(max=1)[:, None]
+            ends = durations.sum(dim=1).round().long().clamp(min=1)
+            pointer = true_pointer(durations, int(ends.max()) + self.settings.reduction)
+            output, _ = self.generate(memory, mask, ends, pointer=pointer)
+        else:
+            output, ends = self.generate(memory, mask, limits)
         warnings = [
             f"{MISSED_STOP} on the piece at {window.start / SAMPLE_RATE:.1f} s, which was cut "
             f"after {limit * FRAME_S:.1f} s."
@@ -221,9 +238,9 @@ class AutoPst(AutoPstNetwork):
     def _pooled(
         self, codes: Tensor, windows: list[Window], request: MelRequest
     ) -> tuple[Tensor, Tensor]:
-        """The codes as the last stage saw them, at the middle of its rates, and their numbers."""
+        """The codes as the last stage saw them, cut at one quantile, and their numbers."""
         rates, rng = request.segmentation, np.random.default_rng(0)
-        q = (rates.rate_min + rates.rate_max - rates.spread) / 2
+        q = self.settings.quantile or (rates.rate_min + rates.rate_max - rates.spread) / 2
         is_aligned = self.settings.first_stage_share == 1
         cuts = [
             self.tensor(segment_with(rates, _teacher_codes(window, request), rng, q)[is_aligned])[0]

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from rhythmsplit.config import Amount, Between, Depth, Share, Whole, Width
 from rhythmsplit.errors import ConfigError
+from rhythmsplit.models.autopst.durations import DurationHead
 from rhythmsplit.models.autopst.pointer import MIN_ADVANCE, attention_bias
 from rhythmsplit.models.autopst.transformer import Decoder, Encoder, Shape
 from rhythmsplit.models.base import NUM_BANDS, MelModel, Sizes
@@ -37,12 +38,14 @@ class AutoPstSettings:
     reduction: Annotated[int, Between(1, 16)] = 1
     frame_dropout: Share = 0.0
     pointer: bool = False
+    duration_head: bool = False
     input: Literal["cepstra", "codes"] = "cepstra"
     perturbed_rate: Share = 0.0
     code_noise: Amount = 0.0
     centred_mel: bool = False
     mel_loss: Literal["l2", "l1"] = "l2"
     pooled_conversion: bool = False
+    quantile: Annotated[float, Between(0, 2)] = 0.0
     end_code: bool = False
     piece_length_s: Annotated[float, Between(0.5, 30)] = 2.0
     most_stretch: Annotated[float, Between(1, 10)] = 2.0
@@ -79,6 +82,9 @@ class AutoPstNetwork(MelModel):
             if settings.input == "codes"
             else nn.Identity()
         )
+        self.duration_head = None
+        if settings.pointer and settings.duration_head:
+            self.duration_head = DurationHead(settings.code_size, self.speaker_size)
         if settings.centred_mel:
             self.add_moments("mel", NUM_BANDS)
 
@@ -123,8 +129,12 @@ class AutoPstNetwork(MelModel):
         *,
         obey_stop: bool = True,
         cached: bool = True,
+        pointer: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        """Free-running (batch, frames, 81), and each item's length: its stop, else its limit."""
+        """Free-running (batch, frames, 81), and each item's length: its stop, else its limit.
+
+        A (batch, frames) `pointer` takes the place of the decoder's own, and of its stop.
+        """
         settings = self.settings
         steps = math.ceil(int(limits.max()) / settings.reduction)
         caches = self.decoder.start(memory, steps) if cached else None
@@ -139,6 +149,9 @@ class AutoPstNetwork(MelModel):
             output = self.decoder(torch.cat(previous[first:], dim=1), memory, focus, caches, first)
             outputs.append(frames := self._frames(output[:, -1:]))
             previous.append(self._fed_back(frames[:, -1:, 1:]) * self._is_fed_back(step + 1))
+            if pointer is not None:
+                pointers.append(pointer[:, (step + 1) * settings.reduction, None])
+                continue
             if settings.pointer:
                 advances = frames[..., 0].clamp(min=MIN_ADVANCE)
                 passed = pointers[-1] + advances.cumsum(dim=1)

@@ -7,13 +7,13 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.data.collator import Batch
 from rhythmsplit.data.needs import Drawn, Item, Needs
 from rhythmsplit.features.makers import Maker
-from rhythmsplit.features.waves import FULL_SCALE, kind_at, synthesis_makers
+from rhythmsplit.features.waves import synthesis_makers
 from rhythmsplit.models.base import ParameterGroup, Sizes, Validation, weighted_mean
 from rhythmsplit.models.decoders import add_pitch
 from rhythmsplit.models.default.adaptation import Sample, fit_voice
@@ -27,18 +27,23 @@ from rhythmsplit.models.default.timbre import Blend, Timbre
 from rhythmsplit.models.masks import get_mask_from_lengths, masked_mean
 from rhythmsplit.models.pooling import pool_and_repeat
 from rhythmsplit.models.synthesis.losses import WaveLosses
-from rhythmsplit.models.synthesis.synthesiser import Excitation, draw_excitation
+from rhythmsplit.models.synthesis.stages import (
+    ADVERSARIAL_STAGE,
+    ENVELOPE_STAGE,
+    WAVE_BATCH_SHARE,
+    add_excitation,
+    parameters_within,
+    show_wave,
+    stage_shares,
+    synthesise_batch,
+    wave_groups,
+)
 from rhythmsplit.models.world_target import WORLD_KINDS
 from rhythmsplit.rhythm.pitch_model import PitchProfile
 from rhythmsplit.utils.warm_start import VoiceAxis
 
-ENVELOPE_STAGE, SPECTRAL_STAGE, ADVERSARIAL_STAGE = "main", "spectral", "adversarial"
 WORLD_STEPS, LEARNED_STEPS = 1200, 3000
-WAVE_BATCH_SHARE = 0.5
-# Shares of `train.learning_rate`: the decoder's, the synthesiser's and the discriminators'.
-RATE_SHARES = {SPECTRAL_STAGE: (0.125, 0.5, 0.0), ADVERSARIAL_STAGE: (0.05, 0.1, 0.2)}
 NEW_VOICE_WIDENING = 0.15  # A voice fitted to little speech is blurred more than a trained one.
-WAVE_KINDS = ("wave", "pulses", "bandwidth")
 
 
 def prepare_item(settings: DefaultSettings, item: Item, drawn: Drawn) -> None:
@@ -52,9 +57,7 @@ def prepare_item(settings: DefaultSettings, item: Item, drawn: Drawn) -> None:
             kept = drawn.rng.random(channels) >= settings.code_dropout
             extras["channel_gain"] = kept.astype(np.float32) / (1 - settings.code_dropout)
     if settings.synthesiser == "learned":
-        wave, pulses, bandwidth = (extras.pop(kind_at(k, settings.sample_rate)) for k in WAVE_KINDS)
-        extras |= {"wave": wave, "bandwidth": bandwidth[0]}
-        extras |= draw_excitation(extras["f0"], pulses, drawn.rng)
+        add_excitation(item, drawn, settings.sample_rate)
 
 
 class Decoded(NamedTuple):
@@ -108,24 +111,13 @@ class DefaultModel(EnvelopeDecoder):
     def stages(self) -> dict[str, float]:
         if not self.synthesiser:
             return {ENVELOPE_STAGE: 1.0}
-        spectral, adversarial = self.settings.spectral_share, self.settings.adversarial_share
-        return {
-            ENVELOPE_STAGE: 1 - spectral - adversarial,
-            SPECTRAL_STAGE: spectral,
-            ADVERSARIAL_STAGE: adversarial,
-        }
+        return stage_shares(self.settings.spectral_share, self.settings.adversarial_share)
 
     def parameter_groups(self, stage: str) -> list[ParameterGroup]:
-        def within(*layers: str) -> list[nn.Parameter]:
-            return [value for name, value in self.named_parameters() if name.startswith(layers)]
-
         if stage == ENVELOPE_STAGE:
-            return [ParameterGroup(within("bottleneck", *DECODER_LAYERS))]
+            return [ParameterGroup(parameters_within(self, "bottleneck", *DECODER_LAYERS))]
         # The bottleneck stays as it is, since it is what hides the source.
-        parts = within(*DECODER_LAYERS), within("synthesiser"), within("losses")
-        beta1 = 0.8 if stage == ADVERSARIAL_STAGE else 0.9
-        shares = zip(parts, RATE_SHARES[stage], strict=True)
-        return [ParameterGroup(part, share, beta1) for part, share in shares if share]
+        return wave_groups(self, DECODER_LAYERS, stage)
 
     def batch_share(self, stage: str) -> float:
         return 1.0 if stage == ENVELOPE_STAGE else WAVE_BATCH_SHARE
@@ -163,16 +155,13 @@ class DefaultModel(EnvelopeDecoder):
         if stage == ENVELOPE_STAGE or not self.synthesiser:
             return output, {"loss": envelope}
 
-        excitation = Excitation(*(extras[name][span] for name in Excitation._fields))
         rows = mix_rows(voice, self.synthesiser.voices)
-        real = extras["wave"][span] / FULL_SCALE
-        wave = self.synthesiser(hidden, self.envelope_of(output), rows, excitation)
-        wave = (wave.view_as(real) * mask[..., None]).flatten(1)
+        wave, real = synthesise_batch(
+            self.synthesiser, hidden, self.envelope_of(output), rows, extras, mask
+        )
         # Validation leaves the discriminators out: their losses do not fall as speech improves.
         judged_as = voice.detach() if stage == ADVERSARIAL_STAGE and self.training else None
-        parts = {"envelope": envelope} | self.losses(
-            wave, real.flatten(1), extras["bandwidth"], judged_as
-        )
+        parts = {"envelope": envelope} | self.losses(wave, real, extras["bandwidth"], judged_as)
         weights = {"adversarial": settings.adversarial_weight, "matching": settings.matching_weight}
         loss = sum(weights.get(name, 1.0) * part for name, part in parts.items())
         return wave, {"loss": loss, **parts}
@@ -186,18 +175,16 @@ class DefaultModel(EnvelopeDecoder):
         figures = {name: part.mean() for name, part in losses.items()}
         if stage == ENVELOPE_STAGE:
             return self.show(figures, output, batch)
-        real = batch.extras["wave"][0].flatten()[: output.shape[1]] / FULL_SCALE
-        pictures = {
-            "real": self.losses.spectrogram(real),
-            "predicted": self.losses.spectrogram(output[0]),
-        }
-        return Validation(figures, pictures, output[0].cpu().numpy, self.settings.sample_rate)
+        return show_wave(figures, output, batch.extras, self.losses, self.settings.sample_rate)
 
     def timbre(self, row: int, pitch: PitchProfile) -> Timbre:
         return Timbre.trained(self, row, pitch)
 
     def blend(self, timbres: Sequence[Any], weights: Sequence[float]) -> Blend:
         return Blend(timbres, weights)
+
+    def representations(self, clip: Analysis) -> dict[str, Tensor]:
+        return {"bottleneck": self.content(self.tensor(clip.codes))[0]}
 
     def adapt(
         self, examples: Sequence[Analysis], pitch: PitchProfile, steps: int

@@ -105,11 +105,6 @@ class EnvelopeDecoder(WorldDecoder):
             hidden = block(hidden, real, voice[:, index])
         return functional.layer_norm(hidden, hidden.shape[-1:])
 
-    def envelope_of(self, output: Tensor) -> Tensor:
-        """WORLD's 60 coefficients, from the standardised output."""
-        mean, deviation = self.envelope_moments
-        return output[..., : len(mean)].float() * deviation + mean
-
     def decode(self, inputs: DecoderInput) -> Tensor:
         content, voice = self.content(inputs.codes), mix_rows(inputs.voice, self.voices)
         return self.output(self.hidden(content, inputs.pitch, voice))

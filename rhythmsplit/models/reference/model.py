@@ -14,13 +14,14 @@ from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.data.collator import Batch
 from rhythmsplit.data.needs import Needs
 from rhythmsplit.models.base import ParameterGroup, Sizes
-from rhythmsplit.models.default.model import ENVELOPE_STAGE, Decoded, DefaultModel
+from rhythmsplit.models.default.model import Decoded, DefaultModel
 from rhythmsplit.models.reference import items
 from rhythmsplit.models.reference.adaptation import Sample, fit_voice, keep_voice
 from rhythmsplit.models.reference.encoder import Reference
 from rhythmsplit.models.reference.network import ReferenceDecoder
 from rhythmsplit.models.reference.settings import BaseSettings
 from rhythmsplit.models.reference.timbre import ReferenceTimbre
+from rhythmsplit.models.synthesis.stages import ENVELOPE_STAGE
 from rhythmsplit.rhythm.pitch_model import PitchProfile
 from rhythmsplit.utils.warm_start import VoiceAxis
 
@@ -93,6 +94,10 @@ class BaseModel(ReferenceDecoder, DefaultModel):
             clips = speech_of(row)
             keep_voice(self, row, Sample(self, clips, PitchProfile.fit([one.f0 for one in clips])))
         return self.settings.keeps_voices
+
+    def representations(self, clip: Analysis) -> dict[str, Tensor]:
+        sample = Sample(self, [clip], PitchProfile.fit([clip.f0]))
+        return {"bottleneck": sample.content, "voice": sample.voice.vector[0]}
 
     def timbre(self, row: int, pitch: PitchProfile) -> Any:
         return ReferenceTimbre(self, row, pitch)
