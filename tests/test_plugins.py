@@ -58,8 +58,9 @@ def test_the_example_model_is_evaluated_and_reproduces(own_run, unseen, tmp_path
     options = ["--plugin", EXAMPLE, "--model", own_run, "--data", unseen]
     skipped = ["--limit", 2, "--skip", "recogniser", "aligner", "speaker"]
     assert command("evaluate", *options, "--out", tmp_path / "scores", *skipped)[0] == 0
+    quick = ["--sentences", 1, "--skip", "recogniser"]
     for name in ("fast-slow", "removal"):
-        assert command("reproduce", name, *options, "--out", tmp_path / name)[0] == 0
+        assert command("reproduce", name, *options, "--out", tmp_path / name, *quick)[0] == 0
     rows = json.loads((tmp_path / "fast-slow/results.json").read_text())["rows"]
     assert next(row for row in rows if row["system"] == "own")["mean RDD"] > 0
 

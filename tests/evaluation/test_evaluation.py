@@ -1,5 +1,6 @@
 import json
 import shutil
+from types import SimpleNamespace
 
 import nbformat
 import numpy as np
@@ -11,6 +12,8 @@ from nbclient import NotebookClient
 from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.cli.main import main
 from rhythmsplit.corpus.generated import VOICES, VOWELS
+from rhythmsplit.corpus.source import Source
+from rhythmsplit.evaluation.estimates import value_of
 from rhythmsplit.evaluation.experiments.claims import CLAIMS, weigh
 from rhythmsplit.evaluation.experiments.study import Study
 from rhythmsplit.evaluation.experiments.tempo import choose_speakers
@@ -28,6 +31,7 @@ def result_in(folder):
 def experiments(run, unseen, tmp_path_factory):
     folder = tmp_path_factory.mktemp("experiments")
     options = ["--model", run, "--data", unseen, "--sentences", 1, "--out", folder]
+    options += ["--skip", "recogniser"]
     assert main(["reproduce", "all", *map(str, options)]) == 0
     return folder
 
@@ -147,6 +151,7 @@ def test_the_experiments_show_what_the_model_does(experiments):
 
 def test_all_experiments_resume_and_say_why_one_was_not_run(experiments, run, unseen, command):
     options = ["--model", run, "--data", unseen, "--sentences", 1, "--out", experiments]
+    options += ["--skip", "recogniser"]
     before = (experiments / "pitch/results.json").stat().st_mtime_ns
     status, printed = command("reproduce", "all", *options)
     assert status == 0 and (experiments / "pitch/results.json").stat().st_mtime_ns == before
@@ -178,6 +183,16 @@ def test_a_doubled_stretch_of_real_speech_is_repaired(shared, tmp_path, command)
         row["system"]: row.get("added time removed, %") for row in result_in(tmp_path)["rows"]
     }
     assert removed["default"] >= 60 and removed["no rhythm model"] == pytest.approx(0, abs=5)
+
+
+def test_word_errors_are_counted_against_each_sources_text(unseen, tmp_path):
+    panel = SimpleNamespace(transcribe_waves=lambda items, read: ["one too three"])
+    said, textless = (
+        Source("a.wav", "a", "a", text=text) for text in ("One, two, three, four", "")
+    )
+    spoken = {"said": (said, np.zeros(1)), "textless": (textless, np.zeros(1))}
+    (samples,) = Study(unseen, tmp_path, panel=panel).word_errors(spoken).values()
+    assert list(samples) == ["said"] and value_of(samples) == 50
 
 
 def test_no_fold_trains_on_a_sentence_that_it_tests(corpus, tmp_path):

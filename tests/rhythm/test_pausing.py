@@ -15,7 +15,7 @@ from rhythmsplit.labels.tiers import Interval, tier_of
 from rhythmsplit.rhythm.breaks import places_to_pause
 from rhythmsplit.rhythm.durations import RhythmProfile
 from rhythmsplit.rhythm.norms import TimingNorms
-from rhythmsplit.rhythm.pausing import measure_pausing
+from rhythmsplit.rhythm.pausing import PAUSES_BETWEEN_SENTENCES, measure_pausing
 from rhythmsplit.rhythm.rhythm_models import NoRhythm, PhraseRhythm, UniformRhythm
 
 NORMS = TimingNorms()
@@ -88,7 +88,8 @@ def test_a_sentence_does_not_get_the_pauses_between_a_paragraphs_sentences(model
         return len(pauses_of(model.retime(speech(), voice(), target), speech()))
 
     # The speech has room for pauses in 4 of its 4.8 s.
-    assert [count(0.25, 5), count(0.25, 15), count(0.75, 15)] == [1, 0, 3]
+    assert [count(0.25, 5), count(0.75, 5)] == [1, 3]
+    assert [count(0.25, 15), count(0.75, 15)] == [0, 3 - PAUSES_BETWEEN_SENTENCES]
     assert model.fit([speech(), speech()]).measures["recording_s"] == pytest.approx(4.8)
 
 
