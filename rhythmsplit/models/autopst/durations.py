@@ -22,8 +22,8 @@ class DurationHead(nn.Module):
             nn.init.zeros_(parameter)
 
     def forward(self, codes: Tensor, mask: Tensor, speaker: Tensor) -> Tensor:
-        """(batch, codes) log durations. No gradient goes back to teach the codes their length."""
-        hidden = self.input(codes.detach())
+        """(batch, codes) log durations."""
+        hidden = self.input(codes)
         for layer in self.layers:
             normed = functional.layer_norm(hidden, hidden.shape[-1:]) * mask[..., None]
             hidden = hidden + functional.gelu(layer(normed.mT).mT)

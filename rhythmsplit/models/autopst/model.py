@@ -109,7 +109,8 @@ class AutoPst(AutoPstNetwork):
     def _training_codes(self, batch: Batch, stage: str) -> tuple[Tensor, Tensor, Tensor]:
         """The codes as the stage presents them, their number, and the frames that each lasts."""
         settings, lengths = self.settings, batch.len_real
-        codes = self.encode(batch.cd_real if settings.input == "codes" else batch.cep_real, lengths)
+        inputs = batch.cd_real if settings.input == "codes" else batch.cep_real
+        codes = self.encode_for_resampling(inputs, lengths)
         durations = get_mask_from_lengths(lengths, codes.shape[1]).float()
         if settings.resampling == "similarity" and stage == ALIGNED_STAGE:
             codes = pool_and_repeat(codes, batch.num_rep_sync)
@@ -134,6 +135,7 @@ class AutoPst(AutoPstNetwork):
     ) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
         settings, width = self.settings, batch.sp_real.shape[1]
         codes, lengths, durations = self._training_codes(batch, stage)
+        codes, heard = codes.tensor_split([settings.code_size], dim=-1)
         lengths = lengths + 1  # with the all-zero code that follows
         pointer = true_pointer(durations, width) if settings.pointer else None
         memory, mask = self.memory(codes, lengths, batch.spk_emb)
@@ -163,7 +165,7 @@ class AutoPst(AutoPstNetwork):
             parts = {"mel": mean(errors, is_real)}
             if stage == FREE_STAGE:
                 is_code = get_mask_from_lengths(lengths - 1, codes.shape[1])
-                predicted = self.duration_head(codes, is_code, batch.spk_emb)
+                predicted = self.duration_head(heard, is_code, batch.spk_emb)
                 missed = poisson_deviance(predicted, durations)
                 parts["duration"] = DURATION_WEIGHT * mean(missed, is_code)
         if weights and settings.guided_attention:
@@ -203,15 +205,16 @@ class AutoPst(AutoPstNetwork):
         pieces = [self._input_of(window, request)[0] for window in windows]
         lengths = counts = torch.tensor([len(piece) for piece in pieces], device=self.device)
         inputs = functional.pad(pad_sequence(pieces, batch_first=True), (0, 0, 0, 1))
-        codes = self.encode(inputs, lengths)
+        codes = self.encode_for_resampling(inputs, lengths)
         if self.settings.pooled_conversion and self.settings.resampling == "similarity":
             codes, counts = self._pooled(codes, windows, request)
+        codes, heard = codes.tensor_split([self.settings.code_size], dim=-1)
         speaker = self.one_hot(request.voice, len(pieces))
         memory, mask = self.memory(codes, counts + self.settings.end_code, speaker)
         limits = (lengths * self.settings.most_stretch).long() + PADDING_IN_LOSS
         if self.duration_head:
             is_code = get_mask_from_lengths(counts, codes.shape[1])
-            durations = self.duration_head(codes, is_code, speaker).exp() * is_code
+            durations = self.duration_head(heard, is_code, speaker).exp() * is_code
             # A piece that would pass its limit is spoken faster, so that no word is lost.
             durations *= ((limits - 1) / durations.sum(dim=1)).clamp(max=1)[:, None]
             ends = durations.sum(dim=1).round().long().clamp(min=1)

@@ -84,7 +84,8 @@ class AutoPstNetwork(MelModel):
         )
         self.duration_head = None
         if settings.pointer and settings.duration_head:
-            self.duration_head = DurationHead(settings.code_size, self.speaker_size)
+            heard = PROJECTED_CODES if settings.input == "codes" else NUM_CEPSTRA
+            self.duration_head = DurationHead(heard, self.speaker_size)
         if settings.centred_mel:
             self.add_moments("mel", NUM_BANDS)
 
@@ -92,6 +93,18 @@ class AutoPstNetwork(MelModel):
         """Narrow codes, from padded cepstra or teacher's codes."""
         mask = get_mask_from_lengths(lengths, inputs.shape[1])
         return self.code_encoder(self.code_input(inputs), mask)
+
+    def encode_for_resampling(self, inputs: Tensor, lengths: Tensor) -> Tensor:
+        """The narrow codes, and in further channels what any duration head hears.
+
+        That is each frame by itself. A narrow code knows how fast its neighbours came, so a head
+        that heard those would copy the source's tempo.
+        """
+        codes = self.encode(inputs, lengths)
+        if not self.duration_head:
+            return codes
+        mask = get_mask_from_lengths(lengths, inputs.shape[1])[..., None]
+        return torch.cat([codes, (self.code_input(inputs).detach() * mask).to(codes.dtype)], dim=-1)
 
     def memory(self, codes: Tensor, lengths: Tensor, speaker: Tensor) -> tuple[Tensor, Tensor]:
         """What the decoder attends to, the speaker first, and its mask."""
