@@ -19,6 +19,7 @@ model:
   frame_dropout: 0.5        # share of the fed-back frames zeroed, also when converting
   pointer: true             # attend round a pointer into the codes
   duration_head: true       # each code's predicted duration moves it; false has the decoder learn its advance
+  duration_noise: 1.0       # added to what that prediction hears in training, so that it leans on the voice
   input: codes              # the code encoder hears the teacher's codes, or cepstra
   perturbed_rate: 0.8       # how often an utterance's perturbed codes are used, if it has them
   code_noise: 0.2           # added to the narrow codes in training

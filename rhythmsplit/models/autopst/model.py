@@ -56,6 +56,7 @@ class AutoPst(AutoPstNetwork):
     ASSUMED_SETTINGS: ClassVar = {
         "pointer": False,
         "duration_head": False,
+        "duration_noise": 0.0,
         "input": "cepstra",
         "perturbed_rate": 0.0,
         "code_noise": 0.0,
@@ -165,6 +166,8 @@ class AutoPst(AutoPstNetwork):
             parts = {"mel": mean(errors, is_real)}
             if stage == FREE_STAGE:
                 is_code = get_mask_from_lengths(lengths - 1, codes.shape[1])
+                if self.training and settings.duration_noise:
+                    heard = heard + settings.duration_noise * torch.randn_like(heard)
                 predicted = self.duration_head(heard, is_code, batch.spk_emb)
                 missed = poisson_deviance(predicted, durations)
                 parts["duration"] = DURATION_WEIGHT * mean(missed, is_code)

@@ -39,6 +39,7 @@ class AutoPstSettings:
     frame_dropout: Share = 0.0
     pointer: bool = False
     duration_head: bool = False
+    duration_noise: Amount = 0.0
     input: Literal["cepstra", "codes"] = "cepstra"
     perturbed_rate: Share = 0.0
     code_noise: Amount = 0.0
