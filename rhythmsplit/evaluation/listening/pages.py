@@ -9,7 +9,6 @@ from pathlib import Path
 
 from rhythmsplit.audio.level import set_loudness
 from rhythmsplit.corpus.source import Source, find_audio, read_source, stem
-from rhythmsplit.data.statistics import spread_out
 from rhythmsplit.errors import AudioError, RhythmSplitError
 from rhythmsplit.evaluation import pages
 from rhythmsplit.evaluation.cases import cases_in_folder
@@ -59,7 +58,9 @@ def write_listening(
     sounds: dict[str, dict[str, str]] = {}
     real: dict[str, dict[str, str]] = {}
     problems = []
-    for item in progress(spread_out(common, limit), "Levelling", unit="item"):
+    # At even steps through parallel folders, one sentence would come again and again.
+    chosen = sorted(random.Random(0).sample(common, min(limit, len(common))))
+    for item in progress(chosen, "Levelling", unit="item"):
         case = cases.get(recordings[first][item].path)
         own = {"the source": case.source, "the real target": case.real} if case else {}
         try:
