@@ -26,7 +26,7 @@ model:
   centred_mel: true         # predict the mel in deviations from the corpus's mean
   mel_loss: l1              # or l2
   pooled_conversion: true   # pool the codes when converting too
-  quantile: 0.9             # of segment_np then; 0 means the middle of its rates
+  quantile: 1.0             # of segment_np then; 0 means the middle of its rates
   end_code: true            # also append training's all-zero code when converting
   piece_length_s: 2.0       # longer input is split at pauses
   most_stretch: 2.0         # a piece's output is cut at this many times its length

@@ -5,7 +5,7 @@ model:
   name: speechsplit
   version: 1                # 2 feeds the encoders monotone, warped speech (SpeechSplit 2.0)
   content_width: 96         # channels of the content encoder's blocks
-  content_size: 16          # its bottleneck: LSTM channels in each direction,
+  content_size: 32          # its bottleneck: LSTM channels in each direction,
   content_stride: 2         # kept once in this many frames
   pitch_width: 32           # the same three for the pitch encoder
   pitch_size: 8
@@ -20,18 +20,18 @@ model:
   crop_min: 40              # frames in a training crop
   crop_max: 56
   pad_length: 64            # frames that every input is padded to
-  pitch_converter_share: 0.15 # of train.steps, taken first; 0 trains none
+  pitch_converter_share: 0.11 # of train.steps, taken first; 0 trains none
   centred_mel: true         # hear each band about its own mean, and predict about the corpus's
   mel_loss: l1              # or l2
   perturbation: 1.0         # how far the encoders' mels are warped and equalised in training
-  resampled_rate: 0.5       # share of the items whose content and pitch are resampled
+  resampled_rate: 0.3       # share of the items whose content and pitch are resampled
   block_resampling: false   # resample again after each of the encoders' blocks
 
 loader:
   max_len_pad: 64
 
 train:
-  steps: 6000
+  steps: 8000
   batch_size: 16
   learning_rate: 0.003
   reference_batch_size: 16

@@ -14,7 +14,7 @@ model:
   width: 224
   blocks: 4
   synthesiser: learned      # or world
-  widening: 1.6             # of the envelope's contrast when converting, since models write blurred mels
+  widening: 1.15            # of the envelope's contrast when converting; more flatters blurred mels, and spoils real ones
 
 train:
   warm_start: base          # for its synthesiser and discriminators
