@@ -80,8 +80,7 @@ def score_cases(
             if case.target in centroids:
                 row |= _against_voices(vectors[source], case, centroids)
             rows.append({name: value for name, value in row.items() if value is not None})
-    if systems == SYSTEMS:
-        _add_rdd(rows)
+    _add_rdd(rows)
     return rows
 
 

@@ -15,7 +15,7 @@ from rhythmsplit.labels.tiers import Interval, tier_of
 from rhythmsplit.rhythm.breaks import places_to_pause
 from rhythmsplit.rhythm.durations import RhythmProfile
 from rhythmsplit.rhythm.norms import TimingNorms
-from rhythmsplit.rhythm.pausing import PAUSES_BETWEEN_SENTENCES, measure_pausing
+from rhythmsplit.rhythm.pausing import measure_pausing
 from rhythmsplit.rhythm.rhythm_models import NoRhythm, PhraseRhythm, UniformRhythm
 
 NORMS = TimingNorms()
@@ -89,7 +89,7 @@ def test_a_sentence_does_not_get_the_pauses_between_a_paragraphs_sentences(model
 
     # The speech has room for pauses in 4 of its 4.8 s.
     assert [count(0.25, 5), count(0.75, 5)] == [1, 3]
-    assert [count(0.25, 15), count(0.75, 15)] == [0, 3 - PAUSES_BETWEEN_SENTENCES]
+    assert [count(0.25, 15), count(0.75, 15)] == [0, 1]  # two fewer, as docs/rhythm.md says
     assert model.fit([speech(), speech()]).measures["recording_s"] == pytest.approx(4.8)
 
 

@@ -124,15 +124,12 @@ def compare(
     """The table and the RDD box plots, between the unconverted and the real readings."""
     first = next(iter(systems.values()))
     real = [
-        Swap(
-            s.fast,
-            s.slow,
-            s.fast,
-            s.slow,
-            0,
-            s.sources,
-            tuple(map(_read_trimmed, s.sources)),
-            s.repeat,
+        replace(
+            s,
+            fast_to_slow=s.fast,
+            slow_to_fast=s.slow,
+            missed_stops=0,
+            waves=tuple(map(_read_trimmed, s.sources)),
         )
         for s in first
     ]
