@@ -5,11 +5,16 @@ import shutil
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pytest
-from helpers import ROOT, colour, median_f0
+import torch
+from helpers import ROOT, colour, median_f0, weights_of
+from stored.conversions import CONVERSIONS, KINDS, SOURCE, convert
 
 import rhythmsplit
 from rhythmsplit.analysis.teachers import CepstrumTeacher
+from rhythmsplit.audio.mel import mel_spectrogram
+from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.config_file import load_config
 from rhythmsplit.features.makers import code_makers, signal_makers
 from rhythmsplit.features.store import FeatureStore
@@ -72,3 +77,34 @@ def test_info_describes_a_stored_run(release, command):
         ("high", True),
         ("low", True),
     ]
+
+
+@pytest.mark.parametrize("name", CONVERSIONS)
+def test_every_kind_of_run_gives_the_audio_that_it_gave(name):
+    made, recorded = convert(name).wave, load_audio(KINDS / "spoken" / f"{name}.flac")
+    assert len(made) == len(recorded)
+    # Rounding moves a pulse's phase, so the spectra are compared: 0.01 of this mel is 1 dB.
+    made, recorded = (mel_spectrogram(wave).clip(0.2) for wave in (made, recorded))
+    assert np.abs(made - recorded).mean() < 0.01
+
+
+@pytest.mark.parametrize("kind", ["quick", "speechsplit", "autopst", "sea", "vocoder"])
+def test_every_kind_of_run_trains_on_from_its_checkpoint(kind, tmp_path):
+    run = shutil.copytree(KINDS / kind, tmp_path / "run")
+    steps, store = load_config(run / "config.yaml").train.steps, f"features.store={KINDS}/features"
+    solver = Solver(load_config(run / "config.yaml", [f"train.steps={steps + 1}", store]))
+    exported = weights_of(run)
+    for name, weight in solver.model.state_dict().items():
+        if name in dict(solver.model.named_parameters()) and not name.startswith("losses."):
+            torch.testing.assert_close(weight, exported[name], atol=1e-3, rtol=1e-3)
+    solver.train()
+    assert solver.progress.step == steps + 1
+
+
+def test_a_stored_labeller_still_segments():
+    tuned, shipped = (
+        rhythmsplit.segment(SOURCE, method=one) for one in (KINDS / "labeller", "phones")
+    )
+    assert (
+        tuned.phones != shipped.phones and abs(len(tuned.syllables) - len(shipped.syllables)) <= 1
+    )

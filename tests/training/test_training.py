@@ -14,7 +14,7 @@ from helpers import LEARNED, ROOT, TINY, TINY_DEFAULT, same_weights, weights_of
 
 from rhythmsplit.config_file import save_config
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.models.default import DefaultModel
+from rhythmsplit.models.default.model import DefaultModel
 from rhythmsplit.training.optimiser import Optimiser
 from rhythmsplit.utils.checkpoints import list_checkpoints, load_checkpoint
 from rhythmsplit.utils.run_folder import RunFolder
