@@ -1,11 +1,10 @@
 """Segmentation and batches, by the names that researchers import."""
 
-from rhythmsplit.analysis.random_segments import segment_np
+from rhythmsplit.analysis.segmenters import segment_np
 from rhythmsplit.data.authors import MyCollator, Utterances, get_loader
-from rhythmsplit.data.collator import Batch
-from rhythmsplit.data.loader import worker_init_fn
-from rhythmsplit.data.samplers import MultiSampler
-from rhythmsplit.models.pooling import pool
+from rhythmsplit.data.batches import Batch
+from rhythmsplit.data.loader import MultiSampler, worker_init_fn
+from rhythmsplit.models.layers import pool
 
 __all__ = [
     "Batch",

@@ -28,7 +28,7 @@ features:
   store: ""                 # where features are kept; empty means <run>/features
   teacher: ssl              # what makes the codes: ssl, sea, cepstrum, npy for your own files, or a plugin's
   ssl_model: auto           # a Whisper, wav2vec2, HuBERT or WavLM model, by hub name or folder; auto: the run's or its warm start's, else openai/whisper-base
-  ssl_revision: main        # its branch or commit; the commit is recorded with the model
+  ssl_revision: auto        # its branch or commit; auto: likewise, else the base model's commit of that Whisper, or main
   ssl_layer: auto           # the hidden layer to read; auto: likewise, else 5 of Whisper and 6 of the others
   code_dir: ""              # for npy: <speaker>/<name>.npy files; empty means beside each recording
   perturbed_share: 0.35     # of the utterances, also encoded with another voice, room and noise
@@ -80,7 +80,7 @@ rhythm:
 conversion:
   renderer: ""              # what makes the sound of a new timbre; empty means the model's own
   retimer: waveform         # and of the source's own timbre: waveform, resynthesis (WORLD), or a plugin's
-  reference_steps: 50       # of fitting the model to an unknown reference; the base model needs none
+  reference_steps: 25       # of fitting the model to an unknown reference; with 0 the encoder alone gives the voice
   enrolment_steps: 200      # and to a voice that is enrolled
 
 loader:
@@ -93,11 +93,18 @@ loader:
   memory_budget_gb: 2.0     # features up to this size stay in shared memory; more are read from disk
 
 model:
-  name: default             # default, base, speechsplit, autopst, sea, mel_vocoder, labeller or a plugin's; the keys below are its own
-  bottleneck: 64            # channels that the codes are squeezed to
-  width: 192                # of the decoder
-  blocks: 5                 # ConvNeXt blocks
-  kernel: 7                 # frames that a block mixes
+  name: default             # default, speechsplit, autopst, sea, mel_vocoder, labeller or a plugin's; the keys below are its own
+  # auto means the run's own value, else its warm start's, else the one in brackets.
+  bottleneck: auto          # channels that the codes are squeezed to (64)
+  width: auto               # of the decoder (192)
+  blocks: auto              # ConvNeXt blocks (5)
+  kernel: auto              # frames that a block mixes (7)
+  voice_size: auto          # channels of the vector that an encoder makes of a reference; 0 keeps the voices in a table (0)
+  reference_frames: auto    # with an encoder: loud frames of the reference for each item (80)
+  new_voice_rate: auto      # share of items whose formants, pitch and colour are moved, as another voice's (0)
+  keeps_voices: true        # store each training voice, for --to
+  quiet_db: 45.0            # when converting, the room is at least this far below the speech
+  decay_db: 9.0             # and a sound may die by at least this much in a frame
   noise: 0.1                # added to the squeezed codes in training
   code_dropout: 0.1         # share of the codes' channels hidden from each item, if they outnumber the bottleneck
   pooled_rate: 0.1          # share of items whose codes are pooled by segment_np
@@ -105,17 +112,17 @@ model:
   widening: 1.25            # of the predicted envelope's variance
   synthesiser: learned      # or world, which trains sooner and sounds more synthetic
   sample_rate: 16000        # of the output: 16000, 24000 or 48000; the last two need learned
-  synthesiser_width: 128    # channels of the learned synthesiser
-  synthesiser_blocks: 2     # its ConvNeXt blocks
-  bursts: false             # it also shapes its noise every 2 ms, as the base model does
+  synthesiser_width: auto   # channels of the learned synthesiser (128)
+  synthesiser_blocks: auto  # its ConvNeXt blocks (2)
+  bursts: auto              # it also shapes its noise every 2 ms (false)
   synthesis_frames: 48      # of each item, synthesised in training; those stages take half a batch
-  spectral_share: 0.15      # of train.steps: the synthesiser against the recording's spectra
-  adversarial_share: 0.45   # then against discriminators too; the envelope takes the steps before
+  spectral_share: auto      # of train.steps: the synthesiser against the recording's spectra (0.15; 0 when fine-tuning)
+  adversarial_share: auto   # then against discriminators too; the envelope takes the steps before (0.45; 0.55)
   adversarial_weight: 1.0   # of the discriminators' verdict
   matching_weight: 1.0      # of the distance between their layers for real and synthesised speech
 
 train:
-  steps: auto               # over all stages; auto is 3000, or 1200 with world. Raise it and run again to go on
+  steps: auto               # over all stages; auto is 700 when fine-tuning, else 3000, or 1200 with world. Raise it and run again to go on
   batch_size: 24            # items a step for each process, or auto to fit the device's memory
   accumulate: 1             # batches whose gradients make one step
   learning_rate: 0.004      # at its peak
@@ -126,7 +133,7 @@ train:
   beta2: 0.98               # Adam's decay of the squared gradients
   clip_norm: 1.0            # the largest gradient norm; 0 turns clipping off
   max_skipped_steps: 20     # stop after this many non-finite losses in a row
-  warm_start: ""            # base, a run or a checkpoint to take the first weights from (--warm-start)
+  warm_start: auto          # where the first weights come from (--warm-start): base, a run, a checkpoint, or none to train from scratch; auto is base wherever it fits
   warm_start_ignore: []     # layers to leave out of it, such as [output, blocks.4]
   log_every: 50             # steps between log entries
   validate_every: 250       # steps between validations

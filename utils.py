@@ -1,13 +1,18 @@
 """The training utilities, by the names that researchers import."""
 
-from rhythmsplit.audio.reader import load_audio
-from rhythmsplit.corpus.tables import load_metadata
-from rhythmsplit.evaluation.timelapse import generate_timelapse_gif
-from rhythmsplit.models.autopst.attention import calc_attention_coverage, calc_avgmax_attention
-from rhythmsplit.models.masks import get_mask_from_lengths
-from rhythmsplit.training.early_stopping import check_early_stopping
-from rhythmsplit.training.timers import CudaTimer, Timer
-from rhythmsplit.utils.checkpoints import checkpoint_cleanup, load_checkpoint, save_checkpoint
+from rhythmsplit.audio.files import load_audio
+from rhythmsplit.corpus.lists import load_metadata
+from rhythmsplit.models.autopst.model import calc_attention_coverage, calc_avgmax_attention
+from rhythmsplit.models.layers import get_mask_from_lengths
+from rhythmsplit.training.checkpoints import (
+    checkpoint_cleanup,
+    load_checkpoint,
+    save_checkpoint,
+    transfer_symbols_embedding,
+    warm_start_model,
+)
+from rhythmsplit.training.logbook import CudaTimer, Timer, generate_timelapse_gif
+from rhythmsplit.training.start import check_early_stopping
 from rhythmsplit.utils.devices import (
     get_available_memory,
     get_batch_size,
@@ -15,7 +20,6 @@ from rhythmsplit.utils.devices import (
     to_device,
 )
 from rhythmsplit.utils.vocabulary import Vocabulary
-from rhythmsplit.utils.warm_start import transfer_symbols_embedding, warm_start_model
 
 __all__ = [
     "CudaTimer",

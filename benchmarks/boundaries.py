@@ -9,9 +9,8 @@ import numpy as np
 import rhythmsplit
 from benchmarks.data import SPEECH, TRAIN
 from benchmarks.labels import score
-from rhythmsplit.labels.files import read_tiers
-from rhythmsplit.labels.measures import MEASURES, rhythm_measures
-from rhythmsplit.labels.praat import textgrid
+from rhythmsplit.analysis.measures import MEASURES, rhythm_measures
+from rhythmsplit.labels.files import read_tiers, textgrid
 from rhythmsplit.labels.tiers import tier_of
 
 TIMIT = SPEECH / "timit"

@@ -15,8 +15,8 @@ FRAMES = 250
 @torch.inference_mode()
 def main() -> None:
     model, lengths = AutoPst(AutoPstSettings(), Sizes(82, 0)).eval(), torch.tensor([FRAMES])
-    memory = model.memory(torch.randn(1, FRAMES, 4), lengths, model.one_hot(0))
-    decode = partial(model.generate, *memory, lengths, obey_stop=False)
+    memory = model.network.memory(torch.randn(1, FRAMES, 4), lengths, model.one_hot(0))
+    decode = partial(model.network.generate, *memory, lengths, obey_stop=False)
     cached, plain = (
         min(timeit.repeat(partial(decode, cached=cache), number=1, repeat=2))
         for cache in (True, False)

@@ -18,7 +18,7 @@ import torch
 import rhythmsplit
 from rhythmsplit.config_file import load_config
 from rhythmsplit.corpus.generated import generate_corpus
-from rhythmsplit.data.collator import Batch
+from rhythmsplit.data.batches import Batch
 from rhythmsplit.data.loader import get_loader
 from rhythmsplit.models.base import Model
 from rhythmsplit.training.pipeline import open_run

@@ -10,7 +10,7 @@ from scipy import signal
 
 import rhythmsplit
 from benchmarks.data import SPEECH, clips_of
-from rhythmsplit.audio.reader import load_audio
+from rhythmsplit.audio.files import load_audio
 from rhythmsplit.utils.parallel import thread_map
 
 RATE = 48_000

@@ -10,12 +10,12 @@ import torch
 from scipy import ndimage, signal
 
 from benchmarks.data import recordings_in
+from rhythmsplit.audio.files import load_audio
 from rhythmsplit.audio.frames import SAMPLE_RATE
-from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.corpus.layouts import find_corpus
 from rhythmsplit.evaluation.evaluate import Evaluation
-from rhythmsplit.evaluation.listeners import RECOGNISER, NaturalnessPredictor
-from rhythmsplit.evaluation.observations import Panel
+from rhythmsplit.evaluation.scorers import RECOGNISER, NaturalnessPredictor
+from rhythmsplit.evaluation.scoring import Panel
 from rhythmsplit.utils.parallel import thread_map
 
 MULTILINGUAL_RECOGNISER = "openai/whisper-small"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rhythmsplit.evaluation.metrics import boundary_scores, count_hits
+from rhythmsplit.analysis.measures import boundary_scores, count_hits
 from rhythmsplit.labels.alphabets import ARPABET_VOWELS, IPA_VOWELS, SYLLABIC_MARKS
 from rhythmsplit.labels.files import read_tiers
 from rhythmsplit.labels.tiers import Tier, labels_at

@@ -4,9 +4,9 @@ import numpy as np
 import parselmouth
 
 from benchmarks.data import SPEECH
+from rhythmsplit.audio.files import load_audio
 from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE, nearest
 from rhythmsplit.audio.pitch import track_f0
-from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.audio.world import retime_f0
 from rhythmsplit.config import F0_RANGE_HZ
 

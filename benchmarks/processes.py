@@ -1,4 +1,4 @@
-"""Timing the program as a user starts it."""
+"""TimeMap the program as a user starts it."""
 
 import os
 import subprocess

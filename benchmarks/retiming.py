@@ -17,9 +17,8 @@ from benchmarks.data import SPEECH, TEST, clips_of
 from benchmarks.fullband import band_share_db
 from benchmarks.judging import naturalness
 from benchmarks.pitch import praat_f0
+from rhythmsplit.audio.files import load_audio, write_wav
 from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE
-from rhythmsplit.audio.reader import load_audio
-from rhythmsplit.audio.writer import write_wav
 from rhythmsplit.conversion.result import Conversion
 
 CHANGES = ((0.8, 0), (1.25, 0), (1, 3), (1, -3))  # speed and semitones

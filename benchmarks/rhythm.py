@@ -23,8 +23,8 @@ from benchmarks.judging import score_pauses
 from rhythmsplit.analysis.alignment import align_readings
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.analysis.segments import NO_UNIT
+from rhythmsplit.audio.files import load_audio
 from rhythmsplit.audio.frames import FRAME_S
-from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.config_file import load_config
 from rhythmsplit.conversion.converter import Converter
 from rhythmsplit.conversion.result import Conversion

@@ -21,7 +21,7 @@ import soundfile
 from rhythmsplit.config import Config
 from rhythmsplit.config_file import load_config
 from rhythmsplit.corpus.generated import generate_corpus
-from rhythmsplit.features.store import FeatureStore
+from rhythmsplit.data.store import FeatureStore
 from rhythmsplit.training.optimiser import Optimiser
 from rhythmsplit.training.pipeline import open_run
 from rhythmsplit.training.solver import Solver

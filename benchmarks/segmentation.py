@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from rhythmsplit.analysis.random_segments import segment_np
+from rhythmsplit.analysis.segmenters import segment_np
 
 
 def plain_segment_np(

@@ -13,12 +13,12 @@ from pathlib import Path
 
 import soundfile
 
+from rhythmsplit.audio.files import load_audio
 from rhythmsplit.audio.frames import SAMPLE_RATE
-from rhythmsplit.audio.reader import load_audio
+from rhythmsplit.corpus.layouts import add_transcripts
 from rhythmsplit.corpus.source import Source
-from rhythmsplit.corpus.transcripts import add_transcripts
 from rhythmsplit.utils.files import read_text, write_text
-from rhythmsplit.utils.progress import progress
+from rhythmsplit.utils.parallel import progress
 
 CLIPS = Path(__file__).parents[1] / "docs/clips.txt"
 # What a download adds to a clip's name: VCTK's microphone, Kathleen's time and EmoDB's take.

@@ -8,12 +8,11 @@ import numpy as np
 
 import rhythmsplit
 from benchmarks.data import SPEECH
+from rhythmsplit.audio.files import load_audio, write_wav
 from rhythmsplit.audio.frames import SAMPLE_RATE
-from rhythmsplit.audio.reader import load_audio
-from rhythmsplit.audio.writer import write_wav
-from rhythmsplit.labels.praat import textgrid
+from rhythmsplit.corpus.lists import write_csv
+from rhythmsplit.labels.files import textgrid
 from rhythmsplit.labels.tiers import tier_of
-from rhythmsplit.utils.tables import write_csv
 
 SPAN_S, PHONES_A_SPAN = 0.5, 6
 

@@ -23,17 +23,15 @@ import transformers
 import rhythmsplit
 from benchmarks.data import TEST, TRAIN
 from benchmarks.processes import timed_run
-from rhythmsplit.audio.world_library import pyworld
 from rhythmsplit.config import Config
-from rhythmsplit.conversion.corpora.batch import Batch
-from rhythmsplit.conversion.corpora.tasks import plan_tasks
 from rhythmsplit.corpus.layouts import find_corpus
-from rhythmsplit.features.extraction import Extractor
-from rhythmsplit.features.makers import code_makers, signal_makers
-from rhythmsplit.features.store import FeatureStore
-from rhythmsplit.training.teacher_choice import WAV2VEC2
-from rhythmsplit.utils.outputs import OutputFolder
+from rhythmsplit.data.extraction import Extractor
+from rhythmsplit.data.makers import code_makers, signal_makers
+from rhythmsplit.data.store import FeatureStore
+from rhythmsplit.utils.native import pyworld
+from rhythmsplit.utils.parallel import thread_map
 
+WAV2VEC2 = "facebook/wav2vec2-base-960h"
 PLAIN_START = (
     "import librosa.feature, transformers; transformers.Wav2Vec2Model.from_pretrained("
     f"{WAV2VEC2!r}, local_files_only=True)"
@@ -101,10 +99,7 @@ def main() -> None:
             started = time.perf_counter()
             extractor.run(sources, makers)
             report(f"  {name}", time.perf_counter() - started, features_s, audio_s)
-        batch = Batch(OutputFolder(out / "converted", "convert"))
-        folder_s = seconds(
-            lambda: batch.convert({None: job}, plan_tasks([TEST], batch.folder.root))
-        )
+        folder_s = seconds(lambda: list(thread_map(job.convert, lengths_s)))
         report("  Converting a folder", folder_s, converting_s, audio_s)
         options = ["--model", args.run, "--to", converter.voices[0], "--precision", precision]
         cold_s = min(timed_run("convert", short, *options, "--out", out)[0] for _ in range(3))

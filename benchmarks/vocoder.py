@@ -9,10 +9,8 @@ from pathlib import Path
 
 from benchmarks.data import SPEECH, TEST, recordings_in
 from benchmarks.judging import naturalness
-from rhythmsplit.audio.griffin_lim import griffin_lim
-from rhythmsplit.audio.mel import mel_spectrogram
-from rhythmsplit.audio.reader import load_audio
-from rhythmsplit.audio.writer import write_wav
+from rhythmsplit.audio.files import load_audio, write_wav
+from rhythmsplit.audio.mel import griffin_lim, mel_spectrogram
 from rhythmsplit.models.bundle import load_part
 
 

@@ -18,12 +18,12 @@ import numpy as np
 import rhythmsplit
 from benchmarks.data import SPEECH, TEST, TRAIN, clips_of, recordings_in
 from benchmarks.judging import add_skip, judge
+from rhythmsplit.audio.files import load_audio
 from rhythmsplit.audio.frames import SAMPLE_RATE
-from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.config_file import parse_override
 from rhythmsplit.conversion.converter import Converter
-from rhythmsplit.conversion.enrolment import enroll
 from rhythmsplit.conversion.job import Job
+from rhythmsplit.conversion.voices import enroll
 from rhythmsplit.utils.parallel import thread_map
 
 CORPORA = (SPEECH / "librispeech", SPEECH / "vctk")

@@ -11,9 +11,9 @@ import rhythmsplit
 from benchmarks.boundaries import TIMIT, score
 from benchmarks.data import TEST
 from benchmarks.judging import naturalness
+from rhythmsplit.audio.files import write_wav
 from rhythmsplit.audio.frames import SAMPLE_RATE
-from rhythmsplit.audio.writer import write_wav
-from rhythmsplit.editing.stimuli import Stimulus
+from rhythmsplit.conversion.stimuli import Stimulus
 from rhythmsplit.labels.tiers import Interval
 from rhythmsplit.utils.files import read_text
 

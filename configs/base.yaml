@@ -11,15 +11,11 @@ features:
   ssl_layer: 5
   perturbed_share: 1.0
 
-conversion:
-  reference_steps: 25
-
 loader:
   index_by: balanced
   memory_budget_gb: 8.0
 
-model:                      # Keys with no comment mean what the default model's do.
-  name: base
+model:
   bottleneck: 128
   width: 224
   blocks: 6
@@ -31,14 +27,13 @@ model:                      # Keys with no comment mean what the default model's
   bursts: true
   spectral_share: 0.09
   adversarial_share: 0.46
-  voice_size: 128           # channels of the vector that the encoder makes of a reference
-  reference_frames: 160     # loud frames that it hears for each item
-  new_voice_rate: 0.6       # share of items whose formants, pitch and colour are moved, as another voice's
-  keeps_voices: false       # true stores each training voice, for --to
-  quiet_db: 45              # when converting, the room is at least this far below the speech
-  decay_db: 9               # and a sound may die by at least this much in a frame
+  voice_size: 128
+  reference_frames: 160
+  new_voice_rate: 0.6
+  keeps_voices: false
 
 train:
+  warm_start: none
   steps: 15300
   batch_size: 32
   validate_every: 1000

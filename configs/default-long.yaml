@@ -20,7 +20,11 @@ model:
   spectral_share: 0.1
   adversarial_share: 0.75
 
+conversion:
+  reference_steps: 50
+
 train:
+  warm_start: none
   steps: 100000
   batch_size: 64
   learning_rate: 0.002

@@ -16,5 +16,9 @@ model:
   spectral_share: 0.12
   adversarial_share: 0.35
 
+conversion:
+  reference_steps: 50
+
 train:
+  warm_start: none
   steps: 3800               # with every utterance perturbed, there is more to learn

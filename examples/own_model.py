@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from rhythmsplit import register
-from rhythmsplit.models.base import NUM_BANDS, Sizes
+from rhythmsplit.audio.mel import NUM_BANDS
+from rhythmsplit.models.base import Sizes
 from rhythmsplit.models.decoders import DecoderInput, MelDecoder
 
 

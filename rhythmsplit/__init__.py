@@ -1,25 +1,22 @@
 """Split speech into content, timbre, pitch and rhythm, and change any of the last three."""
 
-import sys
+import uuid
 from collections.abc import Iterable, Mapping
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any
 
-from rhythmsplit.editing.edits import Edit
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.legacy import MovedModules
+from rhythmsplit.options import MAX_STEPS, Edit, SegmentOptions
 from rhythmsplit.registry import load_plugins, register
 
 if TYPE_CHECKING:
     from rhythmsplit.analysis.analysis import Analysis
-    from rhythmsplit.config import Precision
+    from rhythmsplit.analysis.corpus import Tables
+    from rhythmsplit.analysis.segmentation import Segmentation
+    from rhythmsplit.config import Layout, Precision
     from rhythmsplit.conversion.converter import Converter
     from rhythmsplit.conversion.result import Conversion
-    from rhythmsplit.conversion.retimer import Retimer
-    from rhythmsplit.editing.stimuli import Stimulus
-    from rhythmsplit.segmentation.result import Segmentation
-    from rhythmsplit.segmentation.tables import Tables
+    from rhythmsplit.conversion.stimuli import Stimulus
 
 __version__ = "0.3.0"
 __all__ = [
@@ -37,18 +34,8 @@ __all__ = [
     "segment",
 ]
 
-sys.meta_path.append(MovedModules())
 
-
-@overload
-def load(run: None = None, **options: Any) -> "Retimer": ...
-
-
-@overload
-def load(run: str | Path, **options: Any) -> "Converter": ...
-
-
-def load(  # type: ignore[misc]  # The overloads leave the keywords to this signature.
+def load(
     run: str | Path | None = None,
     *,
     device: str = "auto",
@@ -57,7 +44,7 @@ def load(  # type: ignore[misc]  # The overloads leave the keywords to this sign
     vocoder_config: str | Path = "",
     plugin: str | Path | Iterable[str | Path] = (),
     settings: Mapping[str, Any] | None = None,
-) -> "Retimer":
+) -> "Converter":
     """Open a run's exported model for converting.
 
     Args:
@@ -71,24 +58,10 @@ def load(  # type: ignore[misc]  # The overloads leave the keywords to this sign
         plugin: the files or modules that define any parts which are not built in.
         settings: replacements for those that act when converting, as {"rhythm.repair_gain": 0}.
     """
-    load_plugins(plugin)
-    if run is None:
-        from rhythmsplit.config import Config
-        from rhythmsplit.config_file import with_values
-        from rhythmsplit.config_inert import warn_of_inert
-        from rhythmsplit.conversion.retimer import Retimer
-        from rhythmsplit.pretrained import BASE
-
-        base = partial(load, BASE, device=device, precision=precision, settings=settings)
-        config = with_values(Config(), settings) if settings else Config()
-        warn_of_inert(settings or (), config)
-        return Retimer(config, base)
-
     from rhythmsplit.conversion.converter import Converter
-    from rhythmsplit.models.bundle import load_bundle
 
-    bundle = load_bundle(run).with_settings(settings or {})
-    return Converter(bundle, device, precision, vocoder, vocoder_config)
+    load_plugins(plugin)
+    return Converter(run, device, precision, vocoder, vocoder_config, settings)
 
 
 def convert(audio: Any, **options: Any) -> "Conversion":
@@ -104,7 +77,7 @@ def convert(audio: Any, **options: Any) -> "Conversion":
 
 def segment(
     audio: Any,
-    model: "Retimer | None" = None,
+    model: "Converter | None" = None,
     *,
     method: str | Path = "phones",
     seed: int = 0,
@@ -124,12 +97,12 @@ def segment(
         text: its English transcript, to align.
         lexicon: a file of words that the dictionary lacks, each with its ARPAbet phones.
     """
-    from rhythmsplit.segmentation.result import Segmentation
+    from rhythmsplit.analysis.segmentation import Segmentation
 
     result = Segmentation.of(audio, (model or load()).analyser, method, seed, q)
     if not text:
         return result
-    from rhythmsplit.words.finding import WordFinder
+    from rhythmsplit.analysis.words import WordFinder
 
     aligner = WordFinder(Path(lexicon) if lexicon else None).aligner
     return result.with_words(lambda analysis: aligner(analysis, text, result.name))
@@ -138,34 +111,31 @@ def segment(
 def measure(
     *inputs: str | Path,
     out: str | Path | None = None,
-    against: str | Path | None = None,
-    model: "Retimer | None" = None,
-    method: str | Path = "phones",
-    from_labels: bool = False,
+    model: "Converter | None" = None,
+    layout: "Layout" = "auto",
+    overwrite: bool = False,
     **options: Any,
 ) -> "Tables":
-    """The rhythm measures of many recordings, as rows for each clip and each speaker.
+    """The measures of many recordings, as rows for each clip and each speaker.
 
     Args:
         *inputs: recordings, folders or lists; or label files, whose own phones are measured.
-        out: a folder for a TextGrid each, `clips.csv` and `speakers.csv`.
-        against: a folder of labels, laid out as the recordings are, to score boundaries against.
+        out: a folder for a TextGrid each, and the tables.
         model: as for `segment`.
-        method: likewise.
-        from_labels: measure a folder's label files, although it has audio too.
-        **options: `tier` and `vowels` of the labels, the `tolerance_s` of a match, the corpus's
-            `layout`, the column to compare groups `by`, `align` with any `lexicon` or else `words`,
-            as `segment` takes them, and `overwrite`, to replace files that are not ours.
+        layout: of a corpus, if it is not recognised.
+        overwrite: replace files under `out` that are not ours.
+        **options: the fields of `SegmentOptions`, such as `against`, `by` and `align`.
     """
-    from rhythmsplit.segmentation.corpus import CorpusJob
-    from rhythmsplit.segmentation.result import Segmentation, with_method
+    from rhythmsplit.analysis.corpus import SegmentationBatch
     from rhythmsplit.utils.files import as_path
 
-    folder, labels = (as_path(path, "out or against") if path else None for path in (out, against))
-    analyser, name = with_method((model or load()).analyser, method)
-    segmenting = partial(Segmentation.of, analyser=analyser, method=name)
-    job = CorpusJob(segmenting, folder, against=labels, **options)
-    return job.run(inputs, from_labels)
+    folder = as_path(out, "out") if out else None
+    batch = SegmentationBatch(SegmentOptions(**options), folder, layout, overwrite)
+    # Nothing says what a loaded model was made of, so its earlier outputs are never reused.
+    recipe = uuid.uuid4().hex if model or "method" in options else None
+    return batch.run(
+        [as_path(one, "Each input") for one in inputs], lambda: model or load(), recipe
+    )
 
 
 def analyse(audio: Any, text: str = "", *, lexicon: str | Path | None = None) -> "Analysis":
@@ -176,8 +146,8 @@ def analyse(audio: Any, text: str = "", *, lexicon: str | Path | None = None) ->
         text: its English transcript. A TextGrid or `.wrd` of words beside it is used instead.
         lexicon: a file of words that the dictionary lacks, each with its ARPAbet phones.
     """
-    from rhythmsplit.audio.reader import Recording
-    from rhythmsplit.words.finding import WordFinder
+    from rhythmsplit.analysis.words import WordFinder
+    from rhythmsplit.audio.files import Recording
 
     analysis, finder = load().analyse(audio), WordFinder(Path(lexicon) if lexicon else None)
     analysis.labels = finder.labels_of(analysis, Recording(audio).name, text)
@@ -186,7 +156,7 @@ def analyse(audio: Any, text: str = "", *, lexicon: str | Path | None = None) ->
 
 def edit(analysis: "Analysis", *edits: Edit, **one: Any) -> "Stimulus":
     """Make a stimulus, from any `edits` together, or from one edit's fields as keywords."""
-    from rhythmsplit.editing.stimuli import Stimulus
+    from rhythmsplit.conversion.stimuli import Stimulus
 
     return Stimulus.of(analysis, [*edits, *([Edit(**one)] if one else [])])
 
@@ -197,4 +167,6 @@ def continuum(first: "Stimulus", last: "Stimulus", steps: int) -> list["Stimulus
         raise RhythmSplitError(
             "A continuum's ends are edits of one analysis. For another reading, edit with like=."
         )
-    return first.steps_to(last, steps)
+    if not (hasattr(steps, "__index__") and 2 <= steps <= MAX_STEPS):
+        raise RhythmSplitError(f"A continuum has 2 to {MAX_STEPS} steps. Correct {steps!r}.")
+    return [first.toward(last, step / (steps - 1)) for step in range(steps)]

@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from rhythmsplit.errors import ConfigError
 
+MIN_LENGTH_S, MAX_LENGTH_S = 0.05, 12 * 3600  # of a recording
+
 
 @dataclass(frozen=True)
 class Between:
@@ -29,10 +31,6 @@ Amount: TypeAlias = Annotated[float, Between(0)]
 Share: TypeAlias = Annotated[float, Between(0, 1)]
 Rate: TypeAlias = Annotated[float, Between(1e-9, 1)]
 Precision: TypeAlias = Literal["auto", "float32", "bfloat16", "float16", "int8"]
-ReferenceMode: TypeAlias = Literal["auto", "same", "style"]
-Register: TypeAlias = Literal["auto", "source", "reference"]
-Removal: TypeAlias = Literal["", "content", "rhythm", "pitch", "timbre"]
-Loudness: TypeAlias = Literal["auto", "source", "target"]
 Layout: TypeAlias = Literal[
     "auto",
     "folders",
@@ -52,9 +50,6 @@ Layout: TypeAlias = Literal[
 CONFIG_VERSION = 1
 ASPECTS = ("rhythm", "pitch", "timbre")
 SPEED_RANGE = Between(0.25, 4.0)
-PITCH_SHIFT_RANGE = Between(-24.0, 24.0)
-STRENGTH_RANGE = Between(0.0, 2.0)
-OUTPUT_RATE_RANGE = Between(8_000, 192_000)
 F0_RANGE_HZ = (50.0, 1000.0)
 # These act when converting, so they are stored with the model and can be overridden at load.
 CONVERSION_KEYS = ("features.f0_", "segmentation.", "rhythm.", "conversion.")
@@ -108,7 +103,7 @@ class FeatureSettings:
     store: str = ""
     teacher: str = "ssl"
     ssl_model: str = "auto"
-    ssl_revision: str = "main"
+    ssl_revision: str = "auto"
     ssl_layer: Annotated[int, Between(0, 128)] | Literal["auto"] = "auto"
     code_dir: str = ""
     perturbed_share: Share = 0.35
@@ -181,17 +176,13 @@ class RhythmSettings:
     repair_gain: Annotated[float, Between(0, 4)] = 1.15
     repair_evidence: Annotated[float, Between(0.1, 1000)] = 5.5
     same_sentence_limit: Annotated[float, Between(0, 2)] = 0.8
-    # Retired: see `config_inert`.
-    vowel_weight: Share = 0.22
-    tempo_gain: Annotated[float, Between(0, 4)] = 1.15
-    habit_weight: Annotated[float, Between(0, 2)] = 0.3
 
 
 @dataclass(frozen=True)
 class ConversionSettings:
     renderer: str = ""
     retimer: str = "waveform"
-    reference_steps: Whole = 50
+    reference_steps: Whole = 25
     enrolment_steps: Whole = 200
 
 
@@ -225,7 +216,7 @@ class TrainSettings:
     beta2: Annotated[float, Between(0, 0.99999)] = 0.98
     clip_norm: Amount = 1.0
     max_skipped_steps: Count = 20
-    warm_start: str = ""
+    warm_start: str = "auto"
     warm_start_ignore: tuple[str, ...] = ()
     log_every: Count = 50
     validate_every: Count = 250

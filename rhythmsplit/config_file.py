@@ -1,15 +1,18 @@
-"""Reading a YAML config with its `key.path=value` overrides, and writing the resolved one."""
+"""Reading a YAML config and its `key.path=value` overrides, by each setting's declared type."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import yaml
+from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
-from rhythmsplit.config import CONFIG_VERSION, Config
-from rhythmsplit.config_types import all_keys, build, unknown_key
+from rhythmsplit import migrations, registry
+from rhythmsplit.config import CONFIG_VERSION, CONVERSION_KEYS, Config
 from rhythmsplit.errors import ConfigError, first_line, suggestion
 from rhythmsplit.utils.files import read_text, write_text
 from rhythmsplit.utils.run_folder import RunFolder
@@ -23,6 +26,18 @@ AUTHORS_KEYS = {
     **{name: f"loader.{name}" for name in ("samplier", "max_len_pad", "num_workers")},
     "batch_size": "train.batch_size",
 }
+T = TypeVar("T")
+NOTHING = ("", "~", "null", "none")
+NOUNS = {
+    "integer": "a whole number",
+    "number": "a number",
+    "boolean": "true or false",
+    "string": "text",
+    "null": "empty",
+    "array": "a list",
+    "object": "a group of settings",
+}
+TOO_DEEP = f"past the limit of {MAX_DEPTH} levels or {MAX_VALUES} values. Is it really a config?"
 
 
 def packaged_configs() -> dict[str, Path]:
@@ -52,15 +67,23 @@ def load_config(path: str | Path | None = None, overrides: Iterable[str] = ()) -
     if path is not None:
         file = find_config(path)
         try:
-            values = _read_file(file)
+            values = migrations.upgrade_config(_read_file(file))
             _typed(values)
         except ConfigError as error:
             raise ConfigError(f"{file}: {error}") from None
         _move_to_own_run(values, file)
     parsed = list(map(parse_override, overrides))
-    own_model = (values.get("model") or {}).get("name", "default")
-    if dict(parsed).get("model.name", own_model) != own_model:
-        values["model"] = {}  # The file's model keys belong to another model.
+    section = values.get("model") or {}
+    if (name := dict(parsed).get("model.name")) not in (
+        None,
+        section.get("name", "default"),
+    ):
+        # A variant of the file's model keeps its settings. Those of another model cannot serve.
+        known = {
+            one.name
+            for one in dataclasses.fields(registry.find("model", name, "model.name").Settings)
+        }
+        values["model"] = section if section.keys() <= {"name", *known} else {}
     for key, value in parsed:
         _set(values, key, value)
     return _typed(values)
@@ -108,10 +131,6 @@ def _typed(values: dict[str, Any]) -> Config:
     version = str(values.get("version", ""))
     if version.isdecimal() and float(version) > CONFIG_VERSION:
         raise ConfigError(f"config format {version} is from a newer RhythmSplit. Upgrade it.")
-    known = list(all_keys(Config))
-    for key in flatten(values):
-        if key not in known and not key.startswith("model."):
-            raise unknown_key(key, known)
     return build(Config, values)
 
 
@@ -168,7 +187,7 @@ def _parse(text: str) -> Any:
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH:
-                raise _too_deep()
+                raise ConfigError(TOO_DEEP)
         budget = iter(range(MAX_VALUES))
         documents = [_plain(node, 0, budget) for node in yaml.compose_all(text, yaml.CBaseLoader)]
     except yaml.MarkedYAMLError as error:
@@ -186,16 +205,10 @@ def _parse(text: str) -> Any:
     return documents[0] if documents else None
 
 
-def _too_deep() -> ConfigError:
-    return ConfigError(
-        f"past the limit of {MAX_DEPTH} levels or {MAX_VALUES} values. Is it really a config?"
-    )
-
-
 def _plain(node: yaml.Node, depth: int, budget: Any) -> Any:
     line = node.start_mark.line + 1
     if depth > MAX_DEPTH or next(budget, None) is None:
-        raise _too_deep()
+        raise ConfigError(TOO_DEEP)
     if "python/" in node.tag or node.tag.startswith("!"):
         raise ConfigError(f"line {line} has the tag {node.tag}. Write a plain value instead.")
     if isinstance(node, yaml.ScalarNode):
@@ -218,3 +231,107 @@ def _plain(node: yaml.Node, depth: int, budget: Any) -> Any:
         else:
             own[key] = value
     return merged | own
+
+
+def build(kind: type[T], values: Any, key: str = "") -> T:
+    """Make the settings dataclass `kind` from a mapping. `key` is its place in the config."""
+    hints = get_type_hints(kind, include_extras=True)
+    if values is None:
+        values = {}
+    if isinstance(values, str) and "path" in hints:
+        values = {"path": values}
+    if not isinstance(values, Mapping):
+        example = f"{key}.{next(iter(hints))}".lstrip(".")
+        raise ConfigError(
+            f"{key or 'The config'} is a group of settings. Set one, such as {example}."
+        )
+    prefix = f"{key}." if key else ""
+    for name in values:
+        if name not in hints:
+            raise unknown_key(prefix + name, [prefix + known for known in all_keys(kind)])
+    for field in dataclasses.fields(kind):  # type: ignore[arg-type]
+        is_required = field.default is dataclasses.MISSING and not callable(field.default_factory)
+        if is_required and values.get(field.name) in (None, ""):
+            raise ConfigError(f"{key} has no {field.name}. Give one.")
+    return kind(**{name: coerce(hints[name], values[name], prefix + name) for name in values})
+
+
+def all_keys(kind: type) -> Iterator[str]:
+    """The dotted name of every setting and group under `kind`."""
+    for name, hint in get_type_hints(kind).items():
+        yield name
+        if isinstance(hint, type) and dataclasses.is_dataclass(hint):
+            yield from (f"{name}.{inner}" for inner in all_keys(hint))
+
+
+def unknown_key(key: str, known: list[str]) -> ConfigError:
+    misplaced = [name for name in known if name.split(".")[-1] == key.split(".")[-1]]
+    hint = suggestion(key, known)
+    if misplaced:
+        hint = f" Did you mean {' or '.join(map(repr, misplaced))}?"
+    return ConfigError(f"Unknown setting {key!r}.{hint or ' hparams.yaml lists the settings.'}")
+
+
+def coerce(hint: Any, value: Any, key: str) -> Any:
+    """`value` as the type `hint`, which may be any that pydantic knows."""
+    if dataclasses.is_dataclass(hint):
+        return build(hint, value, key)  # type: ignore[arg-type]
+    if get_origin(hint) is tuple and get_args(hint)[1:] == (...,):
+        items = value if isinstance(value, list | tuple) else [] if value is None else [value]
+        return tuple(coerce(get_args(hint)[0], item, f"{key}[{n}]") for n, item in enumerate(items))
+    try:
+        adapter = _adapter(hint)
+    except PydanticUserError:
+        raise ConfigError(f"{key} has the type {hint}, which no config holds. Change it.") from None
+    for reading in _readings(value):
+        with suppress(ValidationError):
+            return adapter.validate_python(reading)
+    schema = adapter.json_schema()
+    options = [*schema.get("$defs", {}).values(), *schema.get("anyOf", [schema])]
+    words = [str(word) for option in options for word in _choices(option)]
+    wanted = " or ".join(filter(None, map(_describe, options)))
+    got = "nothing" if value is None else repr(value)[:60]
+    advice = suggestion(str(value)[:60], words) or " Correct it."
+    raise ConfigError(f"{key} must be {wanted}, not {got}.{advice}")
+
+
+@cache
+def _adapter(hint: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(hint, config=ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True))
+
+
+def _readings(value: Any) -> Iterator[Any]:
+    """What someone who wrote `value` may have meant, the most literal first."""
+    yield value
+    if value is None:
+        yield from ("", [])
+    if isinstance(value, str):
+        word = value.strip().lower()
+        yield word
+        with suppress(ValueError):
+            yield float(word)  # 1e3 is a whole number.
+        yield None if word in NOTHING else [value]
+
+
+def _choices(schema: dict[str, Any]) -> list[Any]:
+    return schema.get("enum", [schema["const"]] if "const" in schema else [])
+
+
+def _describe(schema: dict[str, Any]) -> str:
+    if choices := _choices(schema):
+        return " or ".join(map(str, choices))
+    noun = NOUNS.get(schema.get("type", ""), "")
+    if "minimum" in schema and "maximum" in schema:
+        return f"{noun} from {schema['minimum']:.10g} to {schema['maximum']:.10g}"
+    return noun
+
+
+def with_conversion_settings(
+    config: Config, replacements: Mapping[str, Any], model_keys: Iterable[str] = ()
+) -> Config:
+    """As `with_values`, for settings that act when converting. Any other is refused."""
+    config, own = with_values(config, replacements), [f"model.{key}" for key in model_keys]
+    for key in replacements:
+        if key == "segmentation.units" or not (key.startswith(CONVERSION_KEYS) or key in own):
+            raise ConfigError(f"{key} does not act when converting. Train with it instead.")
+    return config

@@ -9,10 +9,12 @@ import importlib.util
 import os
 import sys
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+from rhythmsplit.config import ASPECTS
 from rhythmsplit.errors import PluginError, UnknownPartError, first_line, suggestion
 
 T = TypeVar("T")
@@ -21,16 +23,15 @@ ENTRY_POINTS = "rhythmsplit.plugins"
 # Imported on demand, so that converting with one part never pays for the others' libraries.
 BUILT_IN = {
     "model": {
-        "default": "rhythmsplit.models.default:DefaultModel",
-        "base": "rhythmsplit.models.reference:BaseModel",
+        "default": "rhythmsplit.models.converter.model:DefaultModel",
         "speechsplit": "rhythmsplit.models.speechsplit.model:SpeechSplit",
         "autopst": "rhythmsplit.models.autopst.model:AutoPst",
         "sea": "rhythmsplit.models.sea:Sea",
-        "mel_vocoder": "rhythmsplit.models.mel_vocoder:MelVocoder",
+        "mel_vocoder": "rhythmsplit.models.vocoder:MelVocoder",
         "labeller": "rhythmsplit.models.labeller.model:LabellerModel",
     },
     "teacher": {
-        "ssl": "rhythmsplit.features.ssl:SslTeacher",
+        "ssl": "rhythmsplit.analysis.ssl:SslTeacher",
         "sea": "rhythmsplit.models.sea:SeaTeacher",
         "cepstrum": "rhythmsplit.analysis.teachers:CepstrumTeacher",
         "npy": "rhythmsplit.analysis.teachers:NpyTeacher",
@@ -41,21 +42,22 @@ BUILT_IN = {
         "segment_np": "rhythmsplit.analysis.segmenters:RandomSegmenter",
     },
     "rhythm model": {
-        "phrases": "rhythmsplit.rhythm.rhythm_models:PhraseRhythm",
-        "uniform": "rhythmsplit.rhythm.rhythm_models:UniformRhythm",
-        "none": "rhythmsplit.rhythm.rhythm_models:NoRhythm",
-        "segments": "rhythmsplit.rhythm.rhythm_models:SegmentRhythm",
+        "phrases": "rhythmsplit.prosody.rhythm_models:PhraseRhythm",
+        "uniform": "rhythmsplit.prosody.rhythm_models:UniformRhythm",
+        "none": "rhythmsplit.prosody.rhythm_models:NoRhythm",
+        "segments": "rhythmsplit.prosody.rhythm_models:SegmentRhythm",
     },
     "renderer": {
         "waveform": "rhythmsplit.conversion.renderers.own_timbre:OverlapAddRenderer",
         "resynthesis": "rhythmsplit.conversion.renderers.own_timbre:ResynthesisRenderer",
-        "world": "rhythmsplit.conversion.renderers.decoded:WorldRenderer",
-        "mel": "rhythmsplit.conversion.renderers.decoded:MelRenderer",
-        "wave": "rhythmsplit.conversion.renderers.decoded:DirectRenderer",
-        "self_timed": "rhythmsplit.conversion.renderers.self_timed:SelfTimedRenderer",
+        "world": "rhythmsplit.conversion.renderers.decoded:DecoderRenderer",
+        "mel": "rhythmsplit.conversion.renderers.decoded:DecoderRenderer",
+        "wave": "rhythmsplit.conversion.renderers.decoded:DecoderRenderer",
+        "self_timed": "rhythmsplit.conversion.renderers.decoded:SelfTimedRenderer",
     },
 }
 PARTS: dict[str, dict[str, Any]] = {kind: dict(names) for kind, names in BUILT_IN.items()}
+INPUTS = ("content", "rhythm", "pitch", "timbre")
 
 
 def register(kind: str, name: str) -> Callable[[T], T]:
@@ -148,3 +150,20 @@ def _load_entry_points() -> None:
                 f"{entry.value}: the installed plugin cannot be imported ({first_line(error)}). "
                 "Mend or uninstall it."
             ) from error
+
+
+@dataclass(frozen=True)
+class Abilities:
+    to_voice: frozenset[str] = frozenset(ASPECTS)  # the aspects that it converts toward a voice
+    from_reference: frozenset[str] = frozenset(ASPECTS)  # and after a reading of the same sentence
+    is_separable: bool = True  # Otherwise it changes all of `to_voice` or nothing.
+    follows_plan: bool = True  # Otherwise it decides its own timing and pitch, and has no styles.
+    removable: tuple[str, ...] = INPUTS
+    learns_voices: bool = False  # from a reference, and by enrolment
+    needs_codes: bool = True
+    needs_vocoder: bool = False
+    sample_rate: int = 16_000
+
+    @property
+    def converts_each_aspect(self) -> bool:
+        return self.is_separable and self.to_voice | self.from_reference == set(ASPECTS)

@@ -11,8 +11,8 @@ from rhythmsplit.audio.frames import HOP
 from rhythmsplit.conversion.renderers.base import Renderer
 from rhythmsplit.conversion.result import Rendered
 from rhythmsplit.models.decoders import WaveDecoder, WorldDecoder
-from rhythmsplit.rhythm.rhythm_models import RhythmModel
-from rhythmsplit.rhythm.timing import Timing
+from rhythmsplit.prosody.rhythm_models import RhythmModel
+from rhythmsplit.prosody.time_map import TimeMap
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Bands:
 @register("segmenter", "grid")
 class Grid:
     def boundaries_s(self, recording):
-        return np.arange(0.072, len(recording.clip.wave) / 16_000, 0.08)
+        return np.arange(0.072, len(recording.wave) / 16_000, 0.08)
 
 
 @register("rhythm model", "lengths")
@@ -66,7 +66,7 @@ class Lengths(RhythmModel):
 
     def retime(self, timed, source, target):
         stretch = target.measures["frames"] / source.measures["frames"]
-        return Timing.of_durations(timed.segments, stretch * timed.segments.frames)
+        return TimeMap.of_durations(timed.segments, stretch * timed.segments.frames)
 
 
 @register("renderer", "hum")

@@ -12,16 +12,15 @@ from hypothesis import strategies as st
 
 from rhythmsplit.config import Config
 from rhythmsplit.config_file import (
+    build,
     config_to_dict,
     flatten,
     load_config,
     packaged_configs,
     save_config,
 )
-from rhythmsplit.config_inert import RETIRED
-from rhythmsplit.config_types import build
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.models.registry import with_model_defaults
+from rhythmsplit.models.base import with_model_defaults
 
 KEYS = sorted(flatten(config_to_dict(with_model_defaults(Config()))))
 
@@ -33,7 +32,7 @@ def read(folder, text, *overrides):
 
 def test_hparams_holds_every_key_with_its_default_and_a_comment():
     text = (ROOT / "hparams.yaml").read_text()
-    assert sorted(flatten(yaml.safe_load(text))) == sorted(set(KEYS) - set(RETIRED))
+    assert sorted(flatten(yaml.safe_load(text))) == KEYS
     assert with_model_defaults(load_config("hparams")) == with_model_defaults(Config())
     assert all(" # " in line for line in text.splitlines() if re.match(r" *\w+: +[^ #]", line))
 

@@ -13,10 +13,10 @@ from helpers import ROOT, TINY, median_f0, semitones, the_error
 
 import data_loader
 import rhythmsplit
-from rhythmsplit.audio.reader import load_audio
+from rhythmsplit.audio.files import load_audio
 from rhythmsplit.config import Config
 from rhythmsplit.corpus.generated import VOICES
-from rhythmsplit.data.arrays import SharedArrays
+from rhythmsplit.data.utterances import SharedArrays
 from rhythmsplit.errors import RhythmSplitError
 
 EXAMPLE, PLUGGED = ROOT / "examples/own_model.py", ROOT / "tests/plugged.py"

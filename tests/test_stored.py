@@ -13,11 +13,11 @@ from stored.conversions import CONVERSIONS, KINDS, SOURCE, convert
 
 import rhythmsplit
 from rhythmsplit.analysis.teachers import CepstrumTeacher
+from rhythmsplit.audio.files import load_audio
 from rhythmsplit.audio.mel import mel_spectrogram
-from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.config_file import load_config
-from rhythmsplit.features.makers import code_makers, signal_makers
-from rhythmsplit.features.store import FeatureStore
+from rhythmsplit.data.makers import code_makers, signal_makers
+from rhythmsplit.data.store import FeatureStore
 from rhythmsplit.training.solver import Solver
 
 STORED = ROOT / "tests/stored"

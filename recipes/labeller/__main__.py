@@ -14,13 +14,11 @@ import torch
 
 from recipes.labeller.aligning import align, transcribe
 from recipes.labeller.refining import Aligned, fit_gaussians, realigned
-from rhythmsplit.audio.reader import AUDIO_SUFFIXES, load_audio
-from rhythmsplit.labels.files import read_tiers
-from rhythmsplit.labels.praat import textgrid
+from rhythmsplit.audio.files import AUDIO_SUFFIXES, load_audio
+from rhythmsplit.corpus.lists import write_csv
+from rhythmsplit.labels.files import read_tiers, textgrid
 from rhythmsplit.utils.files import read_text, write_text
-from rhythmsplit.utils.parallel import count_workers
-from rhythmsplit.utils.progress import progress
-from rhythmsplit.utils.tables import write_csv
+from rhythmsplit.utils.parallel import count_workers, progress
 
 # The recordings under SPEECH, and their language. Each corpus has a `transcripts.tsv`.
 SPEAKERS = {

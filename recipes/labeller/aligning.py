@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from pocketsphinx import Decoder
 
-from rhythmsplit.audio.writer import to_int16
+from rhythmsplit.audio.files import to_int16
 from rhythmsplit.labels.tiers import Interval, Tier
 
 RECOGNISER = "facebook/wav2vec2-base-960h"

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rhythmsplit.analysis.analysis import Analysis
-from rhythmsplit.analysis.cues import by_frame
-from rhythmsplit.analysis.units import unit_length
+from rhythmsplit.analysis.labeller import by_frame
+from rhythmsplit.analysis.segments import unit_length
 from rhythmsplit.audio.frames import smooth
 
 ROWS_AT_ONCE = 256

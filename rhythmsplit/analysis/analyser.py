@@ -10,17 +10,23 @@ from typing import Any
 import numpy as np
 
 from rhythmsplit.analysis.analysis import Analysis, Teacher
-from rhythmsplit.analysis.labeller import Labeller
+from rhythmsplit.analysis.labeller import (
+    Labeller,
+)
+from rhythmsplit.analysis.segments import Codebook
 from rhythmsplit.analysis.teachers import fit_codes, load_array, takes_users_codes
-from rhythmsplit.analysis.units import Codebook
-from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, count_frames
-from rhythmsplit.audio.level import is_silent, within_full_scale
+from rhythmsplit.audio.files import Audio, Recording
+from rhythmsplit.audio.frames import (
+    HOP,
+    SAMPLE_RATE,
+    count_frames,
+    is_silent,
+    within_full_scale,
+)
 from rhythmsplit.audio.pauses import Window, split_at_pauses
-from rhythmsplit.audio.reader import Audio, Recording
 from rhythmsplit.config import Config
 from rhythmsplit.errors import AudioError, RhythmSplitError
-from rhythmsplit.utils.parallel import stop_if_abandoned
-from rhythmsplit.utils.progress import progress
+from rhythmsplit.utils.parallel import progress, stop_if_abandoned
 
 WINDOW_S, CONTEXT_S = 24.0, 0.32
 WHOLE_SAMPLE_FRAMES = 5  # 80 ms is a whole number of samples at 44.1 kHz and its kin.

@@ -1,17 +1,20 @@
 """All that is known of a stretch of speech. Each part is computed once, when first asked for."""
 
 from copy import copy
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import fft
 
 from rhythmsplit import registry
-from rhythmsplit.analysis import cues
-from rhythmsplit.analysis.labeller import Labeller, Probabilities, load_labeller
-from rhythmsplit.analysis.phones import find_phones
-from rhythmsplit.analysis.segments import CLASS_OF, SONORANT, Segments
-from rhythmsplit.analysis.units import Codebook
+from rhythmsplit.analysis.labeller import (
+    Labeller,
+    Probabilities,
+    find_phones,
+    load_labeller,
+    tempo_cues,
+)
+from rhythmsplit.analysis.segments import CLASS_OF, SONORANT, Codebook, Segments
 from rhythmsplit.audio import world
 from rhythmsplit.audio.frames import (
     FRAME_S,
@@ -19,20 +22,18 @@ from rhythmsplit.audio.frames import (
     SAMPLE_RATE,
     count_frames,
     edges_to_seconds,
+    level_db,
+    loudness_db,
     resample,
     seconds_to_edges,
 )
-from rhythmsplit.audio.level import level_db, loudness_db
 from rhythmsplit.audio.pauses import Window
 from rhythmsplit.audio.pitch import DEFAULT_F0_HZ, track_f0
+from rhythmsplit.audio.pulses import Marks
 from rhythmsplit.config import Config
 from rhythmsplit.errors import RhythmSplitError, check_finite
 from rhythmsplit.labels.tiers import Tier, Tiers, labels_at
-from rhythmsplit.legacy import OldAnalysis
-from rhythmsplit.utils.lazy import lazy
-
-if TYPE_CHECKING:
-    from rhythmsplit.audio.overlap_add import Marks
+from rhythmsplit.utils.parallel import lazy
 
 MAX_EDITED_STRETCH, MAX_EDITED_EXTRA_S = 20, 60
 SIGNATURE_CEPSTRA = slice(1, 25)
@@ -57,7 +58,7 @@ class Segmenter(Protocol):
         """The times, in seconds, at which one segment gives way to the next."""
 
 
-class Analysis(OldAnalysis):
+class Analysis:
     """Speech taken apart. Change `durations_s` or `f0_hz`, then synthesise or convert it.
 
     Args:
@@ -150,7 +151,7 @@ class Analysis(OldAnalysis):
         """The labeller's, every 10 ms."""
         if len(self.wave):
             return self.labeller(self.wave)
-        from rhythmsplit.audio.griffin_lim import griffin_lim
+        from rhythmsplit.audio.mel import griffin_lim
 
         return self.labeller(griffin_lim(self.mel)[:-1])
 
@@ -167,7 +168,7 @@ class Analysis(OldAnalysis):
 
     @lazy
     def tempo_cues(self) -> np.ndarray:
-        return cues.tempo_cues(self.probabilities, self.tiers["syllables"], self.speech)
+        return tempo_cues(self.probabilities, self.tiers["syllables"], self.speech)
 
     @lazy
     def labels(self) -> Tiers:
@@ -179,8 +180,7 @@ class Analysis(OldAnalysis):
         return self.labels.get("words", [])
 
     @lazy
-    def marks(self) -> "Marks":
-        from rhythmsplit.audio.overlap_add import Marks  # It imports numba.
+    def marks(self) -> Marks:
 
         return Marks.of(self.wave, self.f0)
 

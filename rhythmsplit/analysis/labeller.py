@@ -1,7 +1,8 @@
-"""The labeller: a small network, run in NumPy so that segmenting need not import torch."""
+"""The labeller, a small network that runs in NumPy, and the phones and syllables that it finds."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,10 +10,12 @@ import numpy as np
 import safetensors.numpy
 from numpy.lib.stride_tricks import sliding_window_view
 from safetensors import SafetensorError
-from scipy import fft, special
+from scipy import fft, ndimage, special
 
-from rhythmsplit.audio.frames import SAMPLE_RATE, interpolate
+from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE, interpolate, runs
 from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.labels.alphabets import plain_label
+from rhythmsplit.labels.tiers import Interval, Tier, Tiers, cut, tier_of
 from rhythmsplit.pretrained import locate
 from rhythmsplit.utils.files import stamp
 
@@ -23,7 +26,6 @@ FLOOR = 1e-7  # of the loud moments' power
 SILENCE = 1e-7  # Under this power nothing counts as loud.
 DILATIONS = (1, 2, 4, 8, 16, 1, 2, 4)
 WORD_STRIDE, WORD_DILATIONS = 2, (1, 2, 4, 8, 1, 3)  # Its word layers take every other step.
-
 # What it tells apart: ARPAbet's phones, a stop's closure, and silence.
 SOUNDS = {
     "vowel": "AA AE AH AO AW AY EH ER EY IH IY OW OY UH UW",
@@ -33,6 +35,15 @@ SOUNDS = {
 }
 PHONES = " ".join(SOUNDS.values()).split()
 MEMBERS = np.array([[phone in own.split() for own in SOUNDS.values()] for phone in PHONES])
+LAG, LOCAL_LAG = 4, 3  # steps
+SHARPNESS = 3  # An unsure labeller travels less far, and a soft or breathy voice is not slower.
+PHONE_CLASSES = np.array(list(SOUNDS))
+CLASS_OF_PHONE = {phone: kind for kind, phones in SOUNDS.items() for phone in phones.split()}
+# A hump of either density holds about 1. A fainter boundary will do where the class changes.
+MIN_BOUNDARY, MIN_CHANGE_OF_CLASS, MIN_NUCLEUS = 0.45, 0.15, 0.33
+BOUNDARY_SMOOTHING, NUCLEUS_SMOOTHING = 0.3, 1.0  # in steps
+MIN_PAUSE_S = 0.12  # A shorter silence is a stop's closure.
+MIN_SILENCE = 0.3  # Closures that long are rare, so this probability makes one a pause.
 
 
 def _filters() -> np.ndarray:
@@ -129,3 +140,128 @@ def _taps(values: np.ndarray, dilation: int) -> np.ndarray:
 def _normalised(hidden: np.ndarray) -> np.ndarray:
     centred = hidden - hidden.mean(axis=1, keepdims=True)
     return centred / np.sqrt(np.square(centred).mean(axis=1, keepdims=True) + 1e-5)
+
+
+def by_frame(steps: np.ndarray, num_frames: int) -> np.ndarray:
+    return interpolate(steps, np.arange(num_frames) * FRAME_S / STEP_S)
+
+
+def _sharpened(shares: np.ndarray) -> np.ndarray:
+    return shares**SHARPNESS / (shares**SHARPNESS).sum(axis=1, keepdims=True)
+
+
+def _travel(shares: np.ndarray, lag: int, num_frames: int) -> np.ndarray:
+    """(frames,) the squared distance between the roots of probabilities `lag` steps apart."""
+    roots = np.pad(np.sqrt(shares), ((lag // 2, lag - lag // 2), (0, 0)), "edge")
+    distances = np.square(roots[lag:] - roots[:-lag]).sum(axis=1)
+    return by_frame(distances, num_frames)
+
+
+def tempo_cues(probabilities: Probabilities, syllables: Tier, speech: np.ndarray) -> np.ndarray:
+    """(frames, 4): a frame's share of a syllable, and travel: sharp, sharp by class, and plain."""
+    count, starts_s = len(speech), [one.start_s for one in syllables[1:]]
+    owners = np.searchsorted(starts_s, np.arange(count) * FRAME_S, "right")
+    phones = probabilities.phones
+    travels = [_travel(_sharpened(shares), LAG, count) for shares in (phones, phones @ MEMBERS)]
+    travels.append(_travel(phones, LOCAL_LAG, count))
+    return np.c_[1 / np.bincount(owners, speech).clip(1)[owners], *travels] * speech[:, None]
+
+
+def find_phones(probabilities: Probabilities, length_s: float) -> Tiers:
+    nuclei_s, masses = _humps(probabilities.nucleus, NUCLEUS_SMOOTHING)
+    nuclei_s = nuclei_s[masses > MIN_NUCLEUS].clip(0, length_s - 1e-3)
+    edges_s = _find_edges(probabilities, nuclei_s, length_s)
+    shares = _shares_between(probabilities, edges_s)
+    classes, is_long = PHONE_CLASSES[shares.argmax(axis=1)], np.diff(edges_s) >= MIN_PAUSE_S
+    classes[(classes == "obstruent") & is_long & (shares[:, -1] > MIN_SILENCE)] = "pause"
+    classes[1:-1][((classes == "pause") & ~is_long)[1:-1]] = "obstruent"
+    holders, first = np.unique(np.searchsorted(edges_s[1:-1], nuclei_s), return_index=True)
+    is_spoken = classes[holders] != "pause"
+    holders, nuclei_s = holders[is_spoken], nuclei_s[first][is_spoken]
+    for start, end in pairwise(runs(classes == "pause")):
+        if np.searchsorted(holders, start) == np.searchsorted(holders, end):  # a breath or a click
+            classes[start:end] = "pause"
+    limits = _syllable_limits(classes, holders)
+    vowels_before = np.r_[0, np.cumsum(classes == "vowel")][limits]
+    classes[holders[vowels_before[0] == vowels_before[1]]] = "vowel"  # a syllabic consonant
+    starts_s, ends_s = edges_s[limits].round(6).tolist()
+    numbers = [str(n + 1) for n in range(len(holders))]
+    nuclei_s = nuclei_s.round(6).tolist()
+    is_first = np.r_[True, (classes[1:] != "pause") | (classes[:-1] != "pause")]
+    return {
+        "phones": tier_of(np.r_[edges_s[:-1][is_first], length_s], classes[is_first].tolist()),
+        "syllables": list(map(Interval, starts_s, ends_s, numbers)),
+        "nuclei": list(map(Interval, nuclei_s, nuclei_s, numbers)),
+    }
+
+
+def syllables_of(phones: Tier, vowels: Collection[str], words: Tier) -> Tier:
+    """One for each vowel of named phones. None crosses the edge of a word."""
+    syllables: Tier = []
+    for word in words:
+        own = [one for one in cut(phones, *word[:2]) if one.end_s - one.start_s > STEP_S / 2]
+        classes = np.array(
+            [
+                "vowel"
+                if one.label in vowels
+                else CLASS_OF_PHONE.get(plain_label(one.label).upper(), "obstruent")
+                for one in own
+            ]
+        )
+        for start, end in _syllable_limits(classes, np.flatnonzero(classes == "vowel")).T:
+            number = str(len(syllables) + 1)
+            syllables.append(Interval(own[start].start_s, own[end - 1].end_s, number))
+    return syllables
+
+
+def _humps(density: np.ndarray, smoothing: float) -> tuple[np.ndarray, np.ndarray]:
+    """When each hump between two dips has its middle, and how much it holds."""
+    smooth = ndimage.gaussian_filter1d(density, smoothing)
+    is_dip = (smooth[1:-1] < smooth[:-2]) & (smooth[1:-1] <= smooth[2:])
+    starts = np.r_[0, 1 + np.flatnonzero(is_dip)]
+    weights = density.astype(float) ** 3 + 1e-30
+    moments = np.add.reduceat(weights * np.arange(len(density)), starts)
+    return STEP_S * moments / np.add.reduceat(weights, starts), np.add.reduceat(density, starts)
+
+
+def _shares_between(probabilities: Probabilities, edges_s: np.ndarray) -> np.ndarray:
+    """(phones, classes): each class's mean probability."""
+    summed = (probabilities.phones @ MEMBERS).cumsum(axis=0, dtype=float)
+    times_s = (np.arange(len(summed) + 1) - 0.5) * STEP_S
+    held = np.diff([np.interp(edges_s, times_s, np.r_[0, own]) for own in summed.T])
+    return (held / (held.sum(axis=0) + 1e-9)).T
+
+
+def _find_edges(probabilities: Probabilities, nuclei_s: np.ndarray, length_s: float) -> np.ndarray:
+    cuts_s, masses = _humps(probabilities.boundary, BOUNDARY_SMOOTHING)
+    is_candidate = (masses > MIN_CHANGE_OF_CLASS) & (cuts_s > STEP_S) & (cuts_s < length_s - STEP_S)
+    cuts_s, masses = cuts_s[is_candidate], masses[is_candidate]
+    classes = PHONE_CLASSES[
+        _shares_between(probabilities, np.r_[0, cuts_s, length_s]).argmax(axis=1)
+    ]
+    is_kept = (classes[:-1] != classes[1:]) | ((masses > MIN_BOUNDARY) & (classes[1:] != "pause"))
+    for first, end in pairwise(np.searchsorted(cuts_s, nuclei_s)):
+        if first < end and not is_kept[first:end].any():  # No phone holds two nuclei.
+            is_kept[first + masses[first:end].argmax()] = True
+    return np.r_[0, cuts_s[is_kept], length_s]
+
+
+def _syllable_limits(classes: np.ndarray, holders: np.ndarray) -> np.ndarray:
+    """(2, syllables): each one's first phone and its end, from the phones that hold the nuclei.
+
+    The next syllable begins with the middle obstruent between them, or else the middle sonorant.
+    """
+    limits = list(runs(classes == "pause"))
+    for before, after in pairwise(holders):
+        between = classes[before + 1 : after]
+        obstruents = np.flatnonzero(between == "obstruent")
+        sonorants = np.flatnonzero(between == "sonorant")
+        if "pause" in between:
+            continue
+        if len(obstruents):  # A closure stays with its burst.
+            limits.append(before + 1 + obstruents[(len(obstruents) - 1) // 2])
+        else:
+            limits.append(before + 1 + sonorants[len(sonorants) // 2] if len(sonorants) else after)
+    ordered = np.unique(limits)
+    following = np.searchsorted(ordered, holders, "right")
+    return ordered[[following - 1, following]]

@@ -1,4 +1,4 @@
-"""A recording cut into segments, each with a unit and a class of sound."""
+"""Segments, each with a class of sound and a unit, and the codebook that the units come from."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,6 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rhythmsplit.audio.frames import FRAME_S, runs
+from rhythmsplit.config import SegmentationSettings
+from rhythmsplit.errors import AudioError
+from rhythmsplit.labels.tiers import Interval, Tiers, merged
+from rhythmsplit.utils.vocabulary import Vocabulary
 
 CLASSES = ("sonorant", "obstruent", "pause")
 SONORANT, OBSTRUENT, PAUSE = range(3)
@@ -14,6 +18,9 @@ SONORANT, OBSTRUENT, PAUSE = range(3)
 CLASS_OF = {"vowel": SONORANT, "sonorant": SONORANT, "obstruent": OBSTRUENT, "pause": PAUSE}
 NO_UNIT = -1  # of a pause that conversion inserted
 UNKNOWN_UNIT = -2  # without a model
+DIMENSIONS = 48
+MAX_FRAMES = 40_000
+FRAMES_PER_UNIT = 20  # A small corpus gets fewer units.
 
 
 class Segment(NamedTuple):
@@ -101,3 +108,118 @@ class Segments:
             "mean_pause_s": float(pauses_s.mean()) if len(pauses_s) else 0.0,
             "pause_share": float(pauses_s.sum() / (pauses_s.sum() + speech_s)) if speech_s else 0.0,
         }
+
+    def within(self, length_s: float) -> list[Segment]:
+        """The segments rounded to microseconds, the last one ending where the recording does."""
+        end_s = round(length_s, 6)
+        rounded = (
+            one._replace(start_s=round(one.start_s, 6), end_s=min(end_s, round(one.end_s, 6)))
+            for one in self
+        )
+        kept = [one for one in rounded if one.start_s < one.end_s] or [self[0]]
+        return [*kept[:-1], kept[-1]._replace(end_s=end_s)]
+
+    def tiers(self, length_s: float) -> Tiers:
+        """The `units`, where there are any, and the `classes` of sound."""
+        spans = self.within(length_s)
+        units = [Interval(one.start_s, one.end_s, one.unit) for one in spans]
+        classes = merged([Interval(one.start_s, one.end_s, one.kind) for one in spans])
+        return ({"units": units} if (self.units >= 0).any() else {}) | {"classes": classes}
+
+
+def unit_length(vectors: np.ndarray) -> np.ndarray:
+    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9)
+
+
+@dataclass(frozen=True)
+class Codebook:
+    mean: np.ndarray  # (channels,)
+    projection: np.ndarray  # (channels, dimensions)
+    centroids: np.ndarray  # (units, dimensions), of unit length
+
+    boundary_cost: np.ndarray  # (1,)
+
+    @classmethod
+    def fit(
+        cls, recordings: Sequence[np.ndarray], settings: SegmentationSettings, seed: int = 0
+    ) -> "Codebook":
+        """From each recording's (frames, channels) codes."""
+        stride = sum(map(len, recordings)) // MAX_FRAMES + 1
+        codes = np.concatenate([own[::stride] for own in recordings]).astype(np.float32)
+        mean = codes.mean(axis=0)
+        codes -= mean
+        projection = np.ascontiguousarray(
+            np.linalg.eigh(codes.T @ codes)[1][:, ::-1][:, :DIMENSIONS]
+        )
+        points = unit_length(codes @ projection)
+        count = max(1, min(settings.units, len(points) // FRAMES_PER_UNIT))
+        centroids = _spherical_k_means(points, count, np.random.default_rng(seed))
+        usual_distance = max(1e-3, np.mean(1 - (points @ centroids.T).max(axis=1)))
+        return cls(
+            mean, projection, centroids, np.array([settings.boundary_price * usual_distance])
+        )
+
+    @classmethod
+    def empty(cls) -> "Codebook":
+        """For codes with no channels, as there are without a model."""
+        return cls(np.zeros(0), np.zeros((0, 0)), np.zeros((1, 0)), np.ones(1))
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(map(unit_label, range(len(self.centroids))), noun="unit")
+
+    def centred(self, codes: np.ndarray) -> np.ndarray:
+        if codes.shape[1] != len(self.mean):
+            raise AudioError(
+                f"The codes have {codes.shape[1]} channels, and the model was trained on "
+                f"{len(self.mean)}. Use the same encoder."
+            )
+        return codes - self.mean
+
+    def embed(self, codes: np.ndarray) -> np.ndarray:
+        """(frames, dimensions) of unit length."""
+        return unit_length(self.centred(codes) @ self.projection)
+
+    def pace(self, codes: np.ndarray) -> np.ndarray:
+        """(frames,) the cosine distance between codes three frames apart."""
+        padded = np.pad(unit_length(self.centred(codes)), ((1, 2), (0, 0)), "edge")
+        return 1 - np.einsum("tc,tc->t", padded[3:], padded[:-3])
+
+    def cut(self, codes: np.ndarray, speech: np.ndarray) -> np.ndarray:
+        """The frame edges at which the unit changes or `speech` does. It is linear in length."""
+        costs = 1 - self.embed(codes) @ self.centroids.T
+        path = _cheapest_path(costs, float(self.boundary_cost[0]))
+        edges = runs(np.where(speech, path, -1))
+        # A single frame joins the sound before it or, after a pause, the one that follows.
+        spoken = speech[edges[:-1]]
+        single, opens = np.diff(edges) == 1, ~np.r_[False, spoken[:-1]]
+        merged = spoken[:-1] & spoken[1:] & (single[1:] | (single & opens)[:-1])
+        return np.delete(edges, 1 + np.flatnonzero(merged))
+
+    def units_between(self, codes: np.ndarray, edges: np.ndarray) -> np.ndarray:
+        """The unit of each segment between whole `edges`."""
+        if not codes.size:
+            return np.full(len(edges) - 1, UNKNOWN_UNIT)
+        return (np.add.reduceat(self.embed(codes), edges[:-1]) @ self.centroids.T).argmax(axis=1)
+
+
+def _spherical_k_means(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    centroids = points[rng.choice(len(points), count, replace=False)]
+    for _ in range(20):
+        nearest = (points @ centroids.T).argmax(axis=1)
+        totals = np.stack([np.bincount(nearest, column, count) for column in points.T], axis=1)
+        centroids = unit_length(totals + 1e-3 * centroids).astype(np.float32)
+    return centroids
+
+
+def _cheapest_path(costs: np.ndarray, boundary_cost: float) -> np.ndarray:
+    """The unit of each frame that minimises the (frames, units) costs plus a price per change."""
+    for frame in range(1, len(costs)):
+        before = costs[frame - 1] - costs[frame - 1].min()
+        costs[frame] += np.minimum(before, boundary_cost)
+    best, ceilings = costs.argmin(axis=1), costs.min(axis=1) + boundary_cost
+    path = best.copy()
+    for frame in range(len(costs) - 2, -1, -1):
+        if costs[frame, path[frame + 1]] <= ceilings[frame]:
+            path[frame] = path[frame + 1]
+    return path

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, seconds_to_frames, smooth, windows
-from rhythmsplit.audio.level import level_db
+from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, level_db, seconds_to_frames, smooth, windows
 
 PAUSE_FRAMES = 11
 ROOM_TONE_SHARE, ROOM_TONE_RANGE_DB = 0.05, 4.0

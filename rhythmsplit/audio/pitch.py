@@ -9,9 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE, runs, smooth, windows
-from rhythmsplit.audio.world_library import pyworld
 from rhythmsplit.config import F0_RANGE_HZ
-from rhythmsplit.utils.compiling import compiled
+from rhythmsplit.utils.native import compiled, pyworld
 
 WINDOW = 720  # 45 ms: over two periods of the lowest F0
 FFT_SIZE = 1024

@@ -7,7 +7,7 @@ import numpy as np
 
 from rhythmsplit.audio.frames import FRAME_S, HOP, SAMPLE_RATE, interpolate, nearest
 from rhythmsplit.audio.pitch import fill_unvoiced, track_f0
-from rhythmsplit.audio.world_library import pyworld
+from rhythmsplit.utils.native import pyworld
 
 FFT_SIZE = 1024
 ENVELOPE_SIZE = 60

@@ -3,16 +3,16 @@
 import logging
 import os
 import re
-from argparse import ArgumentParser, Namespace
+from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, get_args
 
 import rhythmsplit
-from rhythmsplit.config import Config, CorpusSettings, Layout, Precision
-from rhythmsplit.config_inert import warn_of_inert
+from rhythmsplit.config import Between, Config, CorpusSettings, Layout, Precision
 from rhythmsplit.errors import RhythmSplitError, suggestion
+from rhythmsplit.pretrained import BASE, locate
 
 if TYPE_CHECKING:
     from rhythmsplit.conversion.converter import Converter
@@ -28,12 +28,27 @@ VALUE_TYPES: dict[str, type] = {
 }
 
 
+class StoreOnce(Action):
+    """Refuses a second value, which would otherwise replace the first in silence."""
+
+    def __call__(self, parser: Any, args: Namespace, value: Any, flag: str | None = None) -> None:
+        if parser.given.setdefault(self.dest, str(value)) != str(value):
+            raise RhythmSplitError(f"{flag} is given twice. Run the command once for each value.")
+        setattr(args, self.dest, value)
+
+
 class Parser(ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.given: dict[str, Any] = {}
+        self.register("action", None, StoreOnce)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # so that the range -2:2 is no flag
+
     def option(self, usage: str, text: str, **options: Any) -> None:
         """`usage` is "--flag", "--flag VALUE" or "--flag VALUE..."."""
         flag, _, value = usage.partition(" ")
         if value.endswith("..."):
-            value, options = value[:-3], {"nargs": "+", "default": []} | options
+            value, options = value[:-3], {"nargs": "+", "default": [], "action": "extend"} | options
         typed = {"metavar": value, "type": VALUE_TYPES.get(value, str)}
         self.add_argument(
             flag, help=text, **(typed if value else {"action": "store_true"}) | options
@@ -49,6 +64,17 @@ class Parser(ArgumentParser):
         unknown = message.partition("unrecognized arguments: ")[2].split(" ")[0]
         hint = suggestion(unknown, self._option_string_actions)
         raise RhythmSplitError(f"{message}.{hint} See: {self.prog} --help")
+
+    def declared(self, options: Any, **overrides: dict[str, Any]) -> None:
+        """Add the fields that a dataclass declares. Those that are not given stay None."""
+        for one in fields(options):
+            usage, text, limits = one.metadata.values()
+            more = {"dest": one.name, "default": None} | overrides.get(one.name, {})
+            if isinstance(limits, Between):
+                text += f"; {limits.low:g} to {limits.high:g}"
+            elif limits:
+                usage += " {" + ",".join(filter(None, get_args(limits))) + "}"
+            self.option(usage, text, **more)
 
 
 def add_layout(parser: Parser) -> None:
@@ -90,16 +116,12 @@ def take_overrides(args: Namespace, *lists: str) -> list[str]:
 
 def read_config(args: Namespace) -> Config:
     """The config with its overrides, `--data`, `--out` and `--layout`."""
-    from rhythmsplit.config_file import load_config, parse_override
+    from rhythmsplit.config_file import load_config
     from rhythmsplit.utils.run_folder import RunFolder
 
     overrides, own = take_overrides(args, "data"), RunFolder(args.out or ".").config
     is_resumed = args.out and not (args.config or args.data) and own.is_file()
     config = load_config(own if is_resumed else args.config, overrides)
-    changed = (
-        f"rhythm.{k}" for k, v in vars(config.rhythm).items() if v != getattr(Config.rhythm, k)
-    )
-    warn_of_inert([*changed, *(parse_override(one)[0] for one in overrides)], config)
     configured = {os.path.abspath(corpus.path): corpus for corpus in config.data.corpora}
     corpora = [configured.get(os.path.abspath(path), CorpusSettings(path)) for path in args.data]
     data = replace(
@@ -141,3 +163,23 @@ def report_skipped(problems: list[str]) -> int:
     for line in problems:
         log.warning("skipped %s", line)
     return len(problems)
+
+
+def given_options(args: Namespace, options: Any) -> dict[str, Any]:
+    """The values of a dataclass's declared fields, where the command line has them."""
+    values = {one.name: getattr(args, one.name) for one in fields(options)}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def model_recipe(args: Namespace) -> tuple[Any, list[Path]]:
+    """The settings and the files that decide how `load_model`'s converter behaves."""
+    named = [args.model or BASE, args.vocoder, *args.plugin, getattr(args, "method", None)]
+    named += [setting.partition("=")[2] for setting in args.settings]
+    runs = [locate(name) for name in named if name]
+    files = [file for run in runs for file in (run, run / "model.json", run / "model/model.json")]
+    files += [
+        Path(args.vocoder_config),
+        *(path.with_name("model.safetensors") for path in files if path.is_file()),
+    ]
+    recipe = args.settings, args.precision, args.device, args.vocoder, args.plugin, bool(args.model)
+    return recipe, list(filter(Path.is_file, files))

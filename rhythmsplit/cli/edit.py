@@ -4,7 +4,6 @@ from argparse import Namespace
 from pathlib import Path
 
 from rhythmsplit.cli.arguments import Parser, add_overwrite, report_skipped
-from rhythmsplit.errors import RhythmSplitError
 
 
 def add_arguments(parser: Parser) -> None:
@@ -20,15 +19,13 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from rhythmsplit.editing.batch import MANIFEST, EditJob
-    from rhythmsplit.utils.outputs import OutputFolder
-    from rhythmsplit.words.finding import WordFinder
+    from rhythmsplit.analysis.words import WordFinder
+    from rhythmsplit.conversion.edit_table import STIMULI, make_stimuli
+    from rhythmsplit.corpus.outputs import OutputFolder
 
     folder = OutputFolder(args.out, "edit", args.overwrite)
-    rows, problems = EditJob(folder, WordFinder(args.lexicon), args.praat).run(args.table)
-    if not rows:
-        report_skipped(problems[:-1])
-        raise RhythmSplitError(problems[-1])
-    failures = report_skipped(problems)
-    print(f"Wrote {len(rows)} stimuli into {args.out}, with {MANIFEST}")
-    return failures
+    count, runner = make_stimuli(args.table, folder, WordFinder(args.lexicon), args.praat)
+    if not runner.ranks.is_main:
+        return 0
+    print(f"Wrote {count} stimuli into {args.out}, with {STIMULI}")
+    return report_skipped(runner.problems)

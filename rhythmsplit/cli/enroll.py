@@ -17,7 +17,7 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from rhythmsplit.conversion.enrolment import enroll
+    from rhythmsplit.conversion.voices import enroll
     from rhythmsplit.corpus.inputs import recordings_in
 
     if args.overwrite and args.model.resolve() in (

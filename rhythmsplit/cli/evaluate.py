@@ -48,9 +48,9 @@ def run(args: Namespace) -> int:
 
     from rhythmsplit.corpus.layouts import find_corpus
     from rhythmsplit.evaluation.evaluate import Evaluation
-    from rhythmsplit.evaluation.observations import Panel
-    from rhythmsplit.evaluation.scoring import SYSTEMS
-    from rhythmsplit.evaluation.summary import MEASURES, describe
+    from rhythmsplit.evaluation.scoring import SYSTEMS, Panel
+    from rhythmsplit.evaluation.summary import MEASURES
+    from rhythmsplit.evaluation.tables import describe
     from rhythmsplit.utils.devices import choose_device, choose_dtype
     from rhythmsplit.utils.run_folder import RunFolder
 

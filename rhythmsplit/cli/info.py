@@ -13,8 +13,8 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from rhythmsplit.models.description import describe_run
-    from rhythmsplit.utils.tables import aligned
+    from rhythmsplit.evaluation.tables import ResultTable
+    from rhythmsplit.models.bundle import describe_run
 
     about = describe_run(args.run)
     if args.json:
@@ -26,7 +26,7 @@ def run(args: Namespace) -> int:
     print(f"Teacher: {teacher['name']}{layer}")
     print(f"Sample rate: {about['sample_rate']} Hz")
     print(f"Steps: {'unknown, as it was imported' if about['steps'] is None else about['steps']}")
-    rows = [("voice", "style", "minutes", "median F0, Hz", "syllables a second")]
+    header, rows = ("voice", "style", "minutes", "median F0, Hz", "syllables a second"), []
     for voice in about["voices"]:
         for style, own in [("", voice), *((style["name"], style) for style in voice["styles"])]:
             minutes, f0_hz, rate = (
@@ -34,5 +34,9 @@ def run(args: Namespace) -> int:
                 for key in ("minutes", "median_f0_hz", "syllable_rate")
             )
             rows.append((voice["name"], style, minutes, f0_hz, rate))
-    print(f"\n{aligned(rows)}" if about["voices"] else "Voices: any, from a reference")
+    print(
+        f"\n{ResultTable(header, rows).text()}"
+        if about["voices"]
+        else "Voices: any, from a reference"
+    )
     return 0

@@ -17,7 +17,7 @@ def add_arguments(parser: Parser) -> None:
 def run(args: Namespace) -> int:
     from rhythmsplit.corpus.layouts import find_corpus
     from rhythmsplit.evaluation.comparison import names_of
-    from rhythmsplit.evaluation.listening.pages import write_listening
+    from rhythmsplit.evaluation.listening import write_listening
 
     if args.limit < 1:
         raise RhythmSplitError("Nothing to listen to. Give a --limit of 1 or more.")

@@ -77,6 +77,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             error.strerror or error,
         )
         return UNUSABLE
+    except MemoryError:
+        log.error("The memory ran out. Close other programs, or give less at a time.")
+        return UNUSABLE
     except KeyboardInterrupt:
         log.info("Interrupted.")
         return INTERRUPTED

@@ -49,11 +49,10 @@ def run(args: Namespace) -> int:
     from rhythmsplit.evaluation.experiments.outcome import as_table
     from rhythmsplit.evaluation.experiments.running import run_all, run_experiment
     from rhythmsplit.evaluation.experiments.study import Study
-    from rhythmsplit.evaluation.listeners import language_code
-    from rhythmsplit.evaluation.observations import Panel
+    from rhythmsplit.evaluation.scorers import language_code
+    from rhythmsplit.evaluation.scoring import Panel
     from rhythmsplit.utils.devices import choose_device, choose_dtype
     from rhythmsplit.utils.run_folder import RunFolder
-    from rhythmsplit.utils.tables import aligned
 
     RunFolder(args.out).require_new(args.overwrite)  # A run has a report.html of its own.
     device = choose_device(config.device)
@@ -79,7 +78,6 @@ def run(args: Namespace) -> int:
             found = run_all(study, vars(args) | {"overwrite": None})
         else:
             found = run_experiment(study, args.experiment, folder)["rows"]
-    header, rows = as_table(found)
-    print(aligned([header, *rows]))
+    print(as_table(found).text())
     print(f"Report: {args.out / 'report.html'}")
     return arguments.report_skipped(list(dict.fromkeys(study.problems)))

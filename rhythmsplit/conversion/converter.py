@@ -1,47 +1,89 @@
-"""The Converter: a loaded model, and the verbs that use it. Only it assembles the parts."""
+"""The Converter, whose verbs take recordings apart and convert them."""
 
+from collections.abc import Mapping
 from copy import copy
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from rhythmsplit import registry
 from rhythmsplit.analysis.analyser import Analyser
 from rhythmsplit.analysis.analysis import Analysis
-from rhythmsplit.analysis.labeller import Labeller
-from rhythmsplit.audio.reader import Audio
-from rhythmsplit.config import Precision
+from rhythmsplit.analysis.labeller import PHONES, STEP_S, Labeller
+from rhythmsplit.audio.files import Audio
+from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE
+from rhythmsplit.config import Config, Precision
+from rhythmsplit.config_file import with_conversion_settings
 from rhythmsplit.conversion.job import Job
-from rhythmsplit.conversion.options import Options, Target
+from rhythmsplit.conversion.planner import CANNOT_EDIT
 from rhythmsplit.conversion.renderers.base import Renderer, Setup
 from rhythmsplit.conversion.request import Request
-from rhythmsplit.conversion.result import Speech
-from rhythmsplit.conversion.retimer import Retimer
+from rhythmsplit.conversion.result import Conversion
 from rhythmsplit.conversion.voices import Voices
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.legacy import OldConverter
-from rhythmsplit.models.abilities import Abilities
-from rhythmsplit.models.bundle import Bundle
-from rhythmsplit.models.registry import find_renderer
+from rhythmsplit.models.base import find_renderer
+from rhythmsplit.options import Options, Target
+from rhythmsplit.pretrained import BASE
+from rhythmsplit.prosody.rhythm_models import RhythmModel
+from rhythmsplit.prosody.tempo import TimingNorms
+from rhythmsplit.registry import Abilities
 from rhythmsplit.utils.devices import choose_device
 
 
-class Converter(Retimer, OldConverter):
-    """Made by `rhythmsplit.load(run)`."""
+class Track(NamedTuple):
+    times_s: np.ndarray  # (rows,) the middle of each row
+    values: np.ndarray  # (rows,) or (rows, channels)
+    columns: tuple[str, ...] = ()  # where the channels have names
+
+
+class Converter:
+    """Made by `rhythmsplit.load`. Its `audio` is a path, a file's bytes, or (samples, rate).
+
+    With no run it needs neither torch nor a download, and changes everything but timbre. The base
+    model is loaded when a reference's timbre is first asked for.
+    """
 
     def __init__(
         self,
-        bundle: Bundle,
+        run: str | Path | None = None,
         device: str = "auto",
         precision: Precision = "auto",
         vocoder: str | Path = "",
         vocoder_config: str | Path = "",
+        settings: Mapping[str, Any] | None = None,
     ) -> None:
-        self.bundle, self.device = bundle, choose_device(device)
-        model, profile, settings = bundle.model, bundle.profile, bundle.settings
-        renderer = find_renderer(type(model), model.settings, settings)
+        self._base = cache(partial(Converter, BASE, device, precision, settings=settings))
+        self.bundle: Any = None
+        self.known_voices: Voices | None = None
+        self.abilities, setup = Abilities(), None
+        if run is None:
+            self.analyser = Analyser(None, None, with_conversion_settings(Config(), settings or {}))
+            norms: TimingNorms | None = TimingNorms()
+        else:
+            setup = self._load(run, device, precision, vocoder, vocoder_config, settings or {})
+            profile = setup.bundle.profile
+            norms = profile.norms if profile else None
+        config = self.analyser.settings
+        kind = registry.find("rhythm model", config.rhythm.model, "rhythm.model")
+        self.rhythm_model: RhythmModel | None = kind(config.rhythm, norms) if norms else None
+        self.retimer: Renderer = registry.find("renderer", config.conversion.retimer)(setup)
+
+    def _load(
+        self,
+        run: str | Path,
+        device: str,
+        precision: Precision,
+        vocoder: str | Path,
+        vocoder_config: str | Path,
+        settings: Mapping[str, Any],
+    ) -> Setup:
+        from rhythmsplit.models.bundle import load_bundle  # These import torch.
+
+        self.bundle = bundle = load_bundle(run).with_settings(settings)
+        self.device, model = choose_device(device), bundle.model
+        renderer = find_renderer(type(model), model.settings, bundle.settings)
         if renderer is None:
             option = "--method" if bundle.name == "labeller" else "--vocoder"
             raise RhythmSplitError(
@@ -57,21 +99,93 @@ class Converter(Retimer, OldConverter):
         self.teacher = bundle.make_teacher(self.device, precision)
         own = bundle.parts.get("labeller")
         labeller = Labeller(own.model.arrays()) if own else None
-        codebook = profile.codebook if profile else None
-        self.analyser = Analyser(self.teacher, codebook, settings, labeller)
-        rhythm_model = registry.find("rhythm model", settings.rhythm.model)
-        self.rhythm_model = rhythm_model(settings.rhythm, profile.norms) if profile else None
+        codebook = bundle.profile.codebook if bundle.profile else None
+        self.analyser = Analyser(self.teacher, codebook, bundle.settings, labeller)
         self.known_voices = Voices(bundle, self.abilities)
         setup = Setup(bundle, self.analyser, self.device, vocoder, vocoder_config)
         self.renderer: Renderer = renderer(setup)
-        self.retimer: Renderer = registry.find("renderer", settings.conversion.retimer)(setup)
+        return setup
 
     @property
     def voices(self) -> list[str]:
-        return list(self.known_voices.names)
+        return list(self.known_voices.names) if self.known_voices else []
 
     def styles(self, voice: str) -> list[str]:
-        return self.known_voices.styles(voice)
+        return self.known_voices.styles(voice) if self.known_voices else []
+
+    def convert(
+        self,
+        audio: Audio | Analysis,
+        to: Target = None,
+        *,
+        sample_rate: int | None = None,
+        codes: np.ndarray | None = None,
+        **options: Any,
+    ) -> Conversion:
+        """Convert a recording of any length, or its analysis.
+
+        Args:
+            audio: the source.
+            to: a trained or enrolled voice, or a blend such as {"anna": 0.7, "ben": 0.3}.
+            sample_rate: of `audio`, if that is a bare array.
+            codes: (frames, channels), for a model trained on the user's own.
+            **options: the fields of `Options`.
+        """
+        return self.prepare(to, **options).convert(_with_rate(audio, sample_rate), codes)
+
+    def prepare(self, to: Target = None, **options: Any) -> Job:
+        """Check the options and analyse any reference once, for converting many recordings."""
+        asked = Options(to, **options)
+        takes_timbre = asked.reference is not None and (
+            asked.aspects is None or "timbre" in asked.aspects
+        )
+        if takes_timbre and not (self.bundle or asked.names_a_voice):
+            return self._base().prepare(to, **options)
+        request = Request.of(asked, self.analyser, self.rhythm_model, self.known_voices)
+        renderer = self.retimer if request.keeps_samples else self.renderer
+        return Job(request, self.analyser, self.rhythm_model, renderer)
+
+    def analyse(
+        self, audio: Audio, *, sample_rate: int | None = None, codes: np.ndarray | None = None
+    ) -> Analysis:
+        """Take a recording apart, whole and in memory, to look at it or to edit it."""
+        return self.analyser.whole(_with_rate(audio, sample_rate), codes)
+
+    def synthesise(self, analysis: Analysis, to: Target = None) -> Conversion:
+        """Speak an analysis with its `durations_s` and `f0_hz`, in `to`'s timbre or its own."""
+        if not self.abilities.follows_plan:
+            raise RhythmSplitError(CANNOT_EDIT)
+        return self.convert(analysis.edit(), to, aspects=None if to is None else "timbre")
+
+    def arrays(self, audio: Audio | Analysis) -> dict[str, Track]:
+        """F0 and the labeller's probabilities; with a model, its codes and its own arrays."""
+        analysis = (
+            self.analyser.adopted(audio) if isinstance(audio, Analysis) else self.analyse(audio)
+        )
+        labelled = analysis.probabilities
+        frames_s = FRAME_S * np.arange(analysis.num_frames)
+        steps_s = STEP_S * np.arange(len(labelled.phones))
+        tracks = {
+            "f0_hz": Track(frames_s, analysis.f0),
+            "phones": Track(steps_s, labelled.phones, tuple(PHONES)),
+            "boundary": Track(steps_s, labelled.boundary),
+            "nucleus": Track(steps_s, labelled.nucleus),
+        }
+        if self.bundle:
+            tracks["codes"] = Track(frames_s, analysis.codes)
+            middle_s = np.array([len(analysis.wave) / SAMPLE_RATE / 2])
+            for name, tensor in self.bundle.model.representations(analysis).items():
+                values = tensor.float().cpu().numpy()
+                tracks[name] = (
+                    Track(frames_s, values) if values.ndim > 1 else Track(middle_s, values[None])
+                )
+        return tracks
+
+    def vocode(self, mel: np.ndarray) -> np.ndarray:
+        """A 16 kHz wave from a (frames, 80) mel."""
+        from rhythmsplit.audio.mel import griffin_lim  # slow to import
+
+        return getattr(self.renderer, "vocode", griffin_lim)(mel)
 
     def with_rhythm_model(self, name: str) -> "Converter":
         """The same model, already loaded, with another rhythm model.
@@ -88,41 +202,6 @@ class Converter(Retimer, OldConverter):
                 other.known_voices = Voices(self.bundle, other.abilities)
         return other
 
-    def prepare(self, to: Target = None, **options: Any) -> Job:
-        """Check the options and analyse any reference once, for converting many recordings."""
-        request = Request.of(
-            Options(to, **options), self.analyser, self.rhythm_model, self.known_voices
-        )
-        renderer = self.retimer if request.keeps_samples else self.renderer
-        return Job(request, self.analyser, self.rhythm_model, renderer)
 
-    def segment(
-        self,
-        audio: Audio,
-        method: str | None = None,
-        seed: int = 0,
-        q: float | None = None,
-        codes: np.ndarray | None = None,
-    ) -> Speech:
-        """A recording of any length with its segments.
-
-        Args:
-            audio: the recording.
-            method: "phones", "units", "segment_np" or a plugin's; by default, the model's own.
-            seed: of segment_np's draws.
-            q: a fixed quantile instead of them.
-            codes: (frames, channels), for a model trained on the user's own.
-        """
-        method = method or self.bundle.settings.rhythm.segmenter
-        segmenter = registry.find("segmenter", method, "method")()
-        windows = self.analyser.windows(audio, codes)
-        return Speech.joined([Speech.of(one, one.cut_by(segmenter, seed, q)) for one in windows])
-
-    def _inner_arrays(self, analysis: Analysis) -> dict[str, np.ndarray]:
-        with torch.inference_mode():
-            inner = self.bundle.model.representations(analysis)
-        return {name: values.float().cpu().numpy() for name, values in inner.items()}
-
-    def vocode(self, mel: np.ndarray) -> np.ndarray:
-        """A 16 kHz wave from a (frames, 80) mel."""
-        return self.renderer.vocode(mel)
+def _with_rate(audio: Any, sample_rate: int | None) -> Any:
+    return (audio, sample_rate) if sample_rate and isinstance(audio, np.ndarray) else audio

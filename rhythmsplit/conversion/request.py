@@ -4,23 +4,18 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from rhythmsplit.analysis.analyser import Analyser
-from rhythmsplit.audio.reader import Recording
+from rhythmsplit.audio.files import Recording
 from rhythmsplit.config import ASPECTS
-from rhythmsplit.conversion.options import Options, parse_aspects
-from rhythmsplit.conversion.planning.reference import (
-    LENIENT_LIMIT,
-    Reference,
-    read_reference,
-)
-from rhythmsplit.conversion.planning.time_map import TimeMap
-from rhythmsplit.conversion.voice import Voice
+from rhythmsplit.conversion.voices import Voice, Voices
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.models.abilities import Abilities
-from rhythmsplit.rhythm.rhythm_models import RhythmModel
+from rhythmsplit.options import Options, parse_aspects
+from rhythmsplit.prosody.plan import LENIENT_LIMIT, Reference, read_reference
+from rhythmsplit.prosody.rhythm_models import RhythmModel
+from rhythmsplit.prosody.time_map import TimeMap, read_time_map
+from rhythmsplit.registry import Abilities
 from rhythmsplit.utils.files import as_path
 
-if TYPE_CHECKING:  # They import torch, which is not needed without a model.
-    from rhythmsplit.conversion.voices import Voices
+if TYPE_CHECKING:  # It imports torch, which is not needed without a model.
     from rhythmsplit.models.decoders import Timbre
 
 
@@ -41,7 +36,7 @@ class Request:
         options: Options,
         analyser: Analyser,
         rhythm_model: RhythmModel | None,
-        voices: "Voices | None" = None,
+        voices: Voices | None = None,
     ) -> "Request":
         """Without `voices` there is no model, and so no timbre."""
         abilities, source, target, reference = Abilities(), None, None, None
@@ -78,7 +73,10 @@ class Request:
         if voices and options.remove == "timbre" and target and target.timbre:
             target = voices.without_timbre(target)
         rate = None if is_bare else abilities.sample_rate
-        time_map = _read_time_map(options)
+        time_map = None
+        if options.timing and options.timing_from:
+            labels = as_path(options.timing_from, "timing_from"), as_path(options.timing, "timing")
+            time_map = read_time_map(*labels, options.tier)
         return cls(options, abilities, aspects, source, target, reference, time_map, rate)
 
     def output_rate(self, recording: Recording) -> int:
@@ -122,14 +120,6 @@ class Request:
     @property
     def warnings(self) -> list[str]:
         return list(self.target.warnings if self.target else ())
-
-
-def _read_time_map(options: Options) -> TimeMap | None:
-    if options.timing is None or options.timing_from is None:
-        return None
-    return TimeMap.read(
-        as_path(options.timing_from, "timing_from"), as_path(options.timing, "timing"), options.tier
-    )
 
 
 def _choose_aspects(options: Options, abilities: Abilities, model: str) -> frozenset[str]:

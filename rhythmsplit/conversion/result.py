@@ -1,21 +1,20 @@
 """What a conversion returns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from rhythmsplit.analysis.analysis import Analysis
-from rhythmsplit.analysis.segment_files import write_retimed
 from rhythmsplit.analysis.segments import Segments
+from rhythmsplit.audio.files import CONVERTED_NOTICE, write_wav
 from rhythmsplit.audio.frames import SAMPLE_RATE, frames_to_samples, resample
-from rhythmsplit.audio.writer import write_wav
-from rhythmsplit.labels.files import read_tiers
-from rhythmsplit.utils.files import as_path
-
-CONVERTED_NOTICE = "Converted speech: this recording was altered by RhythmSplit voice conversion."
+from rhythmsplit.labels.files import read_tiers, textgrid
+from rhythmsplit.labels.tiers import Tiers
+from rhythmsplit.prosody.time_map import TimeMap
+from rhythmsplit.utils.files import as_path, write_text
 
 
 @dataclass(frozen=True)
@@ -86,8 +85,7 @@ class Conversion(Speech):
     reference_mode: str = ""  # "same" or "style", if there was a reference
     model_mel: np.ndarray | None = field(default=None, repr=False)  # from a model that writes one
     elapsed_s: float = 0.0
-    # (frames,) the moment of the source that each frame reads, unless the model timed itself
-    source_times_s: np.ndarray | None = field(default=None, repr=False)
+    time_map: TimeMap | None = field(default=None, repr=False)  # unless the model timed itself
 
     @classmethod
     def of_parts(
@@ -96,7 +94,7 @@ class Conversion(Speech):
         """A whole recording from its windows. `notes` and `warnings` are those of the job."""
         speech = Speech.joined(parts)
         mels = [part.model_mel for part in parts if part.model_mel is not None]
-        times_s = [part.source_times_s for part in parts if part.source_times_s is not None]
+        maps = [part.time_map for part in parts if part.time_map]
         return cls(
             speech.wave,
             speech.segments,
@@ -107,7 +105,7 @@ class Conversion(Speech):
             reference_mode=parts[0].reference_mode,
             model_mel=np.concatenate(mels) if mels else None,
             elapsed_s=sum(part.elapsed_s for part in parts),
-            source_times_s=np.concatenate(times_s) if times_s else None,
+            time_map=TimeMap.joined(maps) if maps else None,
             sample_rate=speech.sample_rate,
         )
 
@@ -116,11 +114,6 @@ class Conversion(Speech):
         """(frames, 80) for another vocoder: the model's own mel on its authors' scale, if any."""
         return self.spectrogram if self.model_mel is None else self.model_mel
 
-    @property
-    def real_time_factor(self) -> float:
-        """Seconds of work per second of source."""
-        return self.elapsed_s / self.source.length_s
-
     def save(self, path: str | Path) -> None:
         """Write a WAV, or by its suffix a FLAC, whose metadata says that it is converted."""
         write_wav(as_path(path, "save"), [self.wave], CONVERTED_NOTICE, self.sample_rate)
@@ -128,5 +121,18 @@ class Conversion(Speech):
     def save_labels(self, path: str | Path, *source_labels: str | Path) -> None:
         """Write a TextGrid of the output's segments, with the tiers of the source's label files."""
         own = [read_tiers(as_path(one, "save_labels")) for one in reversed(source_labels)]
-        path = as_path(path, "save_labels")
-        write_retimed(path, self.segments, self.length_s, self.source_times_s, own)
+        write_text(as_path(path, "save_labels"), self.textgrid(own, self.length_s))
+
+    def textgrid(self, source_labels: Sequence[Tiers], length_s: float) -> str:
+        """Its segments, and the source's tiers where they now lie. The first of a name wins."""
+        tiers = self.segments.tiers(length_s)
+        for own in reversed(source_labels):
+            tiers |= {
+                name: self.time_map.move(own[name], length_s) for name in own if self.time_map
+            }
+        return textgrid(tiers)
+
+    def without_sound(self) -> "Conversion":
+        """What is kept of a window once its audio is written."""
+        silent = replace(self.source, wave=np.zeros(0))
+        return replace(self, wave=silent.wave, source=silent, model_mel=None)

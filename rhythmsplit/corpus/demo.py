@@ -5,13 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from rhythmsplit.audio.level import set_loudness
-from rhythmsplit.audio.reader import load_audio
-from rhythmsplit.audio.writer import write_wav
+from rhythmsplit.audio.files import load_audio, write_wav
+from rhythmsplit.audio.frames import set_loudness
 from rhythmsplit.errors import DownloadError
 from rhythmsplit.utils.files import write_text
 from rhythmsplit.utils.hub import fetch
-from rhythmsplit.utils.progress import progress
+from rhythmsplit.utils.parallel import progress
 
 REPOSITORY = "rhasspy/piper-voices"
 # Each voice's model, and how much longer than its own habit it draws out its speech.

@@ -10,9 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from rhythmsplit.audio import world
-from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE, smooth
-from rhythmsplit.audio.level import set_loudness
-from rhythmsplit.audio.writer import write_wav
+from rhythmsplit.audio.files import write_wav
+from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE, set_loudness, smooth
 from rhythmsplit.utils.files import write_text
 
 

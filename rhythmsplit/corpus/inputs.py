@@ -3,15 +3,19 @@
 import logging
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+
+from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, level_db, loudness_db
 from rhythmsplit.config import DataSettings, Layout
-from rhythmsplit.corpus.layouts import described_layout, find_corpus
-from rhythmsplit.corpus.source import Corpus, Source, find_audio, is_junk
-from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.corpus.layouts import add_transcripts, described_layout, find_corpus
+from rhythmsplit.corpus.source import Corpus, Source, find_audio, is_junk, read_source
+from rhythmsplit.errors import AudioError, RhythmSplitError
 from rhythmsplit.labels.files import SUBTITLES, is_label_file, phones_beside
 from rhythmsplit.utils.files import safe_name
 
@@ -24,13 +28,14 @@ COMPLETE_LAYOUTS = ("vctk", "timit", "kaldi", "lhotse")
 
 
 Labels = Literal["never", "without audio", "always"]
+END_SILENCE_DB, END_FRAMES = 30.0, 6  # what is trimmed off joined recordings, and what is left
 
 
 @dataclass(frozen=True)
 class Item:
     source: Source
     place: Path  # under the output folder, with the input's own suffix
-    is_listed: bool = False  # Its corpus says more of it than where it lies.
+    folder: Path = Path()  # that the paths in its row start from
 
     @property
     def is_labels(self) -> bool:
@@ -48,25 +53,42 @@ def find_items(
     """Each item once, and a line for each entry of a list that is left out.
 
     A folder's tree is mirrored. `labels` says when a corpus gives its label files in its place.
+    Where two inputs have a speaker of one name, each is named after its input too.
     """
-    items, problems = [], []
+    found: list[tuple[Path, Item]] = []
+    problems: list[str] = []
     for path in inputs:
         if not os.path.exists(path) and len(inputs) == 1:
             raise RhythmSplitError(f"{path}: no such file or folder. Check the path.")
         if not is_corpus(path):
-            items.append(
-                Item(Source(str(path), path.absolute().parent.name, path.stem), Path(path.name))
+            folder = Path(os.path.abspath(path)).parent
+            (source,) = add_transcripts(
+                [folder, folder.parent], [Source(str(path), folder.name, path.stem)]
             )
+            found.append((folder.parent, Item(source, Path(path.name))))
             continue
-        found, left_out = (
+        own, left_out = (
             _recordings(path, layout) if labels == "never" or _has_audio(path) else ([], [])
         )
-        if labels == "always" or not found:
-            found = _label_files(path, found)
-        name = path.resolve().name if path.is_dir() else path.stem
-        items += [replace(one, place=name / one.place) if inputs[1:] else one for one in found]
+        own = _label_files(path, own) if labels == "always" or not own else own
+        origin = path.resolve() if path.is_dir() else path.resolve().with_suffix("")
+        found += [
+            (origin, replace(one, place=origin.name / one.place) if inputs[1:] else one)
+            for one in own
+        ]
         problems += left_out
-    return list({item.source: item for item in items}.values()), problems
+    origins = defaultdict(set)
+    for origin, item in found:
+        origins[item.source.speaker].add(origin)
+    items = {}
+    for origin, item in found:
+        if len(others := origins[item.source.speaker]) > 1:
+            name = origin.relative_to(os.path.commonpath([one.parent for one in others])).as_posix()
+            item = replace(
+                item, source=replace(item.source, speaker=f"{name}/{item.source.speaker}")
+            )
+        items[item.source] = item
+    return list(items.values()), problems
 
 
 def _in_tree(folder: Path, place: Path) -> Item:
@@ -105,8 +127,17 @@ def _has_phones(labels: Path) -> bool:
 
 
 def recordings_in(paths: Iterable[Path]) -> list[Source]:
-    """Of one speaker, whatever their folders or lists say."""
-    return [item.source for item in find_items(list(paths))[0]]
+    """One speaker's. A folder or a list that holds several speakers is refused."""
+    sources = []
+    for path in paths:
+        own = [item.source for item in find_items([path])[0]]
+        if len(speakers := sorted({source.speaker for source in own})) > 1:
+            raise AudioError(
+                f"{path}: it holds several voices, such as {speakers[0]} and {speakers[1]}. "
+                "Give one's folder, or a list that names one speaker."
+            )
+        sources += own
+    return sources
 
 
 def _recordings(path: Path, layout: Layout) -> tuple[list[Item], list[str]]:
@@ -123,7 +154,6 @@ def _recordings(path: Path, layout: Layout) -> tuple[list[Item], list[str]]:
         corpus = Corpus([])
     if any(source.arrays for source in corpus.sources):
         raise RhythmSplitError(f"{path}: a prepared folder has no audio. Give the recordings.")
-    is_listed = corpus.layout != "folders" or any(one.text or one.style for one in corpus.sources)
     root, items, taken = os.path.abspath(folder), [], set()
     for source in corpus.sources:
         place = Path(safe_name(source.speaker), f"{safe_name(source.name)}.wav")
@@ -131,7 +161,7 @@ def _recordings(path: Path, layout: Layout) -> tuple[list[Item], list[str]]:
             taken.add(own := Path(source.path).relative_to(root))
             place = place if source.is_span else own
             source = replace(source, path=str(folder / own))
-        items.append(Item(source, place, is_listed))
+        items.append(Item(source, place, folder))
     others = [_in_tree(folder, file) for file in files if file not in taken]
     if others and corpus.layout in COMPLETE_LAYOUTS:
         log.info(
@@ -141,3 +171,25 @@ def _recordings(path: Path, layout: Layout) -> tuple[list[Item], list[str]]:
         )
         others = []
     return items + others, corpus.problems
+
+
+def read_recording(source: Source) -> np.ndarray:
+    """Its 16 kHz samples. A folder or a list stands for its speaker's first minute."""
+    return (
+        joined_recordings(Path(source.path), 60)
+        if is_corpus(Path(source.path))
+        else read_source(source)
+    )
+
+
+def joined_recordings(corpus: Path, length_s: float) -> np.ndarray:
+    """A speaker's recordings joined without their silent ends, up to about `length_s`."""
+    waves: list[np.ndarray] = []
+    for source in recordings_in([corpus]):
+        wave = read_source(source)
+        level = level_db(wave)
+        loud = np.flatnonzero(level > loudness_db(level) - END_SILENCE_DB)
+        waves.append(wave[max(0, loud[0] - END_FRAMES) * HOP : (loud[-1] + END_FRAMES) * HOP])
+        if sum(map(len, waves)) > length_s * SAMPLE_RATE:
+            break
+    return np.concatenate(waves)

@@ -1,13 +1,24 @@
-"""Corpora that a file describes: our own lists, LJSpeech, Kaldi and lhotse."""
+"""Corpora that a file describes: lists, LJSpeech, Kaldi, lhotse and the papers' own folders."""
 
 import os
 from pathlib import Path
 from typing import Any
 
-from rhythmsplit.corpus.source import Corpus, Source, is_command_or_url, resolve_listed, stem
-from rhythmsplit.corpus.tables import json_rows, read_rows
+import numpy as np
+
+from rhythmsplit.config import DataSettings
+from rhythmsplit.corpus.lists import json_rows, read_rows
+from rhythmsplit.corpus.source import (
+    Corpus,
+    Source,
+    is_command_or_url,
+    is_junk,
+    resolve_listed,
+    stem,
+)
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.utils.files import read_text
+from rhythmsplit.utils.pickles import load_data_pickle
 
 CLIENT_DIGITS = 16  # of Common Voice's 128, so that a voice's name can be typed
 KALDI_CHANNELS = {"A": "0", "B": "1"}
@@ -16,6 +27,7 @@ LIST_NAMES = [
     for name in ("manifest", "metadata")
     for suffix in ("jsonl", "csv", "tsv", "txt")
 ]
+FOLDER_WORDS = {"cep": "cepstrum", "mfcc": "cepstrum", "mel": "mel", "sp": "mel"}
 
 
 def _refusal(where: str) -> str:
@@ -105,12 +117,24 @@ def keyed_lines(path: Path) -> dict[str, tuple[int, str]]:
     return table
 
 
+def kaldi_folders(path: Path) -> list[Path]:
+    """The folder that has a `wav.scp`, or speechocean762's `train` and `test`."""
+    folders = [path.parent] if path.name == "wav.scp" else [path]
+    parts = [path / "train", path / "test"] if (path / "WAVE").is_dir() else []
+    return [folder for folder in (*folders, *parts) if os.path.isfile(folder / "wav.scp")]
+
+
 def read_kaldi(path: Path) -> Corpus:
-    folder = path if path.is_dir() else path.parent
+    corpus = Corpus([])
+    for folder in kaldi_folders(path):
+        _read_kaldi_folder(folder, corpus)
+    return corpus
+
+
+def _read_kaldi_folder(folder: Path, corpus: Corpus) -> None:
     recordings, speakers, texts, spans = (
         keyed_lines(folder / name) for name in ("wav.scp", "utt2spk", "text", "segments")
     )
-    corpus = Corpus([])
     for name, (line, rest) in (spans or recordings).items():
         where = f"{folder / ('segments' if spans else 'wav.scp')}, line {line}"
         try:
@@ -131,11 +155,12 @@ def read_kaldi(path: Path) -> Corpus:
         else:
             speaker = speakers[name][1] if speakers else folder.name
             text = texts.get(name, (0, ""))[1]
-            audio = resolve_listed(entry, folder)
+            audio = resolve_listed(
+                entry, folder, *folder.parents[:2]
+            )  # A recipe runs above its data.
             corpus.sources.append(
                 Source(audio, speaker, name, "", text, start_s, end_s, channel=channel)
             )
-    return corpus
 
 
 def _span(start_s: float, end_s: float) -> tuple[float, float | None]:
@@ -215,3 +240,92 @@ def read_lhotse(path: Path) -> Corpus:
     for file, line, row in rows("supervisions") or recordings:
         add(file, line, by_id.get(str(row.get("recording_id", row.get("id")))), row, {})
     return corpus
+
+
+def is_autopst(path: Path) -> bool:
+    return path.suffix == ".meta" or (path.is_dir() and any(path.glob("[!.]*.meta")))
+
+
+def is_speechsplit(path: Path) -> bool:
+    return (path / "spmel").is_dir() and (path / "raptf0").is_dir()
+
+
+def read_autopst(path: Path, settings: DataSettings) -> Corpus:
+    root = path if path.is_dir() else path.parent
+    named = Path(settings.meta_file) if settings.meta_file else path
+    metas = [named] if named != root else sorted(root.glob("[!.]*.meta"))
+    if len(metas) > 1:  # The authors keep their demo's test_vctk.meta beside the training list.
+        metas = [meta for meta in metas if not meta.name.startswith("test")] or metas
+    if len(metas) != 1:
+        raise RhythmSplitError(f"{root}: {len(metas)} .meta lists. Name one with data.meta_file.")
+    entries = _entries(metas[0])
+    given = {
+        "mel": settings.feat_dir_1,
+        "cepstrum": settings.feat_dir_2,
+        "code": settings.feat_dir_3,
+    }
+    folders = {
+        kind: Path(folder).absolute()
+        if folder
+        else _feature_folder(root, kind, entries[0][1], number)
+        for number, (kind, folder) in enumerate(given.items(), start=1)
+    }
+    statistics = [("mfcc_stats", str(file)) for file in root.glob("mfcc_stats.pkl")]
+    sources = []
+    for speaker, file in entries:
+        arrays = [(kind, str(folder / file)) for kind, folder in folders.items()]
+        sources.append(
+            Source(arrays[0][1], speaker, Path(file).stem, arrays=(*arrays, *statistics))
+        )
+    return Corpus(sources)
+
+
+def _feature_folder(root: Path, kind: str, sample: str, number: int) -> Path:
+    """The authors name theirs `*-sp-mel`, `*-cep-mel` and `*-teacher`."""
+    matching = []
+    for folder in root.iterdir():
+        name = folder.name.lower()
+        holds = next((own for word, own in FOLDER_WORDS.items() if word in name), "code")
+        if holds == kind and not is_junk(name) and (folder / sample).is_file():
+            matching.append(folder)
+    if len(matching) != 1:
+        raise RhythmSplitError(
+            f"{root}: cannot tell which folder holds the {kind} arrays. Set data.feat_dir_{number}."
+        )
+    return matching[0]
+
+
+def read_speechsplit(root: Path) -> Corpus:
+    listing = root / "train.pkl" if (root / "train.pkl").is_file() else root / "spmel" / "train.pkl"
+    corpus = Corpus([])
+    for speaker, file in _entries(listing):
+        mel, f0 = str(root / "spmel" / file), str(root / "raptf0" / file)
+        arrays = ("speechsplit_mel", mel), ("speechsplit_f0", f0)
+        corpus.sources.append(Source(mel, speaker, Path(file).stem, arrays=arrays))
+    return corpus
+
+
+def _entries(path: Path) -> list[tuple[str, str]]:
+    return [(speaker, file) for speaker, _, files in read_speakers(path) for file in files]
+
+
+def read_speakers(path: Path) -> list[tuple[str, np.ndarray, list[str]]]:
+    """The name, vector and files of each [name, speaker vector, file, ...] that has a file."""
+    speakers = load_data_pickle(path)
+    well_formed = isinstance(speakers, list) and all(
+        isinstance(entry, list)
+        and len(entry) >= 2
+        and isinstance(entry[1], np.ndarray | list)
+        and all(isinstance(text, str) for text in [entry[0], *entry[2:]])
+        for entry in speakers
+    )
+    if not (well_formed and any(entry[2:] for entry in speakers)):
+        raise RhythmSplitError(
+            f"{path}: not a list of [name, speaker vector, file, ...]. "
+            f"Make it again with the authors' script."
+        )
+    return [
+        (name, np.asarray(vector, np.float32), [file.replace("\\", "/") for file in files])
+        for name, vector, *files in speakers
+        if files
+    ]

@@ -1,6 +1,7 @@
 """The manifest: every usable utterance, with its voice, its length and its side of the split."""
 
 import json
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from rhythmsplit.audio.files import Recording
 from rhythmsplit.audio.frames import HOP, SAMPLE_RATE
-from rhythmsplit.audio.reader import Recording
-from rhythmsplit.corpus.tables import MANIFEST_VERSION, held_out_rank, json_rows
+from rhythmsplit.corpus.lists import MANIFEST_VERSION, held_out_rank, json_rows
 from rhythmsplit.errors import DamagedError, RhythmSplitError
-from rhythmsplit.utils.files import check_version, write_text
+from rhythmsplit.utils.files import check_version, relative_to, write_text
 
 ADVICE = "Delete it to have it made again."
 
@@ -73,7 +74,14 @@ def assign_splits(
 
 def write_manifest(path: Path, utterances: list[Utterance]) -> None:
     encode = json.JSONEncoder(ensure_ascii=False).encode
-    rows = ({**vars(utterance), "version": MANIFEST_VERSION} for utterance in utterances)
+    rows = (
+        {
+            **vars(one),
+            "path": one.path and relative_to(one.path, path.parent),
+            "version": MANIFEST_VERSION,
+        }
+        for one in utterances
+    )
     kept = ({k: row[k] for k in row if k != "channel" or row[k] is not None} for row in rows)
     write_text(path, "".join(encode(row) + "\n" for row in kept))
 
@@ -85,12 +93,13 @@ def read_manifest(path: Path) -> list[Utterance]:
         except RhythmSplitError:
             raise DamagedError(f"{path}: the manifest is missing or damaged. {ADVICE}") from None
 
-    utterances = []
+    utterances, folder = [], path.parent.resolve()
     for line, row in rows():
         check_version(path, row, MANIFEST_VERSION, "manifest", ADVICE)
         del row["version"]
         try:
-            utterances.append(Utterance(**row))
+            place = row.get("path") and os.path.normpath(folder / row["path"])
+            utterances.append(Utterance(**row | {"path": place or ""}))
         except TypeError:
             raise DamagedError(f"{path}, line {line}: the manifest is damaged. {ADVICE}") from None
     return utterances

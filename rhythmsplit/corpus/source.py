@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -10,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from rhythmsplit.audio.files import AUDIO_SUFFIXES, Audio, Recording, load_audio
 from rhythmsplit.audio.frames import SAMPLE_RATE
-from rhythmsplit.audio.reader import AUDIO_SUFFIXES, MIN_LENGTH_S, Audio, Recording, load_audio
+from rhythmsplit.config import MIN_LENGTH_S
 from rhythmsplit.errors import AudioError
-from rhythmsplit.utils.files import stamp
+from rhythmsplit.utils.files import stamp, unreserved
 
 URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 
@@ -60,6 +62,14 @@ class Source:
     @property
     def id(self) -> str:
         return f"{self.speaker}/{self.name}"
+
+    @property
+    def span(self) -> dict[str, Any]:
+        """The columns that say which part of its recording it is."""
+        if not self.is_span:
+            return {}
+        channel = {} if self.channel is None else {"audio_channel": self.channel}
+        return {"start_s": self.start_s, "end_s": self.end_s} | channel
 
 
 @dataclass
@@ -144,19 +154,16 @@ def is_command_or_url(entry: str) -> bool:
     return entry.endswith("|") or entry.startswith("|") or bool(URL.match(entry))
 
 
-def resolve_listed(entry: str, folder: Path) -> str:
-    """Find a path written in a list that lives in `folder`, perhaps on another machine.
-
-    The first that exists wins: beside the list, from the working folder, or a tail of the path
-    (two parts at least, so that another speaker's file of the same name is never taken).
-    """
+def resolve_listed(entry: str, *folders: Path) -> str:
+    """A path written in a list: from the list's folder, or else from the working folder."""
     entry = os.path.expanduser(entry.replace("\\", "/"))
-    parts = [part for part in entry.split("/") if part]
-    beside = os.path.join(folder, entry)
-    tails = (os.path.join(folder, *parts[start:]) for start in range(1, len(parts) - 1))
-    if os.path.isfile(beside):
-        return os.path.abspath(beside)
-    return os.path.abspath(next(filter(os.path.isfile, [entry, *tails]), beside))
+    spellings = dict.fromkeys(
+        [entry, *(unicodedata.normalize(form, entry) for form in ("NFC", "NFD"))]
+    )
+    places = [os.path.join(folder, one) for folder in (*folders, Path()) for one in spellings]
+    found = next(filter(os.path.exists, places), places[0])
+    parent, name = os.path.split(found)  # `..` leaves a link's target, and not the link.
+    return os.path.abspath(os.path.join(os.path.realpath(parent), name) if ".." in entry else found)
 
 
 def distinct_names(places: list[Path], suffix: str) -> list[Path]:
@@ -174,5 +181,5 @@ def distinct_names(places: list[Path], suffix: str) -> list[Path]:
             numbers[first] += 1
             name = first.with_stem(f"{first.stem}-{numbers[first] + 1}")
         taken.add(str(name).casefold())
-        names.append(name)
+        names.append(Path(*map(unreserved, name.parts)))
     return names

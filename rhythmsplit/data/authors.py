@@ -14,20 +14,16 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from rhythmsplit.config import Config
-from rhythmsplit.corpus.manifest import Utterance
-from rhythmsplit.corpus.prepared import read_speakers
-from rhythmsplit.data import collator, loader
-from rhythmsplit.data.arrays import open_arrays
-from rhythmsplit.data.needs import Needs
-from rhythmsplit.data.samplers import MultiSampler
-from rhythmsplit.data.utterances import Utterances as StoredUtterances
+from rhythmsplit.corpus.listed import read_speakers
+from rhythmsplit.data import loader
+from rhythmsplit.data.batches import Batch, Collator, Needs
+from rhythmsplit.data.loader import MultiSampler
+from rhythmsplit.data.utterances import SharedArrays, StoredUtterances, fits_in_memory, size_of
 from rhythmsplit.errors import ConfigError, RhythmSplitError, first_line
-from rhythmsplit.utils.distributed import Ranks
 
 KINDS = ("feat_dir_1", "feat_dir_2", "feat_dir_3")  # mel, cepstra and codes
-NUM_CEPSTRA = 14
 DEFAULT_MAX_LEN_PAD = 2048
-FIELDS = collator.Batch._fields[:9]
+FIELDS = Batch._fields[:9]
 
 
 class PreparedFolders:
@@ -75,17 +71,10 @@ class PreparedFolders:
 class Utterances(StoredUtterances):
     """With flat hparams, item i is the authors' nine values for a random utterance of speaker i."""
 
-    def __init__(
-        self,
-        config: Any,
-        utterances: Sequence[Utterance] | None = None,
-        needs: Needs | None = None,
-        *,
-        like: "Utterances | None" = None,
-    ) -> None:
+    def __init__(self, config: Any, *arguments: Any, **options: Any) -> None:
         self.is_flat = not isinstance(config, Config)
         if not self.is_flat:
-            super().__init__(config, utterances, needs, like=like)
+            super().__init__(config, *arguments, **options)
             return
         folders = PreparedFolders(config)
         speakers = read_speakers(folders.root)
@@ -95,7 +84,9 @@ class Utterances(StoredUtterances):
         self.config, self.rng = Config(), np.random.default_rng(_seed_of(config))
         self.max_len_pad = getattr(config, "max_len_pad", DEFAULT_MAX_LEN_PAD)
         keys = [(kind, "", name, frames) for name, frames in self.frames.items() for kind in KINDS]
-        self.arrays = open_arrays(folders, keys, self.config.loader.memory_budget_gb)
+        size = sum(size_of(folders, key) for key in keys)
+        fits = fits_in_memory(size, self.config.loader.memory_budget_gb)
+        self.arrays: Any = SharedArrays(folders, keys) if fits else folders
 
     def __len__(self) -> int:
         return len(self.listed) if self.is_flat else super().__len__()
@@ -108,14 +99,14 @@ class Utterances(StoredUtterances):
         start = self.rng.integers(max(1, self.frames[name] - self.max_len_pad + 1))
         span = slice(start, start + self.max_len_pad)
         mel, cepstra, codes = (
-            self.arrays.read((kind, "", name, self.frames[name]), span) for kind in KINDS
+            self.arrays.load(kind, "", name, self.frames[name], span) for kind in KINDS
         )
         num_rep, num_rep_sync = self.segment_np(codes)
-        frames = mel.clip(0, 1), cepstra[:, :NUM_CEPSTRA], codes
+        frames = mel.clip(0, 1), cepstra[:, : Needs.num_cepstra], codes
         return *frames, num_rep, num_rep_sync, len(mel), len(num_rep), len(num_rep_sync), vector
 
 
-class MyCollator(collator.MyCollator):
+class MyCollator(Collator):
     """With flat hparams in place of `max_len_pad`, a batch is the authors' nine tensors."""
 
     def __init__(
@@ -137,26 +128,13 @@ class MyCollator(collator.MyCollator):
 
 
 def get_loader(
-    config: Any,
-    utterances: Utterances | None = None,
-    *,
-    batch_size: int | None = None,
-    start: int = 0,
-    ranks: Ranks | None = None,
-    pin_memory: bool = False,
+    config: Any, utterances: Utterances | None = None, **options: Any
 ) -> DataLoader[Any]:
     """With flat hparams, each pass over the loader is one epoch. With a `Config`, it is endless."""
     if isinstance(config, Config):
-        return loader.get_loader(
-            config,
-            utterances,
-            batch_size=batch_size,
-            start=start,
-            ranks=ranks,
-            pin_memory=pin_memory,
-        )
+        return loader.get_loader(config, utterances, **options)
     dataset = utterances or Utterances(config)
-    batch_size = batch_size or getattr(config, "batch_size", 4)
+    batch_size = options.get("batch_size") or getattr(config, "batch_size", 4)
     repeats, shuffle = getattr(config, "samplier", 1), getattr(config, "shuffle", True)
     sampler = MultiSampler(len(dataset), repeats, shuffle, _seed_of(config))
     return DataLoader(
@@ -166,7 +144,7 @@ def get_loader(
         num_workers=getattr(config, "num_workers", 0),
         drop_last=len(sampler) >= batch_size,  # Too few speakers still give one batch.
         worker_init_fn=loader.worker_init_fn,
-        pin_memory=pin_memory,
+        pin_memory=options.get("pin_memory", False),
         collate_fn=MyCollator(config if hasattr(config, "max_len_pad") else dataset),
     )
 

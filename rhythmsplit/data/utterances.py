@@ -1,29 +1,44 @@
-"""The dataset: stored utterances, cropped and freshly segmented each time one is drawn."""
+"""The dataset: stored utterances, in shared memory or on disk, cropped and segmented when drawn."""
 
+import logging
+import multiprocessing
+import os
+import shutil
+import signal
+import threading
+import time
+import weakref
 from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from multiprocessing.managers import SharedMemoryManager
+from multiprocessing.shared_memory import SharedMemory
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
 from torch.utils.data import Dataset
 
-from rhythmsplit.analysis.random_segments import segment_with
+from rhythmsplit.analysis.segmenters import segment_with
 from rhythmsplit.config import Config
 from rhythmsplit.corpus.manifest import Utterance, read_manifest
-from rhythmsplit.data.arrays import DiskArrays, Key, SharedArrays, fits_in_memory, size_of
-from rhythmsplit.data.needs import Drawn, Item, Needs
-from rhythmsplit.data.statistics import mean_and_deviation, pitch_profiles
+from rhythmsplit.data.batches import Drawn, Example, Needs
+from rhythmsplit.data.store import FeatureStore, mean_and_deviation, pitch_profiles
 from rhythmsplit.errors import ConfigError, RhythmSplitError
-from rhythmsplit.features.store import FeatureStore
-from rhythmsplit.rhythm.pitch_model import PitchProfile
+from rhythmsplit.prosody.pitch import PitchProfile
 from rhythmsplit.utils.files import safe_name
 from rhythmsplit.utils.run_folder import RunFolder
 from rhythmsplit.utils.vocabulary import Vocabulary
 
 BALANCED_POWER = 0.6  # of a speaker's number of utterances: how often it is drawn
+log = logging.getLogger(__name__)
+Key: TypeAlias = tuple[str, str, str, int]  # kind, speaker, name, frames
+MAX_PROCESSES = 4
+SHARED_MEMORY_FOLDER = "/dev/shm"
+ALIGNMENT = 64
 
 
 class Draw(NamedTuple):
@@ -37,7 +52,7 @@ def _widened(codes: np.ndarray) -> np.ndarray:
     return torch.from_numpy(codes).float().numpy()  # several times faster than NumPy's cast
 
 
-class Utterances(Dataset[Item]):
+class StoredUtterances(Dataset[Example]):
     """`utterances[i]` is a random utterance of speaker i, or with `loader.index_by`, utterance i.
 
     With only a config, it opens the manifest and the features of the run in `config.out`.
@@ -50,7 +65,7 @@ class Utterances(Dataset[Item]):
         utterances: Sequence[Utterance] | None = None,
         needs: Needs | None = None,
         *,
-        like: "Utterances | None" = None,
+        like: "StoredUtterances | None" = None,
     ) -> None:
         if utterances is None and not (config.out or config.data.corpora):
             raise RhythmSplitError(
@@ -113,14 +128,14 @@ class Utterances(Dataset[Item]):
             index = self.groups[index][rng.integers(len(self.groups[index]))]
         return Draw(int(index), int(rng.integers(2**63)))
 
-    def __getitem__(self, index: int | Draw) -> Item:
+    def __getitem__(self, index: int | Draw) -> Example:
         utterance, seed = index if isinstance(index, Draw) else self.draw(index, self.rng)
         rng, needs = np.random.default_rng(seed), self.needs
         span = self._crop(int(self.lengths[utterance]), rng)
         speaker, key = int(self.speakers[utterance]), self._key("", utterance)[1:]
 
         def read(kind: str) -> np.ndarray:
-            return self.arrays.read((kind, *key), span)
+            return self.arrays.load(kind, *key, span)
 
         perturbed = self.has_perturbed[utterance] and rng.random() < needs.perturbed_rate
         mel = read("mel").clip(0, 1)
@@ -129,7 +144,7 @@ class Utterances(Dataset[Item]):
         num_rep, num_rep_sync = np.ones(len(mel), np.float32), np.ones(len(mel), np.int64)
         if needs.codes and rng.random() < needs.segmented_rate:
             num_rep, num_rep_sync = self.segment_np(_widened(codes), rng=rng)
-        item: Item = {
+        item: Example = {
             "sp_real": mel,
             "cep_real": (read("cepstrum")[:, : needs.num_cepstra] - mean) / deviation,
             "cd_real": codes if needs.half_codes else _widened(codes),
@@ -164,7 +179,7 @@ class Utterances(Dataset[Item]):
         )
 
     def _read_whole(self, utterance: int, kind: str) -> np.ndarray:
-        return self.arrays.read(self._key(kind, utterance), slice(None))
+        return self.arrays.load(*self._key(kind, utterance), slice(None))
 
     def _crop(self, length: int, rng: np.random.Generator) -> slice:
         longest = self.config.loader.longest_item
@@ -207,7 +222,7 @@ class Utterances(Dataset[Item]):
             for group in np.array_split(members[key], round(len(members[key]) ** power))
         ]
 
-    def _open_arrays(self) -> DiskArrays | SharedArrays:
+    def _open_arrays(self) -> "SharedArrays | FeatureStore":
         everyone = np.arange(len(self.lengths))
         holders = dict.fromkeys(
             ("mel", "cepstrum", *["code"] * self.needs.codes, *self.needs.kinds), everyone
@@ -222,4 +237,99 @@ class Utterances(Dataset[Item]):
             return SharedArrays(
                 self.store, [self._key(kind, n) for kind, own in holders.items() for n in own]
             )
-        return DiskArrays(self.store)
+        return self.store
+
+
+class SharedArrays:
+    """A pool of processes fills a block that a manager owns. Loader workers only map it."""
+
+    def __init__(self, store: Any, keys: list[Key]) -> None:
+        self.store = store
+        sizes = [-(-size_of(store, key) // ALIGNMENT) * ALIGNMENT for key in keys]
+        self.offsets = dict(zip(keys, np.cumsum([0, *sizes]).tolist(), strict=False))
+        manager = SharedMemoryManager()
+        manager.start(_follow_parent)
+        release = weakref.finalize(self, _shut_down, manager, os.getpid())
+        try:
+            self.block = manager.SharedMemory(sum(sizes))
+            self._fill(list(self.offsets.items()))
+        except BaseException:
+            release()
+            raise
+        if multiprocessing.get_start_method() == "fork":
+            # Forked workers inherit the mapping. With its name gone, not even `kill -9` leaks it.
+            release()
+
+    def _fill(self, places: list[tuple[Key, int]]) -> None:
+        count = min(MAX_PROCESSES, os.cpu_count() or 1)
+        with ProcessPoolExecutor(count, initializer=_follow_parent) as pool:
+            try:
+                jobs = [
+                    pool.submit(_load_into, self.block.name, self.store, places[n::count])
+                    for n in range(count)
+                ]
+                for job in jobs:
+                    job.result()
+            except BrokenProcessPool:
+                raise RhythmSplitError(
+                    f"{self.store.root}: "
+                    f"a process died while loading the features, perhaps for want "
+                    "of memory. Set loader.memory_budget_gb=0 to read them from disk."
+                ) from None
+
+    def load(self, kind: str, speaker: str, name: str, frames: int, span: slice) -> np.ndarray:
+        key = kind, speaker, name, frames
+        return _view(self.block, self.store, key, self.offsets[key])[span].copy()
+
+
+def size_of(store: Any, key: Key) -> int:
+    dtype, shape = store.format_of(*key[:3])
+    return key[3] * dtype.itemsize * (shape[0] if shape else 1)
+
+
+def fits_in_memory(size_bytes: int, budget_gb: float) -> bool:
+    """Whether to load. The ranks on one machine each hold a copy, so they share the budget."""
+    size_bytes *= int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    room = budget_gb * 2**30
+    if os.path.isdir(SHARED_MEMORY_FOLDER):
+        # Writing past the end of a small /dev/shm kills the process, and workers need it too.
+        room = min(room, shutil.disk_usage(SHARED_MEMORY_FOLDER).free / 2)
+    if size_bytes > room:
+        log.info(
+            "Reading features from disk: %d MB, with room in shared memory for %d MB",
+            size_bytes >> 20,
+            int(room) >> 20,
+        )
+    return size_bytes <= room
+
+
+def _view(block: SharedMemory, store: Any, key: Key, offset: int) -> np.ndarray:
+    dtype, shape = store.format_of(*key[:3])
+    return np.ndarray((key[3], *shape), dtype, block.buf, offset)
+
+
+def _load_into(name: str, store: Any, places: list[tuple[Key, int]]) -> None:
+    block = SharedMemory(name)
+    for key, offset in places:
+        array = store.load(*key)
+        _view(block, store, key, offset)[:] = array
+    block.close()
+
+
+def _shut_down(manager: SharedMemoryManager, owner: int) -> None:
+    if os.getpid() == owner:
+        manager.shutdown()
+
+
+def _follow_parent() -> None:
+    """Leave Ctrl-C to the parent, and exit when it dies."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    parent = os.getppid()
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

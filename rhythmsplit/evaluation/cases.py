@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
+from rhythmsplit.corpus.lists import read_rows
 from rhythmsplit.corpus.source import Source, distinct_names, find_audio, resolve_listed, stem
-from rhythmsplit.corpus.source import read_source as read_source
-from rhythmsplit.corpus.tables import read_rows
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.evaluation.listeners import normalise_text
+from rhythmsplit.evaluation.scorers import normalise_text
 from rhythmsplit.utils.files import safe_name
 
 
@@ -21,7 +20,7 @@ class Case:
     target: str
     real: Source | None  # the target's own reading of the sentence
     output: Path
-    reference: Source | None = None  # all that a one-shot conversion hears of the target
+    reference: Source | None = None  # all that a one-shot conversion has of the target
 
 
 def short_name(source: Source) -> str:
@@ -81,42 +80,6 @@ def cases_to_convert(sources: Sequence[Source], targets: Sequence[str], folder: 
     ]
 
 
-def cases_in_list(pairs: Path, folder: Path) -> list[Case]:
-    """One-shot conversions. A recording with no `speaker` or `reference_voice` is its own voice."""
-    if not pairs.is_file():
-        raise RhythmSplitError(f"{pairs}: no such list. Check the path.")
-    rows = [
-        row | {key.strip().lower().replace(" ", "_"): cell for key, cell in others.items()}
-        for row, others in read_rows(pairs)
-    ]
-    for row in rows:
-        if not (row.get("path") and row.get("reference")):
-            raise RhythmSplitError(
-                f"{pairs}, line {row['line']}: not a pair. Give a source and a reference, "
-                "under the header source,reference."
-            )
-        row |= {key: resolve_listed(str(row[key]), pairs.parent) for key in ("path", "reference")}
-    paths = sorted({row[key] for row in rows for key in ("path", "reference")})
-    names = distinct_names([Path(Path(path).name) for path in paths], ".wav")
-    name_of = {path: name.stem for path, name in zip(paths, names, strict=True)}
-
-    def recording(path: str, speaker: object, text: str = "") -> Source:
-        return Source(path, str(speaker or name_of[path]), name_of[path], text=text)
-
-    cases: dict[Path, Case] = {}
-    for row in rows:
-        source = recording(row["path"], row.get("speaker"), row.get("text", ""))
-        reference = recording(row["reference"], row.get("reference_voice"))
-        output = folder / (row.get("output") or _place(source, reference.speaker))
-        if output in cases or not output.resolve().is_relative_to(folder.resolve()):
-            raise RhythmSplitError(
-                f"{pairs}, line {row['line']}: its output is another row's, or outside {folder}. "
-                "Give each row a relative name of its own, in a column called output."
-            )
-        cases[output] = Case(source, reference.speaker, None, output, reference)
-    return list(cases.values())
-
-
 def cases_in_folder(sources: Sequence[Source], folder: Path) -> tuple[list[Case], list[str]]:
     """Another system's `<target>/<source>/<utterance>` files, and a line for each stray one."""
     if not folder.is_dir():
@@ -140,3 +103,44 @@ def cases_in_folder(sources: Sequence[Source], folder: Path) -> tuple[list[Case]
                 Case(source, parts[0], readings.of(source, parts[0]), folder.joinpath(*parts))
             )
     return cases, problems
+
+
+def cases_in_list(pairs: Path, folder: Path, is_ours: bool) -> list[Case]:
+    """One-shot conversions. A recording with no `speaker` or `reference_voice` is its own voice."""
+    if not pairs.is_file():
+        raise RhythmSplitError(f"{pairs}: no such list. Check the path.")
+    rows = [row for row, _ in read_rows(pairs)]
+    for row in rows:
+        if not (row.get("path") and row.get("reference")):
+            raise RhythmSplitError(
+                f"{pairs}, line {row['line']}: not a pair. Give a source and a reference, "
+                "under the header source,reference."
+            )
+        row |= {key: resolve_listed(str(row[key]), pairs.parent) for key in ("path", "reference")}
+    paths = sorted({row[key] for row in rows for key in ("path", "reference")})
+    names = distinct_names([Path(Path(path).name) for path in paths], ".wav")
+    name_of = {path: name.stem for path, name in zip(paths, names, strict=True)}
+    cases: dict[Path, Case] = {}
+    for row in rows:
+        own, theirs = name_of[row["path"]], name_of[row["reference"]]
+        span = {key: row[key] for key in ("start_s", "end_s") if key in row}
+        name = row.get("id") or "-".join([own, *(f"{time_s:g}" for time_s in span.values())])
+        source = Source(
+            row["path"],
+            row.get("speaker", own),
+            name,
+            text=row.get("text", ""),
+            channel=row.get("audio_channel"),
+            **span,
+        )
+        reference = Source(row["reference"], str(row.get("reference_voice") or theirs), theirs)
+        output = folder / (row.get("output") or _place(source, reference.speaker))
+        if is_ours and output.suffix.lower() not in (".wav", ".flac"):
+            output = output.with_name(f"{output.name}.wav")
+        if output in cases or not output.resolve().is_relative_to(folder.resolve()):
+            raise RhythmSplitError(
+                f"{pairs}, line {row['line']}: its output is another row's, or outside {folder}. "
+                "Give each row a relative name of its own, in a column called output."
+            )
+        cases[output] = Case(source, reference.speaker, None, output, reference)
+    return list(cases.values())

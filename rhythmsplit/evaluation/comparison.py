@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from rhythmsplit.errors import DamagedError, RhythmSplitError
-from rhythmsplit.evaluation.estimates import Samples, difference, mean, with_interval
-from rhythmsplit.evaluation.listening.answers import are_answers, read_answers
+from rhythmsplit.evaluation.listening import are_answers, read_answers
+from rhythmsplit.evaluation.metrics import Samples, difference, mean
+from rhythmsplit.evaluation.summary import MEASURES
+from rhythmsplit.evaluation.tables import ResultTable, describe
 from rhythmsplit.utils.files import read_text, read_versioned_json
 
 NEWEST_VERSION = 1
@@ -44,7 +46,8 @@ def read_result(path: Path) -> Result:
 def _read_cases(path: Path, measures: dict[str, Any]) -> dict[str, Samples]:
     samples: dict[str, dict[str, Any]] = defaultdict(dict)
     for row in csv.DictReader(io.StringIO(read_text(path) if path.exists() else "")):
-        case, words = repr((row["from"], row["utterance"], row["to"])), len(row["text"].split())
+        case = repr([row.get(key) or "" for key in ("from", "utterance", "to", "reference")])
+        words = len(row["text"].split())
         sentence = row.get("sentence") or row["text"] or row["utterance"]
         counts = {"wer": words, "wer_ctc": words, "cer": len(row["text"]), "word_error_ms": words}
         for name in measures:
@@ -114,23 +117,16 @@ def compare(paths: Sequence[Path]) -> list[dict[str, Any]]:
     return rows
 
 
-def as_table(rows: Sequence[dict[str, Any]], labels: dict[str, str]) -> list[list[str]]:
-    """A line for each measure, under a header."""
+def comparison_table(rows: Sequence[dict[str, Any]]) -> ResultTable:
+    """A line for each measure."""
     first, *others = dict.fromkeys(row["result"] for row in rows)
     lines: dict[str, list[str]] = {}
     for row in rows:
-        line = lines.setdefault(row["measure"], [labels.get(row["measure"], row["measure"])])
-        line.append(_cell(row, "", ""))
+        name = row["measure"]
+        line = lines.setdefault(name, [MEASURES[name].label if name in MEASURES else name])
+        line.append(describe(row) or "-")
         if row["result"] != first:
-            line.append(_cell(row, "difference_", "+"))
+            gap = {key: row[f"difference_{key}"] for key in (*COLUMNS, "left_out")}
+            line.append(describe(gap, "+") or "-")
     header = ["", first, *(cell for name in others for cell in (name, f"{name} - {first}"))]
-    return [header, *lines.values()]
-
-
-def _cell(row: dict[str, Any], prefix: str, sign: str) -> str:
-    figure = {key: row[prefix + key] for key in COLUMNS}
-    if figure["value"] is None:
-        return "-"
-    unpaired = row.get(f"{prefix}left_out")
-    counts = f", n={figure['n']}" * bool(figure["n"]) + f", {unpaired} unpaired" * bool(unpaired)
-    return with_interval(figure, sign) + counts
+    return ResultTable(header, list(lines.values()))

@@ -1,23 +1,32 @@
 """`evaluate`: convert a corpus or take another system's output, score it, and write the results."""
 
 import hashlib
+import os
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from importlib import metadata
 from pathlib import Path
+from platform import python_version
 from typing import Any
 
 import safetensors.numpy
 from pydantic_core import to_jsonable_python
 
-from rhythmsplit.analysis.segment_files import read_boundaries
-from rhythmsplit.audio.frames import SAMPLE_RATE, edges_to_seconds
+from rhythmsplit import __version__
+from rhythmsplit.analysis.segmentation import Segmentation
+from rhythmsplit.audio.frames import SAMPLE_RATE
 from rhythmsplit.conversion.converter import Converter
+from rhythmsplit.conversion.job import Job
+from rhythmsplit.corpus.inputs import read_recording, recordings_in
+from rhythmsplit.corpus.lists import write_csv
+from rhythmsplit.corpus.outputs import OutputFolder
+from rhythmsplit.corpus.runner import Row, Runner, Task, Work
 from rhythmsplit.corpus.source import Source, read_source
-from rhythmsplit.data.statistics import spread_out
-from rhythmsplit.errors import AudioError, RhythmSplitError
-from rhythmsplit.evaluation import metrics
+from rhythmsplit.data.store import spread_out
+from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.evaluation.cases import (
     Case,
     cases_in_folder,
@@ -25,21 +34,19 @@ from rhythmsplit.evaluation.cases import (
     cases_to_convert,
     sentence_of,
 )
-from rhythmsplit.evaluation.listeners import relative_of
-from rhythmsplit.evaluation.observations import Panel, for_each
-from rhythmsplit.evaluation.provenance import describe_data, versions
-from rhythmsplit.evaluation.report import case_rows, summary_rows, write_report
-from rhythmsplit.evaluation.scoring import SYSTEMS, Row, recordings_of, score_cases
-from rhythmsplit.evaluation.summary import summarise
-from rhythmsplit.labels.files import phones_beside
-from rhythmsplit.models.bundle import conversion_settings
-from rhythmsplit.models.description import describe_model
+from rhythmsplit.evaluation.scorers import relative_of
+from rhythmsplit.evaluation.scoring import SYSTEMS, Panel, recordings_of, score_cases
+from rhythmsplit.evaluation.summary import case_rows, summarise, summary_rows, write_report
+from rhythmsplit.labels.files import labels_beside, phones_beside, read_tiers
+from rhythmsplit.models.bundle import conversion_settings, describe_model
 from rhythmsplit.utils.files import write_json
-from rhythmsplit.utils.outputs import OutputFolder
-from rhythmsplit.utils.tables import write_csv
+from rhythmsplit.utils.parallel import count_workers, made_once
+from rhythmsplit.utils.vocabulary import Vocabulary
 
 RESULTS_VERSION = 1
 FILES = ("results.json", "summary.csv", "cases.csv", "report.html")
+LIBRARIES = ("torch", "numpy", "scipy", "librosa", "pyworld", "transformers")
+SCORERS = ("jiwer", "resemblyzer", "distillmos")
 
 
 @dataclass
@@ -66,42 +73,29 @@ class Evaluation:
 
     def run(self) -> dict[str, Any]:
         """Write results.json, the CSV tables and report.html. Returns the first's content."""
-        with OutputFolder(self.out, "evaluate", self.overwrite).locked() as self.folder:
-            cases = self._cases()
-            inputs = *self.sources, *self.voices, *(c.reference for c in cases if c.reference)
-            self.folder.spare(Path(source.path) for source in inputs)
-            self.folder.spare(filter(None, self.paths.values()))
-            converted = [] if self.outputs else [case.output for case in cases]
-            self.folder.claim([*converted, *(self.out / name for name in FILES)])
-            rows, results = self._score(cases)
-            savers = (
-                partial(write_json, content=results),
-                partial(write_csv, rows=summary_rows(results["figures"])),
-                partial(write_csv, rows=case_rows(rows)),
-                partial(write_report, rows=rows, results=results),
-            )
-            for name, save in zip(FILES, savers, strict=True):
-                self.folder.write(self.out / name, save)
-        return results
-
-    def _score(self, cases: list[Case]) -> tuple[list[Row], dict[str, Any]]:
-        self.panel.hire_recogniser()
-        measured = for_each(self._prepare, cases, "Converting")
-        cases = self._keep(
-            cases, [case for case in cases if measured[case] is not None], "unreadable"
-        )
-        self.problems = list(dict.fromkeys(self.problems))
+        folder = OutputFolder(self.out, "evaluate", self.overwrite)
+        cases = self._cases()
         if not cases:
-            self.problems.append(
-                "Nothing to score. Give a corpus with a speaker other than the target."
-            )
-            raise RhythmSplitError(self.problems[0])
+            nothing = "Nothing to score. Give a corpus with a speaker other than the target."
+            raise RhythmSplitError(self.problems[0] if self.problems else nothing)
+        folder.spare(Path(source.path) for source in (*self.sources, *self.voices))
+        folder.spare(filter(None, self.paths.values()))
+        self.panel.load_recogniser()
+        runner = Runner(folder, self._record()["model"], (), FILES, problems=self.problems)
+        tasks = list(map(self._task, cases))
+        done = runner.run(tasks, self._work, "Converting", lambda task: task.options["aim"])
+        if not runner.ranks.is_main:
+            raise SystemExit  # The other ranks only convert.
+        self.problems, measured = runner.problems, dict(zip(cases, done, strict=True))
+        cases = self._keep(cases, [case for case in cases if measured[case]], "unreadable")
         rows = score_cases(cases, self._real_speech(cases), self.panel, self.systems)
         for row in rows:
-            row |= (measured[row["case"]] or {}).get(row["system"], {})
+            row |= {
+                name: tuple(sums) for name, sums in measured[row["case"]][0][row["system"]].items()
+            }
         teacher = self.converter.bundle.teacher if self.converter else {}
         notice = relative_of(teacher) if self.panel.recogniser else ""
-        return rows, {
+        results = {
             "version": RESULTS_VERSION,
             "cases": len(cases),
             "figures": summarise(rows, self.panel.missing, self.systems),
@@ -110,6 +104,77 @@ class Evaluation:
             "left_out": self.left_out,
             **self._record(),
         }
+        savers = (
+            partial(write_json, content=results),
+            partial(write_csv, rows=summary_rows(results["figures"])),
+            partial(write_csv, rows=case_rows(rows)),
+            partial(write_report, rows=rows, results=results),
+        )
+        with folder.locked():
+            for name, save in zip(FILES, savers, strict=True):
+                folder.write(self.out / name, save)
+        return results
+
+    def _task(self, case: Case) -> Task:
+        """Its `aim` names the case's voices, and their styles where the model has them."""
+        source, converter = case.source, self.converter
+        voices = converter.voices if converter else []
+
+        def known(voice: str, style: str) -> str | None:
+            has_styles = converter and converter.abilities.follows_plan and voice in voices
+            return style if converter and has_styles and style in converter.styles(voice) else None
+
+        aim: dict[str, Any] = {"reference": case.real, "reference_voice": case.target}
+        reads = [Path(case.real.path)] if case.real else []
+        if case.reference:
+            aim = {"reference": case.reference.path}
+            with suppress(RhythmSplitError):  # The task itself will say what is wrong with it.
+                reads += [Path(one.path) for one in recordings_in([Path(case.reference.path)])]
+        elif not self.use_reference:
+            aim = {"to": case.target, "style": known(case.target, (case.real or source).style)}
+        if self.known_source and source.speaker in voices:
+            aim |= {"from_voice": source.speaker, "from_style": known(source.speaker, source.style)}
+        options = {"aim": tuple((aim | self.options).items()), "case": case}
+        reads += labels_beside(Path(source.path))
+        return Task(source, [] if self.outputs else [case.output], options, reads)
+
+    def _work(self) -> Work:
+        """Converts a case if need be, and gives what only that moment can measure."""
+        converter = self.converter
+
+        @partial(made_once, size=2 * count_workers())
+        def prepared(*aim: tuple[str, Any]) -> Job:
+            assert converter, "only a converter's cases have outputs"
+            options = dict(aim)
+            if isinstance(reading := options.get("reference"), Source):
+                options["reference"] = read_source(reading), SAMPLE_RATE
+            return converter.prepare(**options)
+
+        def measure(task: Task, paths: list[Path]) -> list[Row]:
+            case, measured = task.options["case"], {system: {} for system in SYSTEMS}  # type: ignore[var-annotated]
+            audio = read_source(case.source), SAMPLE_RATE
+            for source in filter(
+                None,
+                (case.real, None if paths else recordings_of(case)["converted"], case.reference),
+            ):
+                read_recording(source)
+            if converter:
+                codes = converter.analyser.own_codes(case.source.path, None)
+                for path in paths:
+                    result = prepared(*task.options["aim"]).convert(audio, codes)
+                    result.save(path)
+                    measured["converted"]["real_time_factor"] = (
+                        result.elapsed_s,
+                        result.source.length_s,
+                    )
+                if labels := phones_beside(Path(case.source.path)):
+                    method = converter.bundle.settings.rhythm.segmenter
+                    found = Segmentation.of(audio, converter.analyser, method, codes=codes)
+                    finest = max(read_tiers(labels, case.source.span_s).values(), key=len)
+                    measured["source"]["boundaries"] = found.count_matches(finest)
+            return [measured]
+
+        return measure
 
     def _record(self) -> dict[str, Any]:
         model, path = None, self.paths.get("model")
@@ -146,26 +211,11 @@ class Evaluation:
             self.left_out[cause] = len(cases) - len(kept)
         return kept
 
-    def _aim(self, converter: Converter, case: Case, reading: Any) -> dict[str, Any]:
-        """The options that name the case's voices, and their styles where the model has them."""
-        source, target = case.source, case.target
-
-        def known(voice: str, style: str) -> str | None:
-            has_styles = converter.abilities.follows_plan and voice in converter.voices
-            return style if has_styles and style in converter.styles(voice) else None
-
-        aim: dict[str, Any] = {"reference": reading, "reference_voice": target}
-        if case.reference:
-            aim = {"reference": case.reference.path}
-        elif not self.use_reference:
-            aim = {"to": target, "style": known(target, (case.real or source).style)}
-        if self.known_source and source.speaker in converter.voices:
-            aim |= {"from_voice": source.speaker, "from_style": known(source.speaker, source.style)}
-        return aim
-
     def _cases(self) -> list[Case]:
         if self.pairs:
-            cases = cases_in_list(self.pairs, self.outputs or self.out / "converted")
+            cases = cases_in_list(
+                self.pairs, self.outputs or self.out / "converted", not self.outputs
+            )
             self.sources = list(dict.fromkeys(case.source for case in cases))
             cases = [case for case in cases if not self.targets or case.target in self.targets]
         elif self.outputs:
@@ -174,10 +224,8 @@ class Evaluation:
             cases = [case for case in cases if not self.targets or case.target in self.targets]
         else:
             assert self.converter, "one of the two is required"
-            self.targets = [
-                self.converter.known_voices.known(to).name if "=" not in to else to
-                for to in self.targets
-            ]
+            names = Vocabulary(self.converter.voices, noun="voice")
+            self.targets = [to if "=" in to else names.spelling_of(to) for to in self.targets]
             present = {source.speaker for source in (*self.sources, *self.voices)}
             targets = self.targets or [voice for voice in self.converter.voices if voice in present]
             cases = cases_to_convert(
@@ -193,34 +241,6 @@ class Evaluation:
             cases = self._keep(cases, spread_out(chosen, self.limit), "past --limit")
         return cases
 
-    def _prepare(self, case: Case) -> dict[str, Row] | None:
-        """Convert if need be. Returns what only this moment can measure, or None on bad audio."""
-        measured: dict[str, Row] = {}
-        try:
-            audio = read_source(case.source), SAMPLE_RATE
-            reading = (read_source(case.real), SAMPLE_RATE) if case.real else None
-            if converter := self.converter:
-                codes = converter.analyser.own_codes(case.source.path, None)
-                if not self.outputs:
-                    aim = self._aim(converter, case, reading)
-                    result = converter.convert(audio, codes=codes, **aim, **self.options)
-                    self.folder.write(case.output, result.save)
-                    measured["converted"] = {
-                        "real_time_factor": (result.elapsed_s, result.source.length_s)
-                    }
-                if labels := phones_beside(Path(case.source.path)):
-                    segments = converter.segment(audio, codes=codes).segments
-                    true_s = read_boundaries(labels, case.source.span_s)
-                    found_s = edges_to_seconds(segments.edges[1:-1])
-                    hits = metrics.count_hits(found_s, true_s)
-                    measured["source"] = {"boundaries": (hits, len(found_s), len(true_s))}
-            for source in filter(None, (recordings_of(case)["converted"], case.reference)):
-                read_source(source)
-        except AudioError as error:
-            self.problems.append(str(error))
-            return None
-        return measured
-
     def _real_speech(self, cases: Sequence[Case]) -> dict[str, list[Source]]:
         given = {source.speaker for source in self.voices}
         readable = dict.fromkeys(
@@ -235,3 +255,19 @@ class Evaluation:
         for source in (*self.voices, *others, *(s for s in self.sources if s.speaker in targets)):
             voices[source.speaker].append(source)
         return voices
+
+
+def versions() -> dict[str, str]:
+    found = {"rhythmsplit": __version__, "python": python_version()}
+    for name in (*LIBRARIES, *SCORERS):
+        with suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
+    return found
+
+
+def describe_data(path: Path | None, sources: Sequence[Source]) -> dict[str, Any]:
+    digest = hashlib.sha256()
+    for source in sources:
+        digest.update(source.id.encode(errors="replace"))
+        digest.update(Path(source.path).read_bytes() if os.path.isfile(source.path) else b"")
+    return {"path": path and str(path), "recordings": len(sources), "sha256": digest.hexdigest()}

@@ -1,7 +1,8 @@
-"""The measures that need no download. Each is a pure function of arrays."""
+"""The measures that need no download, and their means with 95 % intervals over sentences."""
 
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from scipy import special
@@ -9,11 +10,14 @@ from scipy import special
 from rhythmsplit.analysis.alignment import Alignment, align
 
 T = TypeVar("T")
-
 MCD_COEFFICIENTS = slice(1, 25)  # Coefficient 0 is the gain.
 GROSS_ERROR = 0.2
-BOUNDARY_TOLERANCE_S = 0.02
 RESAMPLES = 400
+# A measure's cases, by name. Each has its sentence, and the sum and count that it adds to the mean.
+Samples: TypeAlias = Mapping[str, Sequence[Any]]
+# What one case adds to a table: by row and column, its sum and its count.
+Figures: TypeAlias = Mapping[str, Mapping[str, tuple[float, float]]]
+MIN_SENTENCES = 5  # With fewer, resampling gives an interval that is far too narrow.
 
 
 def align_envelopes(first: np.ndarray, second: np.ndarray) -> Alignment:
@@ -53,31 +57,6 @@ def relative_duration_difference(fast_to_slow_s: float, slow_to_fast_s: float) -
     return (fast_to_slow_s - slow_to_fast_s) / slow_to_fast_s
 
 
-def count_hits(
-    found_s: np.ndarray, true_s: np.ndarray, tolerance_s: float = BOUNDARY_TOLERANCE_S
-) -> int:
-    """Sorted boundaries that pair up within the tolerance, each at most once."""
-    hits = position = 0
-    for true in true_s:
-        position = max(position, int(np.searchsorted(found_s, true - tolerance_s - 1e-9)))
-        if position < len(found_s) and found_s[position] <= true + tolerance_s + 1e-9:
-            hits, position = hits + 1, position + 1
-    return hits
-
-
-def boundary_scores(hits: float, num_found: float, num_true: float) -> dict[str, float]:
-    """Precision, recall, F1, and the R-value, which also punishes cutting too often."""
-    precision, recall = hits / max(1, num_found), hits / max(1, num_true)
-    surplus = num_found / max(1, num_true) - 1
-    r_value = 1 - (np.hypot(1 - recall, surplus) + abs(recall - 1 - surplus) / np.sqrt(2)) / 2
-    return {
-        "precision": precision,
-        "recall": recall,
-        "f1": 2 * hits / max(1, num_found + num_true),
-        "r_value": float(r_value),
-    }
-
-
 def equal_error_rate(genuine: Sequence[float], impostor: Sequence[float]) -> float:
     """In %: where as many genuine scores are rejected as impostors' are accepted."""
     thresholds: np.ndarray = np.unique([*genuine, *impostor, np.inf])
@@ -110,3 +89,60 @@ def bootstrap(
     widening = special.stdtrit(freedom, 0.975) / special.ndtri(0.975) * np.sqrt(1 + 1 / freedom)
     low, high = value + widening * (np.quantile(kept, [0.025, 0.975], method="weibull") - value)
     return value, float(low), float(high)
+
+
+def estimate(
+    groups: Sequence[Sequence[T]], statistic: Callable[[list[T]], float | None]
+) -> dict[str, Any] | None:
+    """`value`, `low`, `high`, `n` and `sentences`, from each sentence's items."""
+    found = bootstrap(groups, statistic) if groups else None
+    if found is None:
+        return None
+    low, high = found[1:] if len(groups) >= MIN_SENTENCES else (None, None)
+    counts = {"n": sum(map(len, groups)), "sentences": len(groups)}
+    return {"value": found[0], "low": low, "high": high} | counts
+
+
+def _pooled(cases: Iterable[Sequence[Any]]) -> float | None:
+    _, totals, counts = zip(*cases, strict=True)
+    return float(sum(totals) / sum(counts)) if sum(counts) else None
+
+
+def samples_of_cases(cases: Iterable[tuple[str, str, Figures]]) -> dict[str, dict[str, Samples]]:
+    """By row and column, from each case's name, sentence and figures."""
+    samples: dict[str, Any] = {}
+    for name, sentence, figures in cases:
+        for row, columns in figures.items():
+            for column, (total, count) in columns.items():
+                own = samples.setdefault(row, {}).setdefault(column, {})
+                own[name] = sentence, float(total), float(count)
+    return samples
+
+
+def value_of(samples: Samples) -> Any:
+    return _pooled(samples.values())
+
+
+def _by_sentence(samples: Samples, names: Iterable[str]) -> list[list[str]]:
+    groups = defaultdict(list)
+    for name in names:
+        groups[samples[name][0]].append(name)
+    return list(groups.values())
+
+
+def mean(samples: Samples) -> dict[str, Any] | None:
+    return estimate(
+        _by_sentence(samples, samples), lambda names: _pooled(map(samples.__getitem__, names))
+    )
+
+
+def difference(samples: Samples, baseline: Samples) -> dict[str, Any] | None:
+    """The first mean less the baseline's, over the cases that both have, resampled together."""
+
+    def gap(names: list[str]) -> float | None:
+        ours, theirs = (_pooled(map(side.__getitem__, names)) for side in (samples, baseline))
+        return None if ours is None or theirs is None else ours - theirs
+
+    shared = [name for name in baseline if name in samples]
+    found = estimate(_by_sentence(baseline, shared), gap)
+    return found and found | {"left_out": len(samples) + len(baseline) - 2 * len(shared)}

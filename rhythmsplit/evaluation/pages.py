@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from rhythmsplit.audio.files import flac_bytes
 from rhythmsplit.audio.frames import SAMPLE_RATE
-from rhythmsplit.audio.writer import flac_bytes
-from rhythmsplit.evaluation.figures import figure_bytes
+from rhythmsplit.utils.drawing import figure_bytes
 from rhythmsplit.utils.files import write_text
-from rhythmsplit.utils.tables import write_csv as write_csv
 
 FLAC_BLOCK = 4096
 STYLE = """

@@ -1,25 +1,167 @@
-"""From cases to one row of measurements for each: converted, unconverted, and the real target."""
+"""Running the scorers on each case: its conversion, its source and the target's real reading."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
+import torch
 
 from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.analysis.measures import Durations, rhythm_measures
 from rhythmsplit.analysis.segments import CLASSES
 from rhythmsplit.audio.frames import FRAME_S
-from rhythmsplit.corpus.source import Source
+from rhythmsplit.corpus.inputs import read_recording
+from rhythmsplit.corpus.runner import Row
+from rhythmsplit.corpus.source import Source, read_source
+from rhythmsplit.data.store import spread_out
+from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.evaluation import metrics
 from rhythmsplit.evaluation.cases import Case, sentence_of
-from rhythmsplit.evaluation.listeners import normalise_text
-from rhythmsplit.evaluation.observations import Panel, for_each, observe
-from rhythmsplit.labels.measures import Durations, rhythm_measures
+from rhythmsplit.evaluation.scorers import (
+    ALIGNER,
+    PREDICTOR,
+    RECOGNISER,
+    CtcAligner,
+    NaturalnessPredictor,
+    Recogniser,
+    SpeakerModel,
+    UnavailableError,
+    language_code,
+    normalise_text,
+)
+from rhythmsplit.utils.parallel import map_with_progress, progress
 
-# A value is a number, a (sum, count) pair, or the lists that a figure is pooled from.
-Row: TypeAlias = dict[str, Any]
-
+T = TypeVar("T")
+CENTROID_CLIPS, RECOGNISER_BATCH = 20, 8
 SYSTEMS = ("converted", "source", "target")
+
+
+def observe(source: Source) -> Analysis:
+    return Analysis(read_source(source)).keeping("tiers", "segments", "speech", "f0", "envelope")
+
+
+def for_each(work: Callable[[T], object], items: Sequence[T], label: str) -> dict:
+    items = list(dict.fromkeys(items))
+    return dict(zip(items, map_with_progress(work, items, label), strict=True))
+
+
+@dataclass
+class Panel:
+    """The listeners of the `eval` extra. `missing` says why any of them gave nothing."""
+
+    device: torch.device
+    dtype: torch.dtype
+    skip: Sequence[str] = ()
+    recogniser_name: str = RECOGNISER
+    language: str = "en"
+    missing: dict[str, str] = field(default_factory=dict)
+    recogniser: Recogniser | None = None
+    _letters: dict[Source, np.ndarray] = field(default_factory=dict)
+
+    def _load(self, name: str, make: Callable[[], T]) -> T | None:
+        if name in self.skip:
+            self.missing[name] = f"the {name} was skipped"
+            return None
+        try:
+            return make()
+        except UnavailableError as error:
+            self.missing[name] = str(error)
+            return None
+
+    def load_recogniser(self) -> None:
+        """Call it before the work, so that a wrong name or language is refused at once."""
+        if self.recogniser or "recogniser" in self.missing:
+            return
+        self.recogniser = self._load(
+            "recogniser",
+            lambda: Recogniser(self.recogniser_name, self.language, self.device, self.dtype),
+        )
+        is_named = self.recogniser_name != RECOGNISER and "recogniser" not in self.skip
+        if is_named and not self.recogniser:
+            raise RhythmSplitError(
+                f"The recogniser {self.missing['recogniser']}. Check --recogniser."
+            )
+
+    def transcribe(self, sources: Sequence[Source]) -> dict[Source, str]:
+        sources = list(dict.fromkeys(sources))
+        return dict(zip(sources, self.transcribe_waves(sources, read_source), strict=False))
+
+    def transcribe_waves(self, items: Sequence[T], read: Callable[[T], np.ndarray]) -> list[str]:
+        """The words in each item's wave; nothing without a recogniser."""
+        self.load_recogniser()
+        transcripts: list[str] = []
+        if self.recogniser:
+            starts = range(0, len(items), RECOGNISER_BATCH)
+            for start in progress(starts, "Transcribing", unit="batch"):
+                batch = items[start : start + RECOGNISER_BATCH]
+                transcripts += self.recogniser.transcribe(list(map(read, batch)))
+        return transcripts
+
+    def rate(self, sources: Sequence[Source]) -> dict[Source, float]:
+        """Each recording's predicted naturalness."""
+        model = self._load("naturalness", NaturalnessPredictor)
+        if model is None:
+            return {}
+        return for_each(lambda source: model.predict(read_source(source)), sources, "Naturalness")
+
+    def record(self) -> dict[str, str]:
+        """Each scorer's name, or why there was none."""
+        names = {
+            "recogniser": self.recogniser_name,
+            "aligner": ALIGNER,
+            "speaker": "Resemblyzer",
+            "naturalness": PREDICTOR,
+        }
+        return names | {name: f"none: {why}" for name, why in self.missing.items()}
+
+    @cached_property
+    def _aligner(self) -> CtcAligner | None:
+        if "aligner" not in self.skip and language_code(self.language) != "en":
+            self.missing["aligner"] = "the aligner knows only English"
+            return None
+        return self._load("aligner", lambda: CtcAligner(self.device, self.dtype))
+
+    def _run_aligner(self, sources: Sequence[Source]) -> CtcAligner | None:
+        """The aligner, once it has heard these."""
+        if not (sources and (aligner := self._aligner)):
+            return None
+        if new := [source for source in sources if source not in self._letters]:
+            self._letters |= for_each(lambda one: aligner.hear(read_source(one)), new, "Letters")
+        return aligner
+
+    def spell(self, sources: Sequence[Source]) -> dict[Source, str]:
+        """The second recogniser's transcripts."""
+        aligner = self._run_aligner(sources)
+        return {one: aligner.spell(self._letters[one]) for one in sources} if aligner else {}
+
+    def time_words(
+        self, readings: Sequence[tuple[Source, str]]
+    ) -> dict[tuple[Source, str], np.ndarray | None]:
+        if not (aligner := self._run_aligner([source for source, _ in readings])):
+            return {}
+        return {
+            (source, text): aligner.word_durations(self._letters[source], text)
+            for source, text in dict.fromkeys(readings)
+        }
+
+    def embed(
+        self, sources: Sequence[Source], voices: dict[str, list[Source]]
+    ) -> tuple[dict[Source, np.ndarray], dict[str, np.ndarray]]:
+        """Each recording's embedding, and each voice's mean one."""
+        model = self._load("speaker", SpeakerModel)
+        if model is None:
+            return {}, {}
+        samples = {name: spread_out(own, CENTROID_CLIPS) for name, own in voices.items()}
+        everyone = [*sources, *(source for own in samples.values() for source in own)]
+        vectors = for_each(lambda source: model.embed(read_recording(source)), everyone, "Speakers")
+        means = {
+            name: np.mean([vectors[source] for source in own], axis=0)
+            for name, own in samples.items()
+        }
+        return vectors, {name: mean / np.linalg.norm(mean) for name, mean in means.items()}
 
 
 def recordings_of(case: Case, systems: Sequence[str] = SYSTEMS) -> dict[str, Source]:
@@ -61,6 +203,7 @@ def score_cases(
                 "to": case.target,
                 "utterance": case.source.name,
                 "case": case,
+                "reference": case.reference.name if case.reference else "",
                 "speech_length_s": len(seen[source].f0[_spoken(seen[source])]) * FRAME_S,
                 "syllable_rate": rhythm_measures([durations])["articulation_rate"],
                 "naturalness": naturalness.get(source),

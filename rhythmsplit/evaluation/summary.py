@@ -1,23 +1,28 @@
-"""Pooling rows into figures, each with its confidence interval or the reason that it is missing."""
+"""Pooling an evaluation's rows into figures with intervals, and writing its tables and page."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from scipy.stats import wasserstein_distance
 
+from rhythmsplit.analysis.measures import boundary_scores
 from rhythmsplit.analysis.segments import CLASSES
-from rhythmsplit.evaluation import metrics
-from rhythmsplit.evaluation.estimates import estimate, with_interval
-from rhythmsplit.evaluation.scoring import SYSTEMS, Row
+from rhythmsplit.corpus.inputs import read_recording
+from rhythmsplit.corpus.runner import Row
+from rhythmsplit.evaluation import metrics, pages
+from rhythmsplit.evaluation.metrics import MIN_SENTENCES, estimate
+from rhythmsplit.evaluation.scoring import SYSTEMS, recordings_of
+from rhythmsplit.evaluation.tables import ResultTable, describe
 
 NO_READING = "the target has no reading of the same sentences in --data"
 NO_SPEECH = "there is no real speech of the target; give some with --voices"
 NO_LABELS = "it needs --model, and a .TextGrid, .labels.txt or .phn beside each recording"
-
-
 BOUNDARY_SCORES = {"precision": "precision", "recall": "recall", "f1": "F1", "r_value": "R-value"}
+CASES_WITH_PLAYERS = 20
+WORST_FIRST_BY = ("wer", "mcd_db")
 
 
 class Measure(NamedTuple):
@@ -59,7 +64,7 @@ def _duration_distance(kind: str, rows: list[Row]) -> float | None:
 
 def _boundaries(name: str, rows: list[Row]) -> float | None:
     counts = [row["boundaries"] for row in rows if "boundaries" in row]
-    return metrics.boundary_scores(*map(sum, zip(*counts, strict=True)))[name] if counts else None
+    return boundary_scores(*map(sum, zip(*counts, strict=True)))[name] if counts else None
 
 
 MEASURES = {
@@ -143,10 +148,61 @@ def summarise(
     return figures
 
 
-def describe(figure: dict[str, Any] | None) -> str:
-    if figure is None:
-        return ""
-    if "missing" in figure:
-        return f"missing: {figure['missing']}"
-    left_out = f", {figure['left_out']} left out" if figure.get("left_out") else ""
-    return f"{with_interval(figure)}, n = {figure['n']}{left_out}"
+def summary_rows(figures: dict[str, dict[str, Any]]) -> list[Row]:
+    return [
+        {"measure": name, "system": system, **figure}
+        for name in figures
+        for system, figure in figures[name].items()
+    ]
+
+
+def case_rows(rows: list[Row]) -> list[Row]:
+    named = ("system", "from", "to", "utterance", "reference", "sentence", "text", "heard")
+    return [
+        {key: row.get(key, "") for key in named}
+        | {name: mean_of(name, [row]) for name in MEASURES if name in row}
+        for row in rows
+    ]
+
+
+def summary_table(figures: dict[str, dict[str, Any]]) -> ResultTable:
+    rows = [
+        (MEASURES[name].label, *(describe(figure.get(system)) for system in SYSTEMS))
+        for name, figure in figures.items()
+    ]
+    return ResultTable(("", "converted", "unconverted source", "real target"), rows)
+
+
+def write_report(path: Path, rows: list[Row], results: dict[str, Any]) -> None:
+    content = [
+        pages.tag(
+            "p",
+            f"{results['cases']} conversions. "
+            f"Brackets hold 95 % bootstrap intervals over sentences, where there are "
+            f"{MIN_SENTENCES} or more. Naturalness is a model's prediction: nobody listened.",
+            *(f" Left out: {count} {cause}." for cause, count in results["left_out"].items()),
+        ),
+        *map(pages.notice, results["notices"]),
+        summary_table(results["figures"]).html(),
+        pages.tag("h2", "Worst cases first"),
+    ]
+    converted = [row for row in rows if row["system"] == "converted"]
+    converted.sort(key=lambda row: [-(mean_of(name, [row]) or 0) for name in WORST_FIRST_BY])
+    for row in converted[:CASES_WITH_PLAYERS]:
+        shown = (name for name in (*WORST_FIRST_BY, "sim_target", "length_error_s") if name in row)
+        content.append(pages.tag("h3", f"{row['from']}/{row['utterance']} to {row['to']}"))
+        scores = (f"{MEASURES[name].label}: {mean_of(name, [row]):.3g}" for name in shown)
+        content.append(pages.tag("p", "; ".join(scores)))
+        if "heard" in row:
+            lines = f"Said: {row['text']}", pages.Html("<br>"), f"Heard: {row['heard']}"
+            content.append(pages.tag("p", *lines))
+        reference = row["case"].reference
+        sounds = (
+            recordings_of(row["case"]) | ({"reference": reference} if reference else {})
+        ).items()
+        content.append(
+            pages.tag("div", *(pages.player(read_recording(one), n) for n, one in sounds))
+        )
+    if results["skipped"]:
+        content += [pages.tag("h2", "Skipped"), pages.tag("pre", "\n".join(results["skipped"]))]
+    pages.write_page(path, "RhythmSplit evaluation", *content)

@@ -9,16 +9,15 @@ from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE
 from rhythmsplit.config import Config
 from rhythmsplit.conversion.converter import Converter
 from rhythmsplit.corpus.manifest import Utterance
+from rhythmsplit.data.extraction import Inventory
 from rhythmsplit.data.loader import choose_validation
-from rhythmsplit.data.statistics import load
+from rhythmsplit.data.store import FeatureStore, load
 from rhythmsplit.evaluation import pages
 from rhythmsplit.evaluation.figures import speech_figure
 from rhythmsplit.evaluation.pages import Html, tag
-from rhythmsplit.evaluation.timelapse import generate_timelapse_gif
-from rhythmsplit.features.inventory import Inventory
-from rhythmsplit.features.store import FeatureStore
+from rhythmsplit.models.base import abilities_of
 from rhythmsplit.models.bundle import load_bundle
-from rhythmsplit.models.registry import abilities_of
+from rhythmsplit.training.logbook import generate_timelapse_gif
 from rhythmsplit.utils.run_folder import RunFolder
 
 TARGETS_PER_CLIP = 2

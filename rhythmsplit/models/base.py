@@ -1,26 +1,26 @@
 """What a model supplies, so that one Solver can train it and one Converter can use it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rhythmsplit import registry
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.analysis.teachers import standardise
 from rhythmsplit.audio.frames import SAMPLE_RATE
-from rhythmsplit.config import SegmentationSettings
-from rhythmsplit.data.collator import Batch
-from rhythmsplit.data.needs import Needs
-from rhythmsplit.features.makers import Maker
+from rhythmsplit.audio.mel import NUM_BANDS
+from rhythmsplit.config import Config, SegmentationSettings
+from rhythmsplit.config_file import build, config_to_dict
+from rhythmsplit.data.batches import Batch, Needs
+from rhythmsplit.data.makers import Maker
+from rhythmsplit.registry import Abilities
 
-if TYPE_CHECKING:
-    from rhythmsplit.utils.warm_start import VoiceAxis
-
-NUM_BANDS = 80
+MODELS = registry.PARTS["model"]
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,14 @@ class Sizes:
 
     num_voices: int
     code_size: int
+
+
+@dataclass(frozen=True)
+class VoiceAxis:
+    """Where a parameter keeps one slice per voice: along `dim`, from `start` to its end."""
+
+    dim: int = 0
+    start: int = 0
 
 
 @dataclass(frozen=True)
@@ -52,9 +60,10 @@ class ParameterGroup:
 class Model(nn.Module, ABC):
     Settings: ClassVar[type]  # a frozen dataclass: the config's `model` keys
     CONVERSION_SETTINGS: ClassVar[tuple[str, ...]] = ()  # those of them that training never reads
-    # Settings that came after a release, and what a run stored without them means.
-    ASSUMED_SETTINGS: ClassVar[dict[str, Any]] = {}
-    TRAINING_ONLY: ClassVar[tuple[str, ...]] = ()  # layers that are not exported
+    SHAPE_SETTINGS: ClassVar[
+        tuple[str, ...]
+    ] = ()  # those that a warm start gives, if they are auto
+    TRAINING_ONLY: tuple[str, ...] = ()  # layers that are not exported
     RENDERER: ClassVar[str] = ""  # in the registry; with none, it converts nothing by itself
     HAS_VOICES: ClassVar[bool] = True  # Otherwise it gets no WORLD features and no profiles.
     LEARNS_VOICES: ClassVar[bool] = False  # from a reference, and by enrolment
@@ -62,6 +71,7 @@ class Model(nn.Module, ABC):
     # For `reproduce ablations`: each variant's name, and the settings that make it.
     ABLATIONS: ClassVar[dict[str, dict[str, Any]]] = {}
 
+    export_dtype: type = np.float32  # 16 bits halve a shipped model
     cepstrum_moments: Tensor
 
     def __init__(self, settings: Any, sizes: Sizes) -> None:
@@ -113,7 +123,7 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def validate(self, batch: Batch, stage: str) -> Validation: ...
 
-    def voice_axes(self) -> dict[str, "VoiceAxis"]:
+    def voice_axes(self) -> dict[str, VoiceAxis]:
         """The parameters that hold a slice per voice, which a warm start moves by name."""
         return {}
 
@@ -132,15 +142,16 @@ class Model(nn.Module, ABC):
         )
 
     def fit_moments(self, measure: Callable[[str], np.ndarray]) -> None:
-        for name, buffer in self.named_buffers(recurse=False):
+        for name, buffer in self.named_buffers():
             if name.endswith("_moments"):
-                buffer.copy_(torch.from_numpy(measure(name.removesuffix("_moments"))))
+                kind = name.removesuffix("_moments").rpartition(".")[2]
+                buffer.copy_(torch.from_numpy(measure(kind)))
 
     def arrays(self, prefix: str = "") -> dict[str, np.ndarray]:
         """The weights, as they are exported."""
         weights, left_out = self.state_dict(), self.training_weights()
         return {
-            prefix + name: weights[name].cpu().contiguous().numpy()
+            prefix + name: weights[name].cpu().contiguous().numpy().astype(self.export_dtype)
             for name in weights
             if name not in left_out
         }
@@ -167,7 +178,7 @@ class Model(nn.Module, ABC):
 
 def mel_sound(mel: Tensor) -> Callable[[], np.ndarray]:
     """A `Validation.sound` for a (frames, 80) mel."""
-    from rhythmsplit.audio.griffin_lim import griffin_lim
+    from rhythmsplit.audio.mel import griffin_lim
 
     return lambda: griffin_lim(mel.float().cpu().numpy())
 
@@ -222,3 +233,44 @@ class MelModel(Model):
     @property
     def speaker_size(self) -> int:
         return getattr(self.settings, "speaker_size", 0) or self.sizes.num_voices
+
+
+def resolve_model(section: Mapping[str, Any]) -> tuple[str, type[Model], Any]:
+    """The name, the class and the typed settings that a config's `model` section describes."""
+    options = {key: value for key, value in section.items() if value != "auto"}
+    name = str(options.pop("name", None) or "default").lower()
+    kind = registry.find("model", name, "model.name")
+    return name, kind, build(kind.Settings, options, "model")
+
+
+def with_model_defaults(config: Config) -> Config:
+    """`config` with its parts known to exist, and its `model` section typed and complete."""
+    name, kind, settings = resolve_model(config.model)
+    if config.train.steps == "auto":
+        config = replace(config, train=replace(config.train, steps=kind.usual_steps(settings)))
+    features = replace(config.features, teacher=config.features.teacher.strip().lower())
+    model = {"name": name, **config_to_dict(settings)}
+    return check_parts(replace(config, features=features, model=model))
+
+
+def check_parts(config: Config) -> Config:
+    registry.check("teacher", config.features.teacher, "features.teacher")
+    registry.check("segmenter", config.rhythm.segmenter, "rhythm.segmenter")
+    registry.check("rhythm model", config.rhythm.model, "rhythm.model")
+    registry.check("renderer", config.conversion.retimer, "conversion.retimer")
+    if config.conversion.renderer:
+        registry.check("renderer", config.conversion.renderer, "conversion.renderer")
+    return config
+
+
+def find_renderer(kind: type[Model], settings: Any, config: Config) -> Any:
+    """The renderer's class; None for a model that converts nothing by itself."""
+    name = config.conversion.renderer or kind.renderer(settings)
+    return registry.find("renderer", name) if name else None
+
+
+def abilities_of(config: Config) -> Abilities | None:
+    """What the model that `config` trains will be able to do."""
+    _, kind, settings = resolve_model(config.model)
+    renderer = find_renderer(kind, settings, config)
+    return renderer.abilities_with(kind, settings) if renderer else None

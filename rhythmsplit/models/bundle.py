@@ -1,43 +1,45 @@
-"""The exported model: safetensors and JSON, which alone are enough to convert."""
+"""The exported model, which alone is enough to convert, and its description as plain values."""
 
+import dataclasses
 import hashlib
 import shutil
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 import safetensors.numpy
 import torch
 
-from rhythmsplit import registry
+from rhythmsplit import migrations, registry
 from rhythmsplit.analysis.analysis import Teacher
 from rhythmsplit.analysis.teachers import TeacherSetup
+from rhythmsplit.audio.frames import FRAME_S
 from rhythmsplit.config import CONVERSION_KEYS, Config, Precision
-from rhythmsplit.config_file import config_to_dict, flatten, with_values
-from rhythmsplit.config_inert import warn_of_inert
+from rhythmsplit.config_file import config_to_dict, flatten, with_conversion_settings, with_values
+from rhythmsplit.corpus.manifest import Utterance, read_manifest
 from rhythmsplit.errors import (
-    ConfigError,
     DamagedError,
     PluginError,
     RhythmSplitError,
     UnknownPartError,
     first_line,
 )
-from rhythmsplit.legacy import upgraded_model
-from rhythmsplit.models.base import Model, Sizes
-from rhythmsplit.models.records import from_record, to_record
-from rhythmsplit.models.registry import check_parts, resolve_model
+from rhythmsplit.models.base import Model, Sizes, check_parts, resolve_model
 from rhythmsplit.pretrained import locate
-from rhythmsplit.rhythm.profiles import CorpusProfile
+from rhythmsplit.prosody.rhythm_models import CorpusProfile, Prosody
+from rhythmsplit.prosody.tempo import TimingNorms
 from rhythmsplit.utils.files import as_path, atomic_path, read_versioned_json, write_json
+from rhythmsplit.utils.run_folder import RunFolder
 
-MODEL_VERSION = 3
+MODEL_VERSION = 4
 SSL_SPEC = {"model": str, "layer": int, "revision": str}
 DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
-
 ADVICE = "Copy it again, or run its training command again to export it afresh."
+MAX_INLINE_VALUES = 128
+REPLACED = ".model.replaced"  # where an exported model waits while its successor is swapped in
 
 
 @dataclass
@@ -61,12 +63,9 @@ class Bundle:
             for key, value in replacements.items()
             if key.startswith("model.")
         }
-        settings = with_values(self.settings, replacements)
-        for key in replacements:
-            is_live = key.startswith(CONVERSION_KEYS) and key != "segmentation.units"
-            if not (is_live or key.removeprefix("model.") in self.model.CONVERSION_SETTINGS):
-                raise ConfigError(f"{key} does not act when converting. Train with it instead.")
-        warn_of_inert(replacements, settings)
+        settings = with_conversion_settings(
+            self.settings, replacements, self.model.CONVERSION_SETTINGS
+        )
         for owner in (self, *self.enrolled) if own else ():
             values = {"name": self.name, **config_to_dict(owner.model.settings), **own}
             owner.model.settings = resolve_model(values)[2]
@@ -97,7 +96,7 @@ def make_teacher(
 
 def find_model_folder(path: Path) -> Path | None:
     """A run's exported model, or `path` if it is one. An export cut short leaves the old one."""
-    places = (path / "model", path, path / "model.old")
+    places = (path / "model", path, path / REPLACED, path / migrations.REPLACED_MODEL)
     if path.name in (DESCRIPTION, WEIGHTS):
         places = (path.parent,)  # type: ignore[assignment]
     return next((place for place in places if (place / DESCRIPTION).is_file()), None)
@@ -108,7 +107,7 @@ def save_bundle(bundle: Bundle, folder: Path) -> None:
     arrays: dict[str, np.ndarray] = {}
     description = _describe(bundle, arrays, "")
     weights = safetensors.numpy.save(arrays)
-    new, old = folder.with_name(f"{folder.name}.new"), folder.with_name(f"{folder.name}.old")
+    new, old = folder.with_name(f".{folder.name}.new"), folder.with_name(REPLACED)
     shutil.rmtree(new, ignore_errors=True)
     with atomic_path(new / WEIGHTS, durable=True) as scratch:
         scratch.write_bytes(weights)
@@ -119,6 +118,9 @@ def save_bundle(bundle: Bundle, folder: Path) -> None:
     if bundle.profile:
         bundle.profile.codebook.vocabulary.save(new / "units.txt")
     if folder.exists():
+        for path in folder.iterdir():  # What the user keeps beside the weights stays there.
+            if path.name not in (DESCRIPTION, WEIGHTS, "units.txt"):
+                (shutil.copytree if path.is_dir() else shutil.copy2)(path, new / path.name)
         shutil.rmtree(old, ignore_errors=True)
         folder.rename(old)
     new.rename(folder)
@@ -187,9 +189,8 @@ def _describe(bundle: Bundle, arrays: dict[str, np.ndarray], prefix: str) -> dic
 
 
 def _rebuild(description: dict[str, Any], arrays: dict[str, np.ndarray], prefix: str) -> Bundle:
-    description = upgraded_model(description)
-    assumed = registry.find("model", description["model"]["name"], "model.name").ASSUMED_SETTINGS
-    name, kind, settings = resolve_model(assumed | description["model"])
+    description = migrations.upgrade_model(description)
+    name, kind, settings = resolve_model(description["model"])
     own = f"{prefix}weights."
     weights = {
         key.removeprefix(own): torch.tensor(array)
@@ -200,6 +201,7 @@ def _rebuild(description: dict[str, Any], arrays: dict[str, np.ndarray], prefix:
         raise ValueError("its weights hold NaN")
     with torch.random.fork_rng(devices=[]):  # Loading must not disturb the caller's random stream.
         model = kind(settings, Sizes(**description["sizes"]))
+    weights = migrations.upgrade_weights(weights, model.state_dict())
     model.load_state_dict(model.training_weights() | weights)
     teacher = dict(description["teacher"])
     registry.check("teacher", teacher["name"])
@@ -222,3 +224,94 @@ def _rebuild(description: dict[str, Any], arrays: dict[str, np.ndarray], prefix:
         ],
         check_parts(with_values(Config(), description["settings"])),
     )
+
+
+def to_record(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+    """A JSON value. Large arrays go into `arrays`, and the JSON holds their keys."""
+    if dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, dict):
+        return {name: to_record(item, arrays) for name, item in value.items()}
+    if isinstance(value, np.ndarray):
+        if value.ndim == 1 and value.size <= MAX_INLINE_VALUES and value.dtype == np.float64:
+            return value.tolist()
+        key = f"array.{len(arrays)}"
+        arrays[key] = np.ascontiguousarray(value)
+        return key
+    return value
+
+
+def from_record(kind: Any, record: Any, arrays: dict[str, np.ndarray]) -> Any:
+    if kind is TimingNorms:
+        kind = migrations.earlier_norms(record) or kind
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+        hints = get_type_hints(kind)
+        known = record.keys() & hints.keys()
+        return kind(**{name: from_record(hints[name], record[name], arrays) for name in known})
+    if get_origin(kind) is dict:
+        return {name: from_record(get_args(kind)[1], item, arrays) for name, item in record.items()}
+    if kind is np.ndarray:
+        return arrays[record] if isinstance(record, str) else np.array(record, np.float64)
+    return kind(record)
+
+
+def count_minutes(utterances: Iterable[Utterance]) -> dict[str, dict[str, float]]:
+    """By voice and style."""
+    minutes: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for utterance in utterances:
+        minutes[utterance.speaker][utterance.style] += utterance.frames * FRAME_S / 60
+    return minutes
+
+
+def describe_minutes(minutes: dict[str, dict[str, float]]) -> str:
+    total = sum(sum(styles.values()) for styles in minutes.values())
+    return f"{total:.0f} minutes of {len(minutes)} voices" if minutes else "its corpus"
+
+
+def describe_model(bundle: Bundle) -> dict[str, Any]:
+    model = bundle.model
+    return {
+        "model": bundle.name,
+        "settings": config_to_dict(model.settings),
+        "parameters": sum(
+            weight.numel()
+            for name, weight in model.named_parameters()
+            if not name.startswith(model.TRAINING_ONLY)
+        ),
+        "teacher": bundle.teacher,
+        "sample_rate": model.sample_rate(model.settings),
+        "steps": bundle.about.get("steps"),
+        "written_by": bundle.about.get("rhythmsplit"),
+    }
+
+
+def describe_run(path: Path) -> dict[str, Any]:
+    """`describe_model`, and its `voices` with their `styles`. What was never measured is None."""
+    bundle, manifest = load_bundle(path), RunFolder(path).manifest
+    # A model of release 0.1.0 does not hold its minutes.
+    minutes = count_minutes(read_manifest(manifest) if manifest.exists() else ())
+    voices = []
+    for owner in (bundle, *bundle.enrolled):
+        for name in owner.voices:
+            own = owner.about.get("minutes", minutes).get(name, {})
+            profile = bundle.profile.voices.get(name) if bundle.profile else None
+            styles = profile.styles.items() if profile else ()
+            voices.append(
+                _figures(name, sum(own.values()), profile.prosody if profile else None)
+                | {
+                    "enrolled": owner is not bundle,
+                    "styles": [_figures(style, own.get(style, 0), its) for style, its in styles],
+                }
+            )
+    return describe_model(bundle) | {"voices": voices}
+
+
+def _figures(name: str, minutes: float, prosody: Prosody | None) -> dict[str, Any]:
+    rate = prosody.rhythm.measures.get("syllable_rate") if prosody else None
+    has_pitch = prosody and prosody.pitch.num_frames
+    return {
+        "name": name,
+        "minutes": round(minutes, 2) if minutes else None,
+        "median_f0_hz": round(prosody.pitch.median_hz, 1) if prosody and has_pitch else None,
+        "syllable_rate": round(rate, 2) if rate else None,
+    }

@@ -10,15 +10,70 @@ import torch
 from torch import Tensor
 
 from rhythmsplit.analysis.analysis import Analysis
-from rhythmsplit.data.collator import Batch
-from rhythmsplit.data.needs import Drawn, Item, Needs
-from rhythmsplit.features.makers import Maker
-from rhythmsplit.features.waves import FULL_SCALE, wave_maker
-from rhythmsplit.models.base import Model, Validation, mel_sound, weighted_mean
-from rhythmsplit.models.masks import get_mask_from_lengths, masked_mean
-from rhythmsplit.models.records import blend_records
-from rhythmsplit.models.world_target import WORLD_KINDS, WorldPredictor
-from rhythmsplit.rhythm.pitch_model import PitchProfile
+from rhythmsplit.audio import world
+from rhythmsplit.data.batches import Batch, Drawn, Example, Needs
+from rhythmsplit.data.makers import FULL_SCALE, Maker, wave_maker
+from rhythmsplit.models.base import Model, Sizes, Validation, mel_sound, weighted_mean
+from rhythmsplit.models.layers import get_mask_from_lengths, masked_mean, without_autocast
+from rhythmsplit.prosody.pitch import PitchProfile
+from rhythmsplit.prosody.rhythm_models import blend_records
+
+WORLD_KINDS = ("envelope", "aperiodicity")
+WORLD_SIZE = world.ENVELOPE_SIZE + world.APERIODICITY_SIZE
+
+
+class WorldTarget(NamedTuple):
+    """The scale of a model's output: 60 standardised envelope coefficients, then aperiodicity."""
+
+    mean: Tensor  # (61,)
+    deviation: Tensor
+
+    @staticmethod
+    def add_to(model: Model) -> None:
+        model.add_moments("envelope", world.ENVELOPE_SIZE)
+        model.add_moments("aperiodicity", world.APERIODICITY_SIZE)
+
+    @classmethod
+    def of(cls, model: Model) -> "WorldTarget":
+        return cls(*torch.cat([model.get_buffer(f"{kind}_moments") for kind in WORLD_KINDS], dim=1))
+
+    def standardise(self, envelope: Tensor, aperiodicity: Tensor) -> Tensor:
+        return (torch.cat([envelope, aperiodicity], dim=-1) - self.mean) / self.deviation
+
+    def of_batch(self, batch: Batch) -> Tensor:
+        return self.standardise(batch.extras["envelope"], batch.extras["aperiodicity"])
+
+    def envelope(self, output: Tensor) -> Tensor:
+        """WORLD's 60 coefficients, from the standardised output."""
+        return (output.float() * self.deviation + self.mean)[..., : world.ENVELOPE_SIZE]
+
+    def frame_error(self, output: Tensor, target: Tensor) -> Tensor:
+        """(batch, frames): L1, each coefficient weighted by the root of its deviation."""
+        weights = self.deviation[: world.ENVELOPE_SIZE].sqrt()
+        weights = torch.cat([weights, weights[1:2] / 2])  # The aperiodicity is in other units.
+        return ((output - target).abs() * (weights / weights.sum())).sum(dim=-1)
+
+    def frames(self, output: Tensor, f0_hz: np.ndarray, widening: float = 1) -> world.WorldFrames:
+        """One item's (frames, 61) output as WORLD frames.
+
+        Regression blurs formants, so all but the level and the tilt are widened about their mean.
+        """
+        values = (output * self.deviation + self.mean).cpu().numpy()
+        envelope, detail = values[:, : world.ENVELOPE_SIZE], values[:, 2 : world.ENVELOPE_SIZE]
+        detail += (widening - 1) * (detail - detail.mean(axis=0))
+        return world.WorldFrames(f0_hz, envelope, values[:, world.ENVELOPE_SIZE :])
+
+    def show(self, figures: dict[str, Tensor], output: Tensor, batch: Batch) -> Validation:
+        """The figures, with the first item's real and predicted log spectra and its sound."""
+        first = np.s_[0, : batch.len_real[0]]
+        basis = self.mean.new_tensor(world.envelope_basis()[:, ::4])
+        f0_hz = batch.extras["f0"][first].cpu().numpy()
+        with without_autocast(basis.device):
+            real, predicted = batch.extras["envelope"][first], self.envelope(output[first])
+            pictures = {"real": real @ basis, "predicted": predicted @ basis}
+        return Validation(
+            figures, pictures, lambda: world.synthesise(self.frames(output[first], f0_hz))
+        )
 
 
 class DecoderInput(NamedTuple):
@@ -35,7 +90,7 @@ class Timbre(Protocol):
         """What its model's renderer takes, from (frames, channels) codes and (frames,) F0."""
 
 
-def add_pitch(item: Item, drawn: Drawn) -> None:
+def add_pitch(item: Example, drawn: Drawn) -> None:
     item["extras"]["pitch"] = drawn.pitch.decoder_input(item["extras"]["f0"])
 
 
@@ -138,14 +193,27 @@ class MelDecoder(Decoder):
         return mel_sound(output)
 
 
-class WorldDecoder(WorldPredictor, Decoder):
+class WorldDecoder(Decoder):
     """Writes WORLD's 60 envelope coefficients and its aperiodicity, standardised."""
 
     RENDERER = "world"
     TARGET_KINDS = WORLD_KINDS
 
-    def finish(self, output: Tensor, f0_hz: np.ndarray) -> Any:
-        return self.to_world(output, f0_hz, 1.0)
+    def __init__(self, settings: Any, sizes: Sizes) -> None:
+        super().__init__(settings, sizes)
+        WorldTarget.add_to(self)
+
+    def target_of(self, batch: Batch) -> Tensor:
+        return WorldTarget.of(self).of_batch(batch)
+
+    def frame_error(self, output: Tensor, target: Tensor) -> Tensor:
+        return WorldTarget.of(self).frame_error(output, target)
+
+    def show(self, figures: dict[str, Tensor], output: Tensor, batch: Batch) -> Validation:
+        return WorldTarget.of(self).show(figures, output, batch)
+
+    def finish(self, output: Tensor, f0_hz: np.ndarray) -> world.WorldFrames:
+        return WorldTarget.of(self).frames(output, f0_hz)
 
 
 class WaveDecoder(Decoder):

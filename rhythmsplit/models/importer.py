@@ -1,26 +1,70 @@
 """Turning the authors' published files into a run. Files are told apart by what they hold."""
 
 import logging
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from rhythmsplit.audio.mel import NUM_BANDS
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.models.base import NUM_BANDS, Sizes
+from rhythmsplit.models.base import Sizes, resolve_model
 from rhythmsplit.models.bundle import Bundle, make_teacher, save_bundle
-from rhythmsplit.models.published_keys import identify, rename
-from rhythmsplit.models.registry import resolve_model
-from rhythmsplit.utils.checkpoints import unwrapped
-from rhythmsplit.utils.pickles import load_data_pickle, load_tensors
+from rhythmsplit.utils.pickles import load_data_pickle, load_tensors, unwrapped
 from rhythmsplit.utils.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
-
 SPEAKER_SIZE = 82
 STATISTICS, SPEAKERS = "mfcc_stats.pkl", "spk2emb_82.pkl"
+# A key that only this checkpoint has. The order matters: later ones are less particular.
+MARKERS = {
+    "autopst": "encoder_cd.convolutions.0.0.conv.weight",
+    "speechsplit_generator": "encoder_1.lstm_1.weight_ih_l0",
+    "speechsplit_pitch": "encoder_3.lstm.weight_ih_l0",
+    "sea": "encoder.convolutions.7.0.conv.weight",
+}
+UNUSED = re.compile(r"(len_org|pe\.pe)$")  # constants that we compute
+SHARED = [
+    (r"convolutions\.(\d+)\.0\.conv", r"blocks.\1.conv"),
+    (r"convolutions\.(\d+)\.1", r"blocks.\1.norm"),
+    (r"linear_projection\.linear_layer", "output"),
+]
+RULES = {
+    "speechsplit_generator": [
+        (r"^encoder_1\.(convolutions|lstm)_1", r"content_encoder.\1"),
+        (r"^encoder_1\.(convolutions|lstm)_2", r"pitch_encoder.\1"),
+        (r"^encoder_2", "rhythm_encoder"),
+        (r"^", "generator."),
+    ],
+    "speechsplit_pitch": [
+        (r"^encoder_2", "rhythm_encoder"),
+        (r"^encoder_3", "pitch_encoder"),
+        (r"^", "pitch_converter."),
+    ],
+    "sea": [],
+    "autopst": [
+        (r"^encoder_cd", "code_encoder"),
+        (r"^encoder_spk", "speaker"),
+        (r"^decoder_sp\.postnet", "decoder.output"),
+        (r"^(encoder_tx|decoder_sp)\.", ""),
+        (r"embeddings\.make_prenet\.mlp", "input.linear"),
+        (r"transformer(_layers)?\.", "layers."),
+        (r"(\d)\.layer_norm(_1)?\.", r"\1.self_norm."),
+        (r"layer_norm_2", "memory_norm"),
+        (r"layer_norm", "norm"),
+        (r"self_attn", "self_attention"),
+        (r"context_attn", "memory_attention"),
+        (r"linear_(query|key|value)s?", r"\1"),
+        (r"final_linear", "output"),
+        (r"w_1", "widen"),
+        (r"w_2", "narrow"),
+        (r"^", "network."),
+    ],
+}
 
 
 def import_checkpoints(
@@ -123,3 +167,17 @@ def _build(section: dict[str, Any], kinds: list[str], files: dict[str, tuple[Pat
     for speaker, vector in files[SPEAKERS][1].items() if SPEAKERS in files else ():
         voices[int(np.argmax(vector))] = str(speaker)
     return Bundle(name, model.eval(), voices)
+
+
+def identify(weights: dict[str, Tensor]) -> str | None:
+    return next((kind for kind, marker in MARKERS.items() if marker in weights), None)
+
+
+def rename(kind: str, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    renamed = {}
+    for key, tensor in weights.items():
+        if not UNUSED.search(key):
+            for pattern, replacement in RULES[kind] + SHARED:
+                key = re.sub(pattern, replacement, key)
+            renamed[key] = tensor
+    return renamed

@@ -1,10 +1,11 @@
-"""Layers that several models share. All take and return (batch, frames, channels)."""
+"""Layers, masks and pooling that several models share, all on (batch, frames, channels)."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -60,7 +61,7 @@ class ConvNextBlock(nn.Module):
         """`mask` is (batch, frames, 1); `scale_and_shift` is (batch, 2 * width)."""
         mixed = hidden if mask is None else hidden * mask
         mixed = MixFrames.apply(mixed, *(value.to(mixed.dtype) for value in self.mix.parameters()))
-        mixed = functional.layer_norm(mixed, mixed.shape[-1:])
+        mixed = normalised(mixed)
         if scale_and_shift is not None:
             scale, shift = scale_and_shift[:, None].to(mixed.dtype).chunk(2, dim=-1)
             mixed = torch.addcmul(shift, mixed, 1 + scale)
@@ -143,3 +144,54 @@ def join(*parts: Tensor) -> Tensor:
     return torch.cat(
         [part if part.ndim == 3 else part[:, None].expand(-1, frames, -1) for part in parts], dim=-1
     )
+
+
+def get_mask_from_lengths(lengths: Tensor, width: int | None = None) -> Tensor:
+    """(batch, width), True on real frames. Without `width`, a GPU has to be waited for."""
+    if width is None:
+        width = int(lengths.max())
+    return torch.arange(width, device=lengths.device) < lengths[:, None]
+
+
+def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
+    """Each item's mean over its real frames: (batch, frames) to (batch,)."""
+    return (values * mask).sum(dim=1) / mask.sum(dim=1).clamp(min=1)
+
+
+def pool(codes: np.ndarray, num_rep: np.ndarray) -> np.ndarray:
+    """Average (frames, channels) over each segment, from floor(start) to ceil(end) - 1."""
+    ends = np.cumsum(num_rep, dtype=np.float64)
+    first, last = np.floor(ends - num_rep).astype(int), np.ceil(ends).astype(int)
+    totals = np.zeros((len(codes) + 1, codes.shape[1]))
+    np.cumsum(codes, axis=0, dtype=np.float64, out=totals[1:])
+    return ((totals[last] - totals[first]) / (last - first)[:, None]).astype(codes.dtype)
+
+
+def _membership(num_rep: Tensor, num_frames: int) -> Tensor:
+    """(batch, segments, frames), True where a frame lies in a segment. Padding has no frames."""
+    ends = num_rep.float().cumsum(dim=1)[..., None]
+    frames = torch.arange(num_frames, device=num_rep.device)
+    lengths = num_rep[..., None]
+    return (frames >= (ends - lengths).floor()) & (frames < ends.ceil()) & (lengths > 0)
+
+
+def pool_batch(codes: Tensor, num_rep: Tensor) -> Tensor:
+    """`pool` for (batch, frames, channels) and padded (batch, segments). Padding stays zero."""
+    inside = _membership(num_rep, codes.shape[1]).to(codes.dtype)
+    return (inside @ codes) / inside.sum(dim=2, keepdim=True).clamp(min=1)
+
+
+def pool_and_repeat(codes: Tensor, num_rep_sync: Tensor) -> Tensor:
+    """Replace each frame by its segment's average. Frames past the last segment become zero."""
+    inside = _membership(num_rep_sync, codes.shape[1]).to(codes.dtype)
+    return inside.transpose(1, 2) @ pool_batch(codes, num_rep_sync)
+
+
+def mix_rows(weights: Tensor, table: Tensor) -> Tensor:
+    """Rows by (batch, rows) weights. The gradient of indexing would add up in no fixed order."""
+    return (weights @ table.flatten(1)).unflatten(1, table.shape[1:])
+
+
+def normalised(hidden: Tensor) -> Tensor:
+    """Layer norm with no weights of its own."""
+    return functional.layer_norm(hidden, hidden.shape[-1:])

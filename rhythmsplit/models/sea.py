@@ -12,23 +12,21 @@ from torch.nn import functional
 
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.analysis.teachers import TeacherSetup
+from rhythmsplit.audio.mel import NUM_BANDS
 from rhythmsplit.config import Depth, Whole, Width
-from rhythmsplit.data.collator import Batch
-from rhythmsplit.data.needs import Needs
+from rhythmsplit.data.batches import Batch, Needs
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.models.base import (
-    NUM_BANDS,
     MelModel,
     MelRequest,
     MelResult,
     Sizes,
     Validation,
+    VoiceAxis,
     mel_sound,
     weighted_mean,
 )
-from rhythmsplit.models.layers import LstmDecoder, MaskedEncoder
-from rhythmsplit.models.masks import get_mask_from_lengths, masked_mean
-from rhythmsplit.utils.warm_start import VoiceAxis
+from rhythmsplit.models.layers import LstmDecoder, MaskedEncoder, get_mask_from_lengths, masked_mean
 
 NUM_CEPSTRA = 20
 

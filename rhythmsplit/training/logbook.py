@@ -1,17 +1,34 @@
-"""What a run records as it trains: TensorBoard events, and the pictures of the time-lapse."""
+"""What a run records as it trains: validation figures, timings, TensorBoard events and pictures."""
 
-from contextlib import suppress
+import logging
+import re
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import numpy as np
+import torch
 from matplotlib import colormaps
 from PIL import Image, ImageDraw
 from tensorboardX import SummaryWriter
 
 from rhythmsplit.audio.frames import SAMPLE_RATE
+from rhythmsplit.corpus.manifest import Utterance
+from rhythmsplit.data.loader import choose_validation, validation_batches
+from rhythmsplit.data.store import spread_out
+from rhythmsplit.data.utterances import StoredUtterances
+from rhythmsplit.models.base import Model
+from rhythmsplit.utils.devices import to_device
 from rhythmsplit.utils.files import atomic_path
 from rhythmsplit.utils.run_folder import RunFolder
 
 PANEL_SIZE = (480, 150)
+log = logging.getLogger(__name__)
+PICTURE_NAME = re.compile(r"\D*(\d+)\.png")
+FRAME_MS = 200
+MAX_FRAMES = 150
 
 
 class Logbook:
@@ -51,3 +68,112 @@ class Logbook:
     def close(self) -> None:
         with suppress(OSError):  # On a full disk, the checkpoint's error is the one to show.
             self.writer.close()
+
+
+class Validator:
+    def __init__(self, training: StoredUtterances, utterances: list[Utterance]) -> None:
+        max_count = training.config.train.validation_clips
+        held_out = choose_validation(
+            [u for u in utterances if u.speaker in training.voices], max_count
+        )
+        if not held_out:
+            log.warning(
+                "No utterance is held out, so validation uses training clips. Add recordings."
+            )
+            held_out = spread_out(utterances, max_count)
+        self.batches = validation_batches(training, held_out)
+
+    @torch.no_grad()
+    def run(self, model: Model, stage: str, step: int, logbook: Logbook | None) -> dict[str, float]:
+        model.eval()
+        totals: dict[str, float] = defaultdict(float)
+        count = sum(len(batch.len_real) for batch in self.batches)
+        for batch in self.batches:
+            result = model.validate(to_device(batch, model.device), stage)
+            for name, value in result.figures.items():
+                totals[name] += float(value) * len(batch.len_real) / count
+            if logbook and batch is self.batches[0] and result.figures["loss"].isfinite():
+                arrays = {name: one.float().cpu().numpy() for name, one in result.pictures.items()}
+                logbook.pictures(arrays, stage, step)
+                if result.sound:
+                    logbook.audio(f"{stage}/predicted", result.sound(), step, result.sample_rate)
+        model.train()
+        return dict(totals)
+
+
+class Timer:
+    """`with timer("data"): ...` adds one measurement. Reading changes nothing."""
+
+    def __init__(self) -> None:
+        self.totals: dict[str, float] = defaultdict(float)
+        self.counts: dict[str, int] = defaultdict(int)
+
+    @contextmanager
+    def __call__(self, key: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.add(key, time.perf_counter() - started)
+
+    def add(self, key: str, seconds: float) -> None:
+        self.totals[key] += seconds
+        self.counts[key] += 1
+
+    def means(self) -> dict[str, float]:
+        return {key: total / self.counts[key] for key, total in self.totals.items()}
+
+    def reset(self) -> None:
+        self.totals.clear()
+        self.counts.clear()
+
+
+class CudaTimer(Timer):
+    """Times the GPU's work with events. Only reading waits for the GPU."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.pending: deque[tuple[str, torch.cuda.Event, torch.cuda.Event]] = deque()
+
+    @contextmanager
+    def __call__(self, key: str) -> Iterator[None]:
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        start.record()
+        yield
+        end.record()
+        self.pending.append((key, start, end))
+
+    def means(self) -> dict[str, float]:
+        while self.pending:
+            key, start, end = self.pending.popleft()
+            end.synchronize()
+            self.add(key, start.elapsed_time(end) / 1000)
+        return super().means()
+
+    def reset(self) -> None:
+        self.pending.clear()
+        super().reset()
+
+
+def generate_timelapse_gif(folder: str | Path, out: str | Path | None = None) -> Path | None:
+    """Join `folder`'s numbered PNGs in step order, thinning a long run. None if there are none."""
+    folder = Path(folder)
+    numbered = ((PICTURE_NAME.fullmatch(path.name), path) for path in folder.glob("[!.]*.png"))
+    paths = [path for _, path in sorted((int(match[1]), path) for match, path in numbered if match)]
+    frames = _read_in_turn(paths[:: -(len(paths) // (MAX_FRAMES + 1) + 1)][::-1])
+    if (first := next(frames, None)) is None:
+        return None
+    out = Path(out) if out else folder / "timelapse.gif"
+    with atomic_path(out) as scratch:
+        first.save(scratch, "GIF", save_all=True, append_images=frames, duration=FRAME_MS, loop=0)
+    return out
+
+
+def _read_in_turn(paths: list[Path]) -> Iterator[Image.Image]:
+    size = None
+    for path in paths:
+        try:
+            with Image.open(path) as image:
+                size = size or image.size
+                frame = image.convert("RGB").resize(size)
+        except OSError:
+            continue  # not a picture
+        yield frame.quantize(128, Image.Quantize.FASTOCTREE)

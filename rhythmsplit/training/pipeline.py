@@ -16,33 +16,40 @@ from rhythmsplit.config import Config, DataSettings, EarlyStoppingSettings, Trai
 from rhythmsplit.config_file import load_config, save_config
 from rhythmsplit.corpus.layouts import find_corpora
 from rhythmsplit.corpus.manifest import Utterance
+from rhythmsplit.corpus.outputs import OutputFolder
+from rhythmsplit.data.makers import code_makers
+from rhythmsplit.data.store import read_recipes, write_recipes
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.features.makers import code_makers
-from rhythmsplit.features.store import read_recipes, write_recipes
-from rhythmsplit.models.base import MelModel
+from rhythmsplit.models.base import MelModel, abilities_of, resolve_model, with_model_defaults
 from rhythmsplit.models.bundle import (
     Bundle,
+    count_minutes,
+    describe_minutes,
     find_model_folder,
     load_part,
     make_teacher,
     save_bundle,
 )
-from rhythmsplit.models.description import count_minutes, describe_minutes
-from rhythmsplit.models.registry import abilities_of, resolve_model, with_model_defaults
 from rhythmsplit.models.sea import SeaSettings
 from rhythmsplit.pretrained import VOCODER
-from rhythmsplit.training.demo import demo_notice, with_demo_corpus
-from rhythmsplit.training.preparation import Preparation
-from rhythmsplit.training.profiling import fit_profile, sample_of_voices, speech_of
+from rhythmsplit.training.checkpoints import list_checkpoints
+from rhythmsplit.training.preparation import Preparation, fit_profile, sample_of_voices, speech_of
 from rhythmsplit.training.solver import Solver
-from rhythmsplit.training.start import heard_before, load_state, with_assumed_settings
-from rhythmsplit.training.state import corpus_digest
-from rhythmsplit.utils.checkpoints import list_checkpoints
+from rhythmsplit.training.start import (
+    Checkpoint,
+    corpus_digest,
+    demo_notice,
+    heard_before,
+    load_state,
+    resolve_config,
+    with_demo_corpus,
+)
 from rhythmsplit.utils.devices import choose_device
-from rhythmsplit.utils.distributed import join_ranks
+from rhythmsplit.utils.parallel import join_ranks
 from rhythmsplit.utils.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
+DEMO_STEP_SHARE = 0.5  # of the usual steps. A few minutes of speech gain nothing from more.
 
 
 @contextmanager
@@ -50,12 +57,11 @@ def open_run(
     config: Config, *, with_text: bool = False, overwrite: bool = False
 ) -> Iterator["Pipeline"]:
     """Check the config and the corpus, join the other ranks, and lock the run."""
-    has_usual_steps = config.train.steps == "auto"
-    config = with_model_defaults(with_assumed_settings(config)[0])
-    run = RunFolder.of(config)
+    run = RunFolder.of(with_model_defaults(config))
     config = _with_own_corpora(replace(config, out=str(run.root)), run)
     with ExitStack() as stack:
-        ranks = stack.enter_context(join_ranks(choose_device(config.device)))
+        is_cuda = choose_device(config.device).type == "cuda"
+        ranks = stack.enter_context(join_ranks("nccl" if is_cuda else "gloo"))
         corpus = find_corpora(config.data, with_text=with_text) if config.data.corpora else None
         if corpus and all("code" in dict(source.arrays) for source in corpus.sources):
             config = _without_teacher(config)
@@ -65,16 +71,22 @@ def open_run(
                 f"with --warm-start {run.root} to build on it."
             )
         if ranks.is_main:
-            run.claim(overwrite)
+            if not any(
+                path.exists() for path in (run.root / ".lock", run.recipes, run.checkpoints)
+            ):
+                own = run.manifest, run.summary, run.report, run.config
+                OutputFolder(run.root, "train", overwrite).claim(own)
             stack.enter_context(run.locked())
-            if corpus is None:
-                config = with_demo_corpus(config, has_usual_steps)
-        config = ranks.gather(config)[0]
-        state = load_state(config, None, ranks)  # It refuses a changed setting before any work.
+            config = config if corpus else with_demo_corpus(config)
+        config, state = ranks.gather(config)[0], load_state(run, ranks)
+        is_brief = config.train.steps == "auto" and not corpus
+        config = resolve_config(config, state)  # It refuses a changed setting before any work.
+        if is_brief:
+            steps = round(DEMO_STEP_SHARE * config.train.num_steps)
+            config = replace(config, train=replace(config.train, steps=steps))
         preparation = Preparation(config, ranks, corpus)
         preparation.trained_voices = state["vocabularies"]["voices"] if state else None
-        del state
-        yield Pipeline(preparation)
+        yield Pipeline(preparation, state)
 
 
 def _without_teacher(config: Config) -> Config:
@@ -114,16 +126,15 @@ def train(config: Config) -> RunFolder:
 
 
 class Pipeline:
-    def __init__(self, preparation: Preparation) -> None:
-        self.preparation = preparation
+    def __init__(self, preparation: Preparation, state: Checkpoint | None) -> None:
+        self.preparation, self.state = preparation, state
         self.config, self.ranks, self.run = preparation.config, preparation.ranks, preparation.run
         self.name, self.kind, settings = resolve_model(self.config.model)
         self.needs, self.makers = self.kind.needs(settings), self.kind.makers(settings)
         self.device = choose_device(self.config.device)
         self.parts: dict[str, Bundle] = {}
-        if (
-            self.kind.RENDERER
-        ):  # It is stored, so that a later one cannot change how the run converts.
+        # The labeller is stored, so that a later one cannot change how the run converts.
+        if self.kind.renderer(settings):
             self.parts["labeller"] = load_part(self.config.segmentation.labeller, "labeller")
         self.teacher: Teacher = CepstrumTeacher()
         self.has_begun = preparation.trained_voices is not None
@@ -147,7 +158,7 @@ class Pipeline:
 
     def train(self) -> None:
         utterances = self.prepare()
-        solver = Solver(self.config, utterances, self.ranks)
+        solver = Solver(self.config, utterances, self.ranks, self.state)
         if self.ranks.is_main:
             save_config(self.config, self.run.config)
         steps_before = solver.progress.step
@@ -162,7 +173,7 @@ class Pipeline:
             "steps": solver.progress.step,
             "minutes": count_minutes(utterances),
             "notice": demo_notice(self.config),
-            "heard_before": heard_before(self.config.train.warm_start),
+            "heard_before": heard_before(self.config),
         }
         self.curves = solver.progress.curves
         del solver  # and with it the features in memory
@@ -204,7 +215,7 @@ class Pipeline:
 
     def _hint_at_bandwidth(self) -> None:
         recorded = self.preparation.inventory.rates.most_common(1)[0][0]
-        is_narrow = self.name == "default" and self.config.model["sample_rate"] == SAMPLE_RATE
+        is_narrow = self.config.model.get("sample_rate") == SAMPLE_RATE
         if is_narrow and recorded > SAMPLE_RATE:
             log.info(
                 "Most recordings are at %d Hz, and the model will speak at 16000. To keep their "
@@ -235,10 +246,11 @@ class Pipeline:
             "model": features.ssl_model,
             "layer": features.ssl_layer,
             "revision": features.ssl_revision,
+            "final_norm": True,
         }
         learned = read_recipes(self.run).get("teacher") if self.has_begun else None
         if learned and "revision" in learned:
-            spec["revision"] = learned["revision"]  # A branch may have moved on since.
+            spec = learned  # A branch may have moved on since.
         teacher = make_teacher(spec, self.parts.get("teacher"), self.device, config.precision)
         if learned and learned != json.loads(json.dumps(teacher.spec)):
             raise RhythmSplitError(

@@ -2,9 +2,11 @@
 
 import logging
 import math
+import signal
+import threading
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import asdict
 from functools import partial
 from threading import Event
@@ -15,38 +17,53 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from rhythmsplit import migrations
 from rhythmsplit.config import Config
 from rhythmsplit.config_file import config_to_dict
 from rhythmsplit.corpus.manifest import Utterance, read_manifest
-from rhythmsplit.data.collator import Batch, MyCollator
+from rhythmsplit.data.batches import Batch, Collator
 from rhythmsplit.data.loader import get_loader
-from rhythmsplit.data.statistics import mean_and_deviation
-from rhythmsplit.data.utterances import Draw, Utterances
+from rhythmsplit.data.store import mean_and_deviation
+from rhythmsplit.data.utterances import Draw, StoredUtterances
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.models.base import Model, Sizes
-from rhythmsplit.models.registry import resolve_model, with_model_defaults
-from rhythmsplit.training.batch_size import fit_batch_size
-from rhythmsplit.training.early_stopping import check_early_stopping
-from rhythmsplit.training.interrupts import deferred_interrupts
-from rhythmsplit.training.logbook import Logbook
-from rhythmsplit.training.optimiser import Optimiser
-from rhythmsplit.training.start import load_state, warm_start, with_assumed_settings
-from rhythmsplit.training.state import Progress, corpus_digest, schedule_factor, stage_ends
-from rhythmsplit.training.timers import CudaTimer, Timer
-from rhythmsplit.training.validation import Validator
-from rhythmsplit.utils.checkpoints import (
+from rhythmsplit.models.base import Model, Sizes, resolve_model
+from rhythmsplit.training.checkpoints import (
     BEST,
     checkpoint_cleanup,
     checkpoint_path,
     load_checkpoint,
     save_checkpoint,
 )
-from rhythmsplit.utils.devices import choose_device, choose_dtype, get_learning_rate, to_device
-from rhythmsplit.utils.distributed import Ranks
-from rhythmsplit.utils.progress import progress
+from rhythmsplit.training.logbook import CudaTimer, Logbook, Timer, Validator
+from rhythmsplit.training.optimiser import Optimiser
+from rhythmsplit.training.start import (
+    Checkpoint,
+    Progress,
+    check_early_stopping,
+    check_voices,
+    corpus_digest,
+    load_state,
+    resolve_config,
+    schedule_factor,
+    stage_ends,
+    warm_start,
+)
+from rhythmsplit.utils.devices import (
+    choose_device,
+    choose_dtype,
+    get_available_memory,
+    get_batch_size,
+    get_learning_rate,
+    to_device,
+)
+from rhythmsplit.utils.parallel import Ranks, progress
 from rhythmsplit.utils.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
+# A CPU runs out of patience long before it runs out of memory.
+MAX_ON_CPU, MAX_ON_GPU = 32, 256
+COPIES_OF_PARAMETERS = 4  # weights, gradients and Adam's two moments
+WORKING_ROOM = 2  # The backward pass needs about as much again as the forward pass keeps.
 
 
 class Solver:
@@ -56,11 +73,16 @@ class Solver:
     """
 
     def __init__(
-        self, config: Config, utterances: list[Utterance] | None = None, ranks: Ranks | None = None
+        self,
+        config: Config,
+        utterances: list[Utterance] | None = None,
+        ranks: Ranks | None = None,
+        state: Checkpoint | None = None,
     ) -> None:
-        config, assumed = with_assumed_settings(config)
-        self.config = config = with_model_defaults(config)
+        """`state` is the run's newest checkpoint, if that has been read already."""
         self.run, self.ranks = RunFolder.of(config), ranks or Ranks()
+        self._saved = state or load_state(self.run, self.ranks)
+        self.config = config = resolve_config(config, self._saved)
         self.device = choose_device(config.device)
         self.dtype = choose_dtype(self.device, config.precision)
         self.autocast = partial(
@@ -71,15 +93,16 @@ class Solver:
 
         utterances = utterances or read_manifest(self.run.manifest)
         training = [u for u in utterances if u.split == "train"]
-        self.data = Utterances(config, training, kind.needs(settings))
+        self.data = StoredUtterances(config, training, kind.needs(settings))
         self.corpus = corpus_digest(training)
         self._seed(0)
         self.model: Model = kind(settings, Sizes(len(self.data.voices), self.data.code_size))
-        self._saved = load_state(config, self.data.voices, self.ranks)
         self.progress = Progress(**self._saved["progress"]) if self._saved else Progress()
-        self.progress.assumed = assumed
         if self._saved:
-            self.model.load_state_dict(self._saved["model"])
+            check_voices(
+                self.run.root, self._saved["vocabularies"]["voices"], self.data.voices.labels
+            )
+            self._load_weights(self._saved)
         else:
             self.model.fit_moments(lambda kind: mean_and_deviation(self.data.store, kind, training))
             if config.train.warm_start:
@@ -122,11 +145,14 @@ class Solver:
                     self._train_stage(ends[stage], interrupted)
                 if state.stopped_early:
                     self.ranks.barrier()
-                    self.model.load_state_dict(
-                        load_checkpoint(self.run.checkpoints / BEST)["model"]
-                    )
+                    self._load_weights(load_checkpoint(self.run.checkpoints / BEST))
                     self.ranks.barrier()
         return self.model.eval()
+
+    def _load_weights(self, state: Checkpoint) -> None:
+        self.model.load_state_dict(
+            migrations.upgrade_weights(state["model"], self.model.state_dict())
+        )
 
     def _train_stage(self, end: int, interrupted: Event) -> None:
         state, settings = self.progress, self.config.train
@@ -166,7 +192,7 @@ class Solver:
                 self._log(recent, rate)
             if self._due(settings.validate_every, end):
                 self._validate()
-            stop = self.ranks.any(interrupted.is_set())
+            stop = any(self.ranks.gather(interrupted.is_set()))
             intervals = self.config.checkpoints.every, self.config.checkpoints.backup_every
             if stop or state.stopped_early or any(self._due(every, end) for every in intervals):
                 self._save()
@@ -207,9 +233,9 @@ class Solver:
                 (self.data[Draw(int(self.data.lengths.argmax()), seed)] for seed in range(8)),
                 key=lambda item: len(item["sp_real"]),
             )
-            longest = MyCollator(
-                self.config.loader.max_len_pad, reduction=self.data.needs.reduction
-            )([item])
+            longest = Collator(self.config.loader.max_len_pad, reduction=self.data.needs.reduction)(
+                [item]
+            )
             state.batch_size = min(self.ranks.gather(fit_batch_size(self.model, longest)))
         joined = state.batch_size * settings.accumulate * self.ranks.size
         reference = settings.learning_rate, settings.reference_batch_size
@@ -295,3 +321,51 @@ class Solver:
             "vocabularies": {"voices": self.data.voices.labels},
             "config": config_to_dict(self.config),
         }
+
+
+def fit_batch_size(model: Model, longest: Batch) -> int:
+    """`longest` is a batch of one item of the greatest length."""
+    kept: dict[int, int] = {}
+    weights = {parameter.untyped_storage().data_ptr() for parameter in model.parameters()}
+
+    def count(tensor: torch.Tensor) -> torch.Tensor:
+        storage = tensor.untyped_storage()
+        if storage.data_ptr() not in weights:
+            kept[storage.data_ptr()] = storage.nbytes()
+        return tensor.detach()  # The tensor itself would hold the graph that holds it.
+
+    item_bytes = 0
+    for stage in (name for name, share in model.stages().items() if share):
+        with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
+            model(to_device(longest, model.device), stage)
+        item_bytes = max(item_bytes, WORKING_ROOM * sum(kept.values()))
+        kept.clear()
+    fixed_bytes = COPIES_OF_PARAMETERS * sum(parameter.nbytes for parameter in model.parameters())
+    most = MAX_ON_CPU if model.device.type == "cpu" else MAX_ON_GPU
+    return get_batch_size(get_available_memory(model.device), item_bytes, fixed_bytes, most)
+
+
+@contextmanager
+def deferred_interrupts() -> Iterator[threading.Event]:
+    """Yield an event that either signal sets. A second Ctrl-C interrupts at once."""
+    asked = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield asked
+        return
+    pressed = threading.Event()
+
+    def on_signal(number: int, _: object) -> None:
+        if number == signal.SIGINT:
+            if pressed.is_set():
+                raise KeyboardInterrupt
+            pressed.set()
+        asked.set()
+
+    previous = {
+        number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield asked
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -8,17 +8,20 @@ import os
 import re
 import uuid
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
 
 from rhythmsplit.errors import DamagedError, RhythmSplitError, first_line
 
 PARTIAL_MARK = ".partial"
 MAX_NAME_BYTES = 150
 UNSAFE = re.compile(r'^[. ]|[. ]$|[\x00-\x1f/\\:*?"<>|%\udc80-\udcff]')
+RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)  # on Windows
 
 
 @contextmanager
@@ -115,13 +118,51 @@ def digest(path: str | Path) -> str:
 
 
 def short_hash(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:8]
 
 
 @lru_cache(maxsize=4096)
 def safe_name(label: str) -> str:
     """`label` as one path component on any system. Different labels stay different."""
-    name = UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", label) or "%"
+    name = unreserved(UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", label) or "%")
     if len(encoded := name.encode()) <= MAX_NAME_BYTES:
         return name
     return f"{encoded[:120].decode(errors='ignore')}%{hashlib.sha256(encoded).hexdigest()[:16]}"
+
+
+def unreserved(name: str) -> str:
+    return f"%{ord(name[0]):02X}{name[1:]}" if RESERVED.match(name) else name
+
+
+@lru_cache(maxsize=256)
+def _real_folder(folder: str) -> str:
+    return os.path.realpath(folder)
+
+
+def relative_to(path: str | Path, folder: Path) -> str:
+    """The path from `folder`, with forward slashes. On another drive it stays absolute."""
+    path, root = os.path.abspath(path), os.path.abspath(folder)
+    if not path.startswith(os.path.join(root, "")):  # `..` leaves a link's target, not the link.
+        parent, name = os.path.split(path)
+        path, root = os.path.join(_real_folder(parent), name), _real_folder(root)
+    with suppress(ValueError):
+        path = os.path.relpath(path, root)
+    return path.replace(os.sep, "/")
+
+
+def hold(lock: Path, otherwise: str) -> AbstractContextManager[Any]:
+    """Take a lock file, or refuse its folder because of `otherwise`."""
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        return FileLock(lock).acquire(blocking=False)
+    except Timeout:
+        raise RhythmSplitError(
+            f"{lock.parent}: {otherwise}. Wait for it, or choose another --out."
+        ) from None
+
+
+def remove_scratch(folders: Iterable[Path]) -> None:
+    """Delete what a killed process left half written."""
+    for folder in set(folders):
+        for leftover in folder.glob(f".{'[0-9a-f]' * 32}{PARTIAL_MARK}*"):
+            leftover.unlink()

@@ -1,26 +1,40 @@
-"""Sharing the cores among files: one thread each, so that torch and WORLD never oversubscribe."""
+"""Sharing work among threads and among the processes of `torchrun`, and showing its progress."""
 
+import functools
+import logging
 import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import closing
-from typing import TypeVar
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cache, lru_cache, partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from threadpoolctl import threadpool_limits
-
-from rhythmsplit.utils.progress import progress
+from tqdm import tqdm
 
 T = TypeVar("T")
 R = TypeVar("R")
-
 MAX_AUTOMATIC_WORKERS = 16
 ONE_THREAD = threading.Event()  # set for a device that only one thread may call
-
-
 _worker = threading.local()
+if TYPE_CHECKING:
+    from functools import cached_property as lazy
+else:
+
+    class lazy(functools.cached_property):
+        def __get__(self, instance, owner=None):
+            if instance is None:
+                return self
+            return vars(instance).setdefault(self.attrname, self.func(instance))
+
+
+__all__ = ["lazy"]
+PATIENCE = timedelta(hours=12)  # Ranks wait while rank 0 writes, or a slower one extracts.
 
 
 def stop_if_abandoned() -> None:
@@ -79,3 +93,73 @@ def map_with_progress(
 
     with closing(thread_map(work, items, workers)) as results:
         return list(progress(results, label, total=len(items), unit="clip"))
+
+
+def progress(
+    items: Iterable[Any] | None = None, label: str = "", *, hidden: bool = False, **options: Any
+) -> Any:
+    """A tqdm bar that appears after a second of work. Setting our logger to WARNING hides it."""
+    return tqdm(
+        items,
+        desc=label,
+        delay=1.0,
+        mininterval=0.2 if sys.stderr.isatty() else 10.0,
+        dynamic_ncols=True,
+        disable=hidden or logging.getLogger("rhythmsplit").level > logging.INFO,
+        **options,
+    )
+
+
+@dataclass(frozen=True)
+class Ranks:
+    rank: int = 0
+    size: int = 1
+    # Agreements travel over gloo, so that they never make a GPU wait.
+    cpu_group: Any = None
+
+    @property
+    def is_main(self) -> bool:
+        return self.rank == 0
+
+    def barrier(self) -> None:
+        self.gather(None)
+
+    def gather(self, value: T) -> list[T]:
+        """Every rank's `value`, on every rank."""
+        values = [value] * self.size
+        if self.size > 1:
+            sys.modules["torch"].distributed.all_gather_object(values, value, self.cpu_group)
+        return values
+
+
+@contextmanager
+def join_ranks(backend: str = "gloo") -> Iterator[Ranks]:
+    """Join the other processes, if torchrun started any."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield Ranks()
+        return
+    from torch import distributed
+
+    distributed.init_process_group(backend, timeout=PATIENCE)
+    try:
+        cpu_group = distributed.new_group(backend="gloo", timeout=PATIENCE)
+        yield Ranks(distributed.get_rank(), distributed.get_world_size(), cpu_group)
+    finally:
+        distributed.destroy_process_group()
+
+
+def made_once(make: Callable[..., R], size: int) -> Callable[..., R]:
+    """`make` with its latest results kept. Threads that ask for one result wait for one making."""
+    lock = threading.Lock()
+
+    @lru_cache(size)
+    def slot(*key: Any) -> tuple[Any, Callable[[], R]]:
+        return threading.Lock(), cache(partial(make, *key))
+
+    def get(*key: Any) -> R:
+        with lock:
+            turn, result = slot(*key)
+        with turn:
+            return result()
+
+    return get

@@ -2,7 +2,9 @@
 
 import codecs
 import pickle
+import re
 from collections import OrderedDict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ _REBUILDERS: dict[str, Any] = {
     "scalar": np.float32(0).__reduce__()[0],
     "ndarray": np.ndarray,
 }
+WRAPPER_PREFIX = re.compile(r"^(module\.|_orig_mod\.)+")
 
 
 def _plain_dtype(*arguments: Any) -> np.dtype:
@@ -63,7 +66,7 @@ def load_data_pickle(path: Path) -> Any:
 
 def load_tensors(path: Path) -> Any:
     """`torch.load` onto the CPU, with `weights_only`."""
-    import torch  # Recognising a corpus imports this module, and need not wait for torch.
+    import torch
 
     if not path.is_file():
         raise RhythmSplitError(f"{path}: no such file. Check the path.")
@@ -73,3 +76,8 @@ def load_tensors(path: Path) -> Any:
         if "GLOBAL" in str(error):
             raise _refused(path, "it holds Python objects") from None
         raise DamagedError(f"{path}: damaged, or not a checkpoint. Use another copy.") from None
+
+
+def unwrapped(weights: Mapping[str, Any]) -> dict[str, Any]:
+    """A state dict without the prefixes that DistributedDataParallel and torch.compile add."""
+    return {WRAPPER_PREFIX.sub("", name): tensor for name, tensor in weights.items()}

@@ -5,12 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from rhythmsplit.config import Config
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.utils.files import PARTIAL_MARK
-from rhythmsplit.utils.outputs import OutputFolder
+from rhythmsplit.utils.files import hold, remove_scratch
 
 
 class RunFolder:
@@ -53,25 +50,9 @@ class RunFolder:
                 f"{self.root}: a run is already there. Choose a new --out, or add --overwrite."
             )
 
-    def claim(self, overwrite: bool) -> None:
-        """A folder that is not yet a run must hold nothing that a run would replace."""
-        if not any(path.exists() for path in (self.root / ".lock", self.recipes, self.checkpoints)):
-            own = (self.manifest, self.summary, self.report, self.config)
-            OutputFolder(self.root, "train", overwrite).claim(own)
-
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Hold the run. The system frees the lock when its process ends, however it ends."""
-        self.root.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.root / ".lock").acquire(blocking=False)
-        except Timeout:
-            raise RhythmSplitError(
-                f"{self.root}: another trainer is using this run. "
-                "Wait for it, or choose another --out."
-            ) from None
-        with lock:
-            for folder in (self.root, self.checkpoints, self.pictures, self.model):
-                for leftover in folder.glob(f".*{PARTIAL_MARK}*"):
-                    leftover.unlink()
+        with hold(self.root / ".lock", "another trainer is using this run"):
+            remove_scratch([self.root, self.checkpoints, self.pictures, self.model])
             yield

@@ -7,8 +7,8 @@ import torch
 
 import rhythmsplit
 from rhythmsplit.audio.pitch import track_f0
-from rhythmsplit.training.start import read_weights
-from rhythmsplit.utils.checkpoints import load_newest
+from rhythmsplit.training.checkpoints import load_newest
+from rhythmsplit.training.start import read_donor
 
 
 @pytest.mark.parametrize("has_model", [False, True])
@@ -38,4 +38,4 @@ def test_an_export_leaves_out_the_discriminators_and_a_warm_start_has_them(run):
         "losses.discriminators.0.input.weight",
         load_newest(run / "checkpoints")["model"],
     )
-    assert torch.equal(read_weights(str(run))[0][name], trained[name])
+    assert torch.equal(read_donor(str(run)).weights[name], trained[name])

@@ -14,14 +14,14 @@ from scipy import signal
 
 import rhythmsplit
 from rhythmsplit.analysis import labeller
+from rhythmsplit.analysis import segmentation as result
 from rhythmsplit.analysis.labeller import load_labeller
 from rhythmsplit.audio import world
-from rhythmsplit.audio.reader import load_audio
-from rhythmsplit.labels.praat import textgrid
+from rhythmsplit.audio.files import load_audio
+from rhythmsplit.labels.files import textgrid
 from rhythmsplit.models.bundle import load_bundle, load_part
-from rhythmsplit.models.labeller.targets import LABELS, NUCLEUS_FLAG, marks_of
+from rhythmsplit.models.labeller.examples import LABELS, NUCLEUS_FLAG, marks_of
 from rhythmsplit.pretrained import locate
-from rhythmsplit.segmentation import result
 
 
 def scores(shared, name, folder):

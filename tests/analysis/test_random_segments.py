@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from benchmarks.segmentation import plain_segment_np
 from data_loader import pool, segment_np
-from rhythmsplit.models.pooling import pool_and_repeat, pool_batch
-from rhythmsplit.models.speechsplit.resampling import NOWHERE, random_positions, resample
+from rhythmsplit.models.layers import pool_and_repeat, pool_batch
+from rhythmsplit.models.speechsplit.inputs import NOWHERE, random_positions, resample
 
 seeds, lengths = st.integers(0, 2**31), st.integers(1, 90)
 

@@ -13,14 +13,11 @@ from scipy.io import wavfile
 import rhythmsplit
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio import world
-from rhythmsplit.audio.frames import interpolate_cubic, sharpen
-from rhythmsplit.audio.griffin_lim import griffin_lim
-from rhythmsplit.audio.level import level_db, loudness_db, set_loudness
-from rhythmsplit.audio.mel import mel_spectrogram
+from rhythmsplit.audio.files import Recording, to_int16, write_wav
+from rhythmsplit.audio.frames import interpolate_cubic, level_db, loudness_db, set_loudness, sharpen
+from rhythmsplit.audio.mel import griffin_lim, mel_spectrogram
 from rhythmsplit.audio.pauses import split_at_pauses
-from rhythmsplit.audio.reader import Recording
-from rhythmsplit.audio.writer import to_int16, write_wav
-from rhythmsplit.errors import AudioError
+from rhythmsplit.errors import AudioError, RhythmSplitError
 from utils import load_audio
 
 
@@ -305,12 +302,14 @@ def test_a_video_may_outlast_its_sound(tmp_path):
     assert Recording(path).measured_length_s() == pytest.approx(2, abs=0.05)
 
 
-def test_a_variable_rate_mp3_needs_no_header_and_no_extra(monkeypatch):
+def test_a_variable_rate_mp3_with_no_header_is_read_whole_or_refused(monkeypatch):
     noise = np.random.default_rng(0).normal(0, 0.2, 48_000)
     whole = encoded(np.r_[noise, tone(200, 3, 48_000)], 48_000, "MP3", bitrate_mode="VARIABLE")
     bare = whole[whole.index(whole[:2], whole.index(b"Xing") + 150) :]
-    monkeypatch.setitem(sys.modules, "av", None)
     assert len(load_audio(bare)) / RATE == pytest.approx(4, abs=0.06)
+    monkeypatch.setitem(sys.modules, "av", None)
+    with pytest.raises(RhythmSplitError, match="'codecs' extra"):
+        load_audio(bare)
 
 
 def test_only_a_click_is_limited():

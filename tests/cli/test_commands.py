@@ -16,18 +16,18 @@ from rhythmsplit.cli.main import COMMANDS
 from rhythmsplit.config_file import load_config
 from rhythmsplit.corpus.generated import generate_corpus
 from rhythmsplit.errors import DownloadError
-from rhythmsplit.training import demo
+from rhythmsplit.training import start as demo
 from rhythmsplit.utils import hub
 
 LAYERS = [
-    ["config", "config_inert", "config_types", "errors", "pretrained", "registry"],
-    ["corpus", "labels", "audio", "utils", "config_file", "legacy"],
+    ["config", "errors", "options", "pretrained", "registry"],
+    ["audio", "config_file", "corpus", "labels", "migrations", "utils"],
     ["analysis"],
-    ["features", "rhythm", "words"],
-    ["models", "data"],
+    ["prosody"],
+    ["data"],
+    ["models"],
     ["conversion", "training"],
     ["evaluation"],
-    ["segmentation", "editing"],
     ["cli", "__main__"],
 ]
 

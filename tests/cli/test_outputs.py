@@ -1,8 +1,6 @@
 """A command replaces only what it wrote itself and nobody has changed since."""
 
 import shutil
-import subprocess
-import sys
 import tempfile
 import threading
 from concurrent.futures import CancelledError
@@ -11,13 +9,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from helpers import RATE, ROOT, median_f0, the_error, tone
+from helpers import RATE, median_f0, the_error, tone
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rhythmsplit
 from rhythmsplit.cli.main import main
-from rhythmsplit.utils.outputs import OutputFolder
+from rhythmsplit.corpus.outputs import OutputFolder
 from rhythmsplit.utils.parallel import thread_map
 
 
@@ -168,31 +166,3 @@ def test_no_sequence_of_commands_changes_a_users_file(steps):
             else:
                 main([*step.format(data=data, out=out).split(), "--out", str(out)])
             assert {name: (out / name).read_bytes() for name in own} == own
-
-
-def test_folders_that_release_2_wrote_still_resume(data, tmp_path, command):
-    archive = subprocess.run(
-        ["git", "archive", "--format=zip", "9038b6f"], cwd=ROOT, capture_output=True
-    )
-    if archive.returncode:
-        pytest.skip("this copy lacks the release's commit")
-    (tmp_path / "old.zip").write_bytes(archive.stdout)
-    shutil.unpack_archive(tmp_path / "old.zip", tmp_path / "old")
-    (listed := data / "list.csv").write_text("path\nanna/100.wav\nanna/101.wav\n")
-    convert = ["convert", listed, "--speed", "0.8", "--labels", "--out", tmp_path / "slow"]
-    segment = ["segment", data, "--out", tmp_path / "segmented"]
-    for arguments in (convert, segment):
-        subprocess.run([sys.executable, "main.py", *arguments], cwd=tmp_path / "old", check=True)
-    done = {path: path.stat().st_mtime_ns for path in (tmp_path / "slow").rglob("*.wav")}
-    shutil.copy(data / "anna/100.wav", data / "anna/102.wav")
-    listed.write_text(listed.read_text() + "anna/102.wav\n")
-    assert command(*convert)[0] == 0
-    assert len(done) == 2 and all(path.stat().st_mtime_ns == done[path] for path in done)
-    assert len((tmp_path / "slow/manifest.jsonl").read_text().splitlines()) == 3
-
-    grid = tmp_path / "segmented/anna/100.TextGrid"
-    grid.write_text(grid.read_text().replace('"vowel"', '"a"', 1))
-    status, printed = command(*segment)
-    assert status == 2 and str(grid) in the_error(printed)
-    grid.unlink()
-    assert command(*segment)[0] == 0

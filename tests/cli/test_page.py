@@ -10,8 +10,8 @@ from helpers import BROWSER, ROOT, median_f0, semitones
 from playwright.sync_api import expect, sync_playwright
 from praatio import textgrid
 
-from rhythmsplit.audio.reader import load_audio
-from rhythmsplit.cli.page_actions import Actions
+from rhythmsplit.audio.files import load_audio
+from rhythmsplit.cli.page import Actions
 
 
 @pytest.fixture

@@ -9,12 +9,11 @@ import soundfile
 from helpers import RATE, median_f0, semitones, tone
 
 import rhythmsplit
-from rhythmsplit.audio.reader import load_audio
-from rhythmsplit.conversion.corpora import batch
+from rhythmsplit.audio.files import load_audio
+from rhythmsplit.conversion import batch
 from rhythmsplit.corpus.generated import VOICES
 from rhythmsplit.corpus.layouts import find_corpus
-from rhythmsplit.labels.files import read_tiers
-from rhythmsplit.labels.praat import textgrid
+from rhythmsplit.labels.files import read_tiers, textgrid
 
 
 @pytest.fixture
@@ -81,18 +80,18 @@ def test_several_targets_and_seeded_ranges_are_recorded(run, data, tmp_path, com
 def test_an_interrupted_batch_goes_on_and_a_change_is_made_again(
     data, tmp_path, command, monkeypatch
 ):
-    convert_file, made, allowed = batch.Batch._convert, [], [3]
+    convert_file, made, allowed = batch.ConversionBatch._convert, [], [3]
 
-    def counted(self, job, task):
+    def counted(self, job, task, *rest):
         if len(made) >= allowed[0]:
             raise KeyboardInterrupt
-        made.append(task.out)
-        convert_file(self, job, task)
+        made.append(task.outputs[0])
+        return convert_file(self, job, task, *rest)
 
     def convert(speed):
         return command("convert", data, "--speed", speed, "--out", tmp_path / "out")[0]
 
-    monkeypatch.setattr(batch.Batch, "_convert", counted)
+    monkeypatch.setattr(batch.ConversionBatch, "_convert", counted)
     assert convert(2) == 130
     allowed[0] = 99
     assert convert(2) == 0 and len(made) == len(set(made)) == 6

@@ -10,13 +10,13 @@ from helpers import RATE, colour, median_f0, semitones, share_of_the_way, the_er
 import rhythmsplit
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio import world
-from rhythmsplit.audio.level import level_db, loudness_db
-from rhythmsplit.audio.reader import load_audio
-from rhythmsplit.conversion.converter import Converter
-from rhythmsplit.conversion.enrolment import enroll
+from rhythmsplit.audio.files import load_audio
+from rhythmsplit.audio.frames import level_db, loudness_db
 from rhythmsplit.conversion.renderers.dynamics import follow_dynamics
+from rhythmsplit.conversion.voices import enroll
 from rhythmsplit.corpus.generated import VOICES, GeneratedVoice, make_sentence, speak
-from rhythmsplit.rhythm.timing import Timing
+from rhythmsplit.models.bundle import save_bundle
+from rhythmsplit.prosody.time_map import TimeMap
 
 STRANGER = GeneratedVoice(190, 0.96, -7.0, 1.15)
 
@@ -192,16 +192,20 @@ def test_converting_an_analysis_keeps_its_edits(converter, unseen, to):
 
 
 def test_a_reference_that_is_cut_says_so(converter, unseen, monkeypatch):
-    monkeypatch.setattr("rhythmsplit.conversion.planning.reference.MAX_REFERENCE_S", 1.0)
+    monkeypatch.setattr("rhythmsplit.prosody.plan.MAX_REFERENCE_S", 1.0)
     job = converter.prepare(reference=unseen / "low/100.wav", aspects="pitch")
-    assert "Only the first 1 s of the reference are used." in job.notes
+    assert "Only the first 1 s of the reference are used." in job.request.notes
 
 
-def test_a_voice_is_found_however_its_accents_are_composed(converter, unseen):
+def test_a_voice_is_found_however_its_accents_are_composed(converter, tmp_path):
     bundle, name = converter.bundle, "Zo\u00eb"
-    profile = replace(bundle.profile, voices={name: bundle.profile.voices["high"]})
-    renamed = Converter(replace(bundle, voices=[name], profile=profile))
-    assert renamed.prepare("Zoe\u0308").request.target.name == name
+    voices = [name if voice == "high" else voice for voice in bundle.voices]
+    profiles = dict(zip(voices, map(bundle.profile.voices.get, bundle.voices), strict=True))
+    save_bundle(
+        replace(bundle, voices=voices, profile=replace(bundle.profile, voices=profiles)),
+        tmp_path / "run",
+    )
+    assert rhythmsplit.load(tmp_path / "run").prepare("Zoe\u0308").request.target.name == name
 
 
 def test_info_lists_the_voices(run, command):
@@ -218,6 +222,6 @@ def test_a_faint_breath_in_a_noisy_pause_does_not_stutter():
     wave[RATE : 2 * RATE] *= 2
     analysis, made = Analysis(wave.astype(np.float32)), rng.normal(0, 1e-3, len(wave))
     made[: RATE // 2] = made[-RATE // 2 :] = tone()
-    followed = follow_dynamics(made, RATE, analysis, Timing.unchanged(analysis.num_frames))
+    followed = follow_dynamics(made, RATE, analysis, TimeMap.unchanged(analysis.num_frames))
     source_db, output_db = (level_db(one)[72:116] for one in (wave, followed))
     assert np.diff(output_db).std() < 2 * np.diff(source_db).std()

@@ -10,12 +10,10 @@ from helpers import RATE, ROOT, colour, median_f0, semitones, share_of_the_way, 
 from scipy import signal
 
 import rhythmsplit
-from rhythmsplit.audio.frames import resample
-from rhythmsplit.audio.level import level_db
-from rhythmsplit.audio.reader import load_audio
+from rhythmsplit.audio.files import load_audio
+from rhythmsplit.audio.frames import FRAME_S, level_db, resample
 from rhythmsplit.corpus.generated import FRICATIVES, VOWELS
-from rhythmsplit.labels.files import read_tiers
-from rhythmsplit.labels.praat import textgrid
+from rhythmsplit.labels.files import read_tiers, textgrid
 
 
 def noise(length_s, deviation, rate=RATE):
@@ -116,7 +114,7 @@ def test_a_duration_is_exact_to_the_sample(convert, clip, repeats, factor):
     wanted = round(factor * len(wave))
     result = convert((wave, 44_100), duration=wanted / 44_100, output_rate=44_100)
     assert len(result.wave) == wanted
-    assert result.source_times_s[-1] == pytest.approx(len(wave) / 44_100, abs=0.06)
+    assert (FRAME_S * result.time_map.positions)[-1] == pytest.approx(len(wave) / 44_100, abs=0.06)
     assert len(result.f0_hz) * 0.016 == pytest.approx(result.length_s, abs=0.04)
 
 
@@ -184,9 +182,11 @@ def test_timing_works_with_a_voice_and_over_many_windows(convert, clip, tmp_path
         )
     result = convert((wave, RATE), timing=tmp_path / "to.phn", timing_from=tmp_path / "from.phn")
     assert len(result.wave) == samples[-1]
-    output_s = np.arange(len(result.source_times_s)) * 0.016
+    output_s = np.arange(len(FRAME_S * result.time_map.positions)) * 0.016
     np.testing.assert_allclose(
-        result.source_times_s[:-1], np.interp(output_s, moved_s, edges_s)[:-1], atol=0.03
+        (FRAME_S * result.time_map.positions)[:-1],
+        np.interp(output_s, moved_s, edges_s)[:-1],
+        atol=0.03,
     )
 
 
@@ -263,8 +263,8 @@ def test_a_speed_does_not_drift_over_many_windows(clip):
     wave = np.tile(load_audio(clip), 60)
     result = rhythmsplit.convert((wave, RATE), speed=1.37)
     assert len(result.wave) == round(len(wave) / 1.37)
-    times_s = 1.37 * 0.016 * np.arange(len(result.source_times_s) - 1)
-    np.testing.assert_allclose(result.source_times_s[:-1], times_s, atol=0.03)
+    times_s = 1.37 * 0.016 * np.arange(len(FRAME_S * result.time_map.positions) - 1)
+    np.testing.assert_allclose((FRAME_S * result.time_map.positions)[:-1], times_s, atol=0.03)
 
 
 @pytest.mark.parametrize("length_s", [0.05, 0.07, 0.1])

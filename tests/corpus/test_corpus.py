@@ -191,7 +191,7 @@ def test_a_kaldi_command_is_never_run(tmp_path):
     [
         '\ufeff{"path": "v/a.wav", "speaker": "0017", "text": "Go, go on now"}\r\n\r\n',
         'PATH,Speaker,Text\r\nv\\a.wav,0017,"Go, go on now"\r\n,,\r\n',
-        "My clips\n\nspeaker;audio;transcript\n0017;C:\\data\\v\\a.wav;Go, go on now\n",
+        "My clips\n\nspeaker;audio;transcript\n0017;v\\a.wav;Go, go on now\n",
         "v/a.wav|0017|Go, go on now\n",
         "# a comment\nv/a.wav|Go, go on now|0017\n",
     ],

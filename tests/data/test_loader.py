@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from data_loader import MultiSampler, MyCollator, Utterances, get_loader, segment_np, worker_init_fn
 from rhythmsplit.config import CorpusSettings
 from rhythmsplit.corpus.manifest import read_manifest
-from rhythmsplit.data import arrays
-from rhythmsplit.data.loader import choose_validation, validation_batches
-from rhythmsplit.data.samplers import StepSampler
+from rhythmsplit.data import utterances as arrays
+from rhythmsplit.data.loader import StepSampler, choose_validation, validation_batches
+from rhythmsplit.data.store import FeatureStore
 from rhythmsplit.data.utterances import Draw
 from rhythmsplit.errors import RhythmSplitError
 
@@ -62,7 +62,7 @@ def test_batches_are_the_same_from_memory_disk_workers_and_any_step(prepared):
 
 def test_small_shared_memory_means_disk(prepared, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
-    assert isinstance(Utterances(prepared).arrays, arrays.DiskArrays)
+    assert isinstance(Utterances(prepared).arrays, FeatureStore)
 
 
 def die(*_):

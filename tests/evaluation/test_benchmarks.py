@@ -14,7 +14,7 @@ import rhythmsplit
 from benchmarks import labels
 from benchmarks.judging import judge, score_pauses
 from benchmarks.sets import make_sets
-from rhythmsplit.audio.reader import load_audio
+from rhythmsplit.audio.files import load_audio
 from rhythmsplit.corpus.layouts import find_corpus
 
 # A download's recording, the clip that it becomes, and its text.

@@ -7,14 +7,14 @@ import pytest
 import torch
 from helpers import the_error
 
+from rhythmsplit.corpus.lists import write_csv
+from rhythmsplit.corpus.outputs import OutputFolder
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.evaluation.estimates import difference, mean
 from rhythmsplit.evaluation.experiments.outcome import Outcome, write_outcome
-from rhythmsplit.evaluation.listeners import language_code, normalise_text
-from rhythmsplit.evaluation.observations import Panel
+from rhythmsplit.evaluation.metrics import difference, mean
+from rhythmsplit.evaluation.scorers import language_code, normalise_text
+from rhythmsplit.evaluation.scoring import Panel
 from rhythmsplit.evaluation.summary import summarise
-from rhythmsplit.utils.outputs import OutputFolder
-from rhythmsplit.utils.tables import write_csv
 
 
 def cases(values):

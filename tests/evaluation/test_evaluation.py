@@ -9,15 +9,15 @@ import soundfile
 from helpers import ROOT, TINY, TINY_DEFAULT, median_f0, the_error
 from nbclient import NotebookClient
 
-from rhythmsplit.audio.reader import load_audio
+from rhythmsplit.audio.files import load_audio
 from rhythmsplit.cli.main import main
 from rhythmsplit.corpus.generated import VOICES, VOWELS
 from rhythmsplit.corpus.source import Source
-from rhythmsplit.evaluation.estimates import value_of
-from rhythmsplit.evaluation.experiments.claims import CLAIMS, weigh
+from rhythmsplit.evaluation.experiments.running import CLAIMS, weigh
 from rhythmsplit.evaluation.experiments.study import Study
 from rhythmsplit.evaluation.experiments.tempo import choose_speakers
-from rhythmsplit.evaluation.listeners import NaturalnessPredictor, relative_of
+from rhythmsplit.evaluation.metrics import value_of
+from rhythmsplit.evaluation.scorers import NaturalnessPredictor, relative_of
 from rhythmsplit.labels.files import read_tiers
 
 NO_LISTENERS = ["--skip", "recogniser", "aligner", "naturalness", "speaker"]

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from rhythmsplit.analysis.measures import boundary_scores, count_hits
 from rhythmsplit.audio import world
 from rhythmsplit.evaluation import metrics
-from rhythmsplit.evaluation.listeners import Recogniser, ctc_onsets, normalise_text
+from rhythmsplit.evaluation.scorers import Recogniser, ctc_onsets, normalise_text
 from rhythmsplit.evaluation.summary import MEASURES
 
 
@@ -31,9 +32,9 @@ def test_pitch_errors():
 
 
 def test_boundaries_pair_up_once():
-    assert metrics.count_hits(np.array([0.99, 1.01, 2.5]), np.array([1.0, 2.0])) == 1
+    assert count_hits(np.array([0.99, 1.01, 2.5]), np.array([1.0, 2.0])) == 1
     expected = {"precision": 0.5, "recall": 1, "f1": 2 / 3, "r_value": 0.5 - 0.5**1.5}
-    assert metrics.boundary_scores(10, 20, 10) == pytest.approx(expected)
+    assert boundary_scores(10, 20, 10) == pytest.approx(expected)
 
 
 def test_equal_error_rate_and_relative_duration_difference():

@@ -8,12 +8,12 @@ import soundfile
 import torch
 from helpers import RATE, the_error, tiny_config, tiny_network, tone
 
+from rhythmsplit.analysis import ssl, whisper
 from rhythmsplit.analysis.analysis import Analysis
-from rhythmsplit.audio.reader import load_audio
+from rhythmsplit.analysis.whisper import Int8Linear
+from rhythmsplit.audio.files import load_audio
 from rhythmsplit.corpus.manifest import read_manifest
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.features import ssl, whisper
-from rhythmsplit.features.int8 import Int8Linear
 from rhythmsplit.training.pipeline import open_run
 
 CPU = torch.device("cpu")
@@ -119,7 +119,7 @@ needs_int8 = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), re
 
 @needs_int8
 def test_the_int8_teacher_stays_close(tmp_path):
-    tiny_network("wav2vec2", tmp_path)
+    tiny_whisper(tmp_path)
     exact, rough = (
         ssl.SslTeacher(str(tmp_path), 2, "main", CPU, dtype).encode(
             Analysis(np.sin(np.arange(1e5) ** 1.2))
@@ -130,36 +130,10 @@ def test_the_int8_teacher_stays_close(tmp_path):
 
 
 @needs_int8
-@pytest.mark.parametrize("length", [3, 16, 37])
-def test_positions_by_overlap_save_are_the_convolutions(tmp_path, length):
-    tiny_network("wav2vec2", tmp_path)
-    exact, quick = (
-        ssl.SslTeacher(str(tmp_path), 0, "main", CPU, dtype).network()
-        for dtype in (torch.float32, torch.int8)
-    )
-    hidden = torch.randn(length, 32)
-    torch.testing.assert_close(
-        quick._positions(hidden), exact._positions(hidden), atol=1e-4, rtol=0
-    )
-
-
-@needs_int8
 def test_int8_products_are_exact_at_their_extremes():
     hidden = torch.ones(4, 64)
     hidden[:, 0] = 0
     assert Int8Linear(torch.ones(16, 64))(hidden).numpy() == pytest.approx(63, rel=1e-4)
-
-
-@needs_int8
-def test_examples_make_rounding_errors_cancel():
-    torch.manual_seed(0)
-    basis, weight = torch.randn(4, 96), torch.randn(32, 96)
-    examples, hidden = torch.randn(2, 200, 4) @ basis
-    plain, fitted = (
-        (Int8Linear(weight, examples=given)(hidden) - hidden @ weight.T).square().mean()
-        for given in (None, examples.double())
-    )
-    assert fitted < plain / 2
 
 
 def test_windows_of_a_long_clip_line_up(tmp_path, unseen, monkeypatch):
@@ -186,7 +160,7 @@ def test_damaged_teacher_weights_are_named(tmp_path, kind, damage):
         ssl.SslTeacher(str(tmp_path), 2, "main", CPU, torch.float32).network()
 
 
-def test_whisper_gives_what_transformers_gives_for_30_seconds(tmp_path):
+def tiny_whisper(folder, **options):
     import transformers
 
     torch.manual_seed(0)
@@ -197,12 +171,26 @@ def test_whisper_gives_what_transformers_gives_for_30_seconds(tmp_path):
     )
     for parameter in network.encoder.parameters():
         parameter.data += 0.1 * torch.randn_like(parameter)
-    network.eval().save_pretrained(tmp_path)
+    network.eval().save_pretrained(folder, **options)
+    return network
+
+
+@pytest.mark.parametrize(
+    ("layer", "form"), [(2, "whole"), (3, "whole"), (2, "sharded"), (2, "bin")]
+)
+def test_whisper_gives_what_transformers_gives_for_30_seconds(tmp_path, layer, form):
+    import transformers
+
+    network = tiny_whisper(tmp_path, max_shard_size="1MB" if form == "sharded" else "1GB")
+    if form == "bin":
+        (tmp_path / "model.safetensors").unlink()
+        torch.save(network.state_dict(), tmp_path / "pytorch_model.bin")
     wave = torch.randn(30 * 16_000) * torch.linspace(0, 2, 30 * 16_000)
     extractor = transformers.WhisperFeatureExtractor()
     mel = extractor(whisper.GAIN * wave.numpy(), sampling_rate=16_000, return_tensors="pt")
     padded = torch.nn.functional.pad(wave[None], (200, 200), "reflect")[0, :-1]
     with torch.no_grad():
-        expected = network.encoder(mel.input_features, output_hidden_states=True).hidden_states[2]
-        found = ssl.SslTeacher(str(tmp_path), 2, "main", CPU, torch.float32).network()(padded)
+        output = network.encoder(mel.input_features, output_hidden_states=True)
+        found = ssl.SslTeacher(str(tmp_path), layer, "main", CPU, torch.float32).network()(padded)
+    expected = output.last_hidden_state if layer == 3 else output.hidden_states[layer]
     torch.testing.assert_close(found, expected[0], atol=2e-3, rtol=2e-3)

@@ -7,13 +7,18 @@ import torch
 from helpers import LEARNED, RATE, colour, median_f0, semitones, share_of_the_way, the_error
 
 import rhythmsplit
-from rhythmsplit.audio.reader import load_audio
+from rhythmsplit.audio.files import load_audio
+from rhythmsplit.audio.frames import HOP, level_db
+from rhythmsplit.audio.mel import mel_spectrogram
 from rhythmsplit.errors import DownloadError
-from rhythmsplit.models.bundle import load_bundle
+from rhythmsplit.models.bundle import load_bundle, load_part
+from rhythmsplit.models.converter.voices import VoiceSample
 from rhythmsplit.pretrained import BASE
 from solver import train
 
-TINY = [*LEARNED, "model.name=base", "model.width=16", "model.blocks=3", "model.voice_size=8"]
+TINY = [*LEARNED, "model.width=16", "model.blocks=3", "model.voice_size=8"]
+TINY += ["model.synthesiser_blocks=3", "model.bursts=true", "model.kernel=5", "model.widening=1.3"]
+TINY += ["model.spectral_share=0.15", "model.adversarial_share=0.45", "model.new_voice_rate=0.6"]
 
 
 def test_it_is_fine_tuned_on_voices_that_it_then_knows(configure, unseen):
@@ -70,24 +75,21 @@ def test_a_reference_needs_no_model_of_ones_own(base, arctic, tmp_path, command)
 
 
 def test_a_fit_brings_the_decoder_nearer_and_leaves_the_model_alone(base, arctic):
-    from rhythmsplit.models.reference.adaptation import Sample
-    from rhythmsplit.rhythm.pitch_model import PitchProfile
+    from rhythmsplit.prosody.pitch import PitchProfile
 
     model, (heard, other) = (
         base.bundle.model,
         (base.analyse((joined(part), RATE)) for part in (arctic["bdl"][:4], arctic["bdl"][4:6])),
     )
-    pitch, before = PitchProfile.fit([heard.f0]), model.output.weight.clone()
+    pitch, before = PitchProfile.fit([heard.f0]), model.network.output.weight.clone()
 
     def error(steps):
         fitted = model.adapt([heard], pitch, steps)
-        sample = Sample(fitted, [other], pitch)
-        made = fitted.speak(
-            sample.content[None], sample.pitch[None], sample.room, fitted.embedding_of(0)
-        )
-        return fitted.frame_error(made[1], sample.world[None])[0, sample.loud].mean()
+        return fitted.target.frame_error(
+            VoiceSample(fitted, [other], pitch).missed_by(0)[1], 0
+        ).mean()
 
-    assert error(20) < error(0) and torch.equal(before, model.output.weight)
+    assert error(20) < error(0) and torch.equal(before, model.network.output.weight)
 
 
 def test_an_enrolled_voice_holds_all_that_it_needs(base, arctic, tmp_path, command, monkeypatch):
@@ -121,3 +123,24 @@ def test_arrays_have_their_times_and_a_voice_vector_tells_speakers_apart(base, s
     assert probabilities @ np.ones(len(phones)) == pytest.approx(1, abs=1e-4)
     near, far = (np.linalg.norm(vector - one["voice"].values) for one in (again, other))
     assert near < far
+
+
+@pytest.mark.parametrize(("source", "friend"), [("low", "high"), ("high", "low")])
+def test_the_shipped_model_takes_a_generated_voice(base, corpus, unseen, source, friend):
+    reference = joined(sorted((corpus / friend).glob("*.wav"))[:5])
+    own = load_audio(unseen / source / "100.wav")
+    made = base.convert((own, RATE), reference=(reference, RATE), aspects="pitch,timbre").wave
+    assert share_of_the_way(*map(colour, (own, made, reference))) > 0.5  # nearer to the friend
+    assert abs(semitones(median_f0(made), median_f0(reference))) < 1
+    contours = (level_db(wave)[: len(own) // HOP] for wave in (own, made))
+    assert np.corrcoef(*contours)[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("voice", ["low", "high"])
+def test_the_shipped_vocoder_speaks_the_mel_that_it_is_given(unseen, voice):
+    wave = load_audio(unseen / voice / "100.wav")
+    mel = mel_spectrogram(wave)
+    made = load_part("vocoder", "mel_vocoder").model.vocode(mel)
+    assert abs(semitones(median_f0(made), median_f0(wave))) < 0.5
+    loud = mel > mel.max() - 0.4  # within 40 dB of the peak, where 0.06 is 6 dB
+    assert np.abs(mel_spectrogram(made)[: len(mel)] - mel)[loud].mean() < 0.06

@@ -11,16 +11,15 @@ import rhythmsplit
 from data_loader import get_loader
 from model import AutoPst, AutoPstSettings, Sea, SeaSettings, Sizes
 from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.audio.files import load_audio
 from rhythmsplit.audio.mel import mel_spectrogram
-from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.evaluation.experiments.disentangling import SUBSETS
-from rhythmsplit.models.autopst.durations import TEMPO_GAIN, poisson_deviance
-from rhythmsplit.models.autopst.pointer import true_pointer
+from rhythmsplit.models.autopst.network import TEMPO_GAIN, poisson_deviance, true_pointer
 from rhythmsplit.models.bundle import load_part
 from rhythmsplit.models.layers import MixFrames
 from rhythmsplit.models.sea import self_expression
+from rhythmsplit.training.checkpoints import list_checkpoints, load_checkpoint
 from rhythmsplit.training.pipeline import open_run
-from rhythmsplit.utils.checkpoints import list_checkpoints, load_checkpoint
 from solver import Solver, train
 from utils import get_mask_from_lengths, to_device
 
@@ -110,10 +109,10 @@ def test_the_depthwise_gradient_is_right():
 @pytest.mark.parametrize("reduction", [1, 3])
 def test_cached_decoding_equals_teacher_forcing(reduction):
     model = autopst(reduction=reduction)
-    memory = model.memory(torch.randn(2, 11, 4), torch.tensor([11, 6]), torch.eye(2))
-    output, _ = model.generate(*memory, torch.tensor([12, 12]), obey_stop=False)
+    memory = model.network.memory(torch.randn(2, 11, 4), torch.tensor([11, 6]), torch.eye(2))
+    output, _ = model.network.generate(*memory, torch.tensor([12, 12]), obey_stop=False)
     torch.testing.assert_close(
-        model.teacher_forced(output[..., 1:], *memory), output, atol=1e-4, rtol=0
+        model.network.teacher_forced(output[..., 1:], *memory), output, atol=1e-4, rtol=0
     )
 
 
@@ -125,12 +124,12 @@ def test_the_true_pointer_passes_each_code_in_its_own_time():
 @pytest.mark.parametrize("cached", [True, False])
 def test_a_pointer_drives_decoding_as_in_training_and_stops_at_the_last_code(cached):
     model = autopst(reduction=2, pointer=True, centred_mel=True)
-    model.decoder.output.weight[::81], model.decoder.output.bias[::81] = 0, 0.25
-    memory = model.memory(torch.randn(2, 5, 4), torch.tensor([5, 3]), torch.eye(2))
-    output, lengths = model.generate(*memory, torch.tensor([99, 99]), cached=cached)
+    model.network.decoder.output.weight[::81], model.network.decoder.output.bias[::81] = 0, 0.25
+    memory = model.network.memory(torch.randn(2, 5, 4), torch.tensor([5, 3]), torch.eye(2))
+    output, lengths = model.network.generate(*memory, torch.tensor([99, 99]), cached=cached)
     assert lengths.tolist() == [20, 12]
     pointer = 0.25 * torch.arange(output.shape[1] + 1).expand(2, -1)
-    forced = model.teacher_forced(output[..., 1:], *memory, pointer=pointer)
+    forced = model.network.teacher_forced(output[..., 1:], *memory, pointer=pointer)
     torch.testing.assert_close(forced, output, atol=1e-4, rtol=0)
 
 
@@ -138,7 +137,10 @@ def test_autopst_speaks_each_code_for_the_duration_that_it_predicts_for_the_voic
     config_of, unseen
 ):
     converter = rhythmsplit.load(train(config_of("autopst", "model.resampling=none")).root)
-    head, source = converter.bundle.model.duration_head, converter.analyse(unseen / "mid/100.wav")
+    head, source = (
+        converter.bundle.model.network.duration_head,
+        converter.analyse(unseen / "mid/100.wav"),
+    )
     for parameter in head.output.parameters():
         parameter.zero_()
     head.tempi[:] = torch.tensor([0.75, 1.5, 1]).log() / TEMPO_GAIN
@@ -182,8 +184,10 @@ def test_an_item_does_not_depend_on_its_batch():
             get_mask_from_lengths(lengths, cepstra.shape[1]),
             torch.eye(2)[: len(lengths)],
         )
-        memory = model.memory(model.code_encoder(cepstra[..., :14], mask), lengths, speaker)
-        spoken, _ = model.generate(*memory, 0 * lengths + 8, obey_stop=False)
+        memory = model.network.memory(
+            model.network.code_encoder(cepstra[..., :14], mask), lengths, speaker
+        )
+        spoken, _ = model.network.generate(*memory, 0 * lengths + 8, obey_stop=False)
         return spoken[0], sea.decoder(self_expression(sea.encoder(cepstra, mask)), speaker)[0, :9]
 
     cepstra = torch.randn(2, 30, 20)
@@ -203,14 +207,14 @@ def test_autopst_obeys_its_stop_and_bounds_a_missed_one(config_of, unseen):
         )
     )
     saved = [load_checkpoint(path) for path in list_checkpoints(run.checkpoints).values()]
-    frozen = [state["model"]["code_encoder.blocks.0.conv.weight"] for state in saved]
+    frozen = [state["model"]["network.code_encoder.blocks.0.conv.weight"] for state in saved]
     assert (
         saved[-2]["stage"] == "stage2"
         and torch.equal(*frozen[-2:])
         and not torch.equal(*frozen[:2])
     )
     converter, wave = rhythmsplit.load(run.root), np.tile(load_audio(unseen / "mid/100.wav"), 2)
-    stop_bias = converter.bundle.model.decoder.output.bias[::81]
+    stop_bias = converter.bundle.model.network.decoder.output.bias[::81]
     stop_bias.fill_(-99)
     missed = converter.convert((wave, RATE), "low")
     assert len(missed.warnings) > 1 and "missed its stop" in missed.warnings[0]
@@ -225,7 +229,9 @@ def test_autopst_obeys_its_stop_and_bounds_a_missed_one(config_of, unseen):
 )
 def test_an_ablation_changes_what_autopst_learns(config_of, ablation):
     plain, ablated = (
-        rhythmsplit.load(train(config_of("autopst", *more)).root).bundle.model.speaker.weight
+        rhythmsplit.load(
+            train(config_of("autopst", *more)).root
+        ).bundle.model.network.speaker.weight
         for more in ([], [f"model.{ablation}"])
     )
     assert not torch.equal(plain, ablated)
@@ -238,7 +244,7 @@ def test_speechsplit_makes_seven_different_conversions(config_of, unseen, name):
     known = {"reference": reference, "reference_mode": "same", "from_voice": "high"}
     mels = [converter.convert(source, aspects=aspects, **known).mel for aspects in SUBSETS]
     for aspects, mel in zip(SUBSETS, mels, strict=True):
-        assert len(mel) == (reference if "rhythm" in aspects else source).clip.num_frames
+        assert len(mel) == (reference if "rhythm" in aspects else source).num_frames
     mels += [converter.convert(source, "low", remove=part).mel for part in ("content", "rhythm")]
     assert len({mel.tobytes() for mel in mels}) == 9
     with pytest.raises(rhythmsplit.RhythmSplitError, match="--reference"):

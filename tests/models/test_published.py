@@ -13,11 +13,10 @@ from torch.nn import functional
 
 import rhythmsplit
 from rhythmsplit.analysis.analysis import Analysis
-from rhythmsplit.audio.griffin_lim import griffin_lim
-from rhythmsplit.audio.hifigan import MAX_ROUND_TRIP_ERROR_DB, load_hifigan, round_trip_error_db
-from rhythmsplit.audio.mel import SPEECHSPLIT_OFFSET
-from rhythmsplit.audio.reader import load_audio
+from rhythmsplit.audio.files import load_audio
+from rhythmsplit.audio.mel import SPEECHSPLIT_OFFSET, griffin_lim
 from rhythmsplit.models.bundle import load_bundle
+from rhythmsplit.models.hifigan import MAX_ROUND_TRIP_ERROR_DB, load_hifigan, round_trip_error_db
 from rhythmsplit.models.speechsplit.inputs import own_scale, pitch_bins, pitch_scores
 from rhythmsplit.models.speechsplit.networks import one_hot_bins
 from solver import train
@@ -83,10 +82,10 @@ def test_autopst_matches_its_oracle_and_finds_its_companions(imported, tmp_path)
     (tmp_path / "mfcc_stats.pkl").write_bytes(pickle.dumps(statistics))
     (tmp_path / "spk2emb_82.pkl").write_bytes(pickle.dumps({"p231": np.eye(82)[4]}))
     model, oracle = imported("autopst", "autopst")
-    codes = model.code_encoder(oracle["cepstrum"])
+    codes = model.network.code_encoder(oracle["cepstrum"])
     assert_within(1e-3, codes, oracle["codes"])
-    memory = model.memory(codes, torch.tensor([codes.shape[1]]), oracle["speaker"])
-    output, _ = model.generate(*memory, torch.tensor([24]), obey_stop=False)
+    memory = model.network.memory(codes, torch.tensor([codes.shape[1]]), oracle["speaker"])
+    output, _ = model.network.generate(*memory, torch.tensor([24]), obey_stop=False)
     assert_within(1e-3, output[..., 1:], oracle["mel_out"])
     assert_within(1e-3, output[..., 0], oracle["stop_logits"])
     assert model.cepstrum_moments[:, 0].tolist() == [0.5, 2.0]

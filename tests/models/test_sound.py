@@ -11,16 +11,15 @@ from scipy import signal
 
 import rhythmsplit
 from rhythmsplit.audio import world
-from rhythmsplit.audio.excitation import glottal_closures, pulse_train
-from rhythmsplit.audio.frames import HOP, resample
-from rhythmsplit.audio.level import level_db, loudness_db
+from rhythmsplit.audio.files import load_audio
+from rhythmsplit.audio.frames import HOP, level_db, loudness_db, resample
 from rhythmsplit.audio.pitch import track_f0
-from rhythmsplit.audio.reader import load_audio
+from rhythmsplit.audio.pulses import glottal_closures, pulse_train
 from rhythmsplit.corpus.generated import VOICES, make_sentence, speak
-from rhythmsplit.features.waves import bandwidth_hz
-from rhythmsplit.models.synthesis.losses import WaveLosses
+from rhythmsplit.data.makers import bandwidth_hz
 from rhythmsplit.models.synthesis.synthesiser import Synthesiser
-from rhythmsplit.utils.checkpoints import list_checkpoints, load_checkpoint
+from rhythmsplit.models.synthesis.training import WaveLosses
+from rhythmsplit.training.checkpoints import list_checkpoints, load_checkpoint
 from solver import train
 
 
@@ -40,7 +39,7 @@ def test_an_untrained_synthesiser_speaks_its_envelope_on_its_f0(rate):
     synthesiser = Synthesiser(4, 8, 1, 1, rate).requires_grad_(False)
     hidden, envelope = torch.zeros(1, len(frames.f0_hz), 4), torch.tensor(frames.envelope)[None]
     excitation = synthesiser.excitation_for(frames.f0_hz)
-    wave = synthesiser(hidden, envelope, synthesiser.voices, excitation)[0].numpy()
+    wave = synthesiser(hidden, envelope, torch.ones(1, 1), excitation)[0].numpy()
     assert len(wave) == len(frames.f0_hz) * HOP * rate // RATE
     made, voiced = world.analyse(resample(wave, rate, RATE)[:-1]), frames.f0_hz > 0
     assert np.median(np.abs(made.f0_hz[voiced] / frames.f0_hz[voiced] - 1)) < 0.01

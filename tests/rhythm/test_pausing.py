@@ -8,15 +8,13 @@ from helpers import RATE
 
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.analysis.segments import NO_UNIT, PAUSE, Segments
-from rhythmsplit.audio.reader import load_audio
+from rhythmsplit.audio.files import load_audio
 from rhythmsplit.config import RhythmSettings
 from rhythmsplit.labels.files import read_tiers
 from rhythmsplit.labels.tiers import Interval, tier_of
-from rhythmsplit.rhythm.breaks import places_to_pause
-from rhythmsplit.rhythm.durations import RhythmProfile
-from rhythmsplit.rhythm.norms import TimingNorms
-from rhythmsplit.rhythm.pausing import measure_pausing
-from rhythmsplit.rhythm.rhythm_models import NoRhythm, PhraseRhythm, UniformRhythm
+from rhythmsplit.prosody.pauses import measure_pausing, places_to_pause
+from rhythmsplit.prosody.rhythm_models import NoRhythm, PhraseRhythm, UniformRhythm
+from rhythmsplit.prosody.tempo import RhythmProfile, TimingNorms
 
 NORMS = TimingNorms()
 WORD_FRAMES = 30

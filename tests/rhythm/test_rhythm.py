@@ -13,30 +13,37 @@ from praatio import textgrid as praat
 import rhythmsplit
 from rhythmsplit.analysis.alignment import align
 from rhythmsplit.analysis.analysis import Analysis
-from rhythmsplit.analysis.segment_files import read_boundaries
+from rhythmsplit.analysis.measures import boundary_scores, count_hits
 from rhythmsplit.analysis.segments import Segments
+from rhythmsplit.audio.files import load_audio
 from rhythmsplit.audio.pitch import track_f0
-from rhythmsplit.audio.reader import load_audio
 from rhythmsplit.config import RhythmSettings
 from rhythmsplit.corpus.generated import FRICATIVES, VOICES, VOWELS, make_sentence, speak
 from rhythmsplit.evaluation import metrics
 from rhythmsplit.evaluation.experiments.disentangling import SUBSETS
-from rhythmsplit.labels.praat import textgrid
-from rhythmsplit.rhythm.durations import RhythmProfile, speech_factors
-from rhythmsplit.rhythm.norms import FINAL_FRAMES, FINAL_TRAVEL, USUAL_CUES, TimingNorms
-from rhythmsplit.rhythm.pitch_model import PitchProfile, convert_pitch
-from rhythmsplit.rhythm.timing import Timing
+from rhythmsplit.labels.files import read_tiers, textgrid
+from rhythmsplit.labels.tiers import inner_boundaries
+from rhythmsplit.prosody.pitch import PitchProfile, convert_pitch
+from rhythmsplit.prosody.tempo import (
+    FINAL_FRAMES,
+    FINAL_TRAVEL,
+    USUAL_CUES,
+    RhythmProfile,
+    TimingNorms,
+    speech_factors,
+)
+from rhythmsplit.prosody.time_map import TimeMap
 from solver import train
 
 
 def test_segments_find_the_known_sounds(converter, unseen):
     path = unseen / "mid/100.wav"
-    segments = list(converter.segment(path).segments)
-    assert segments == list(converter.segment(path).segments)
+    segments = list(rhythmsplit.segment(path, converter).segments)
+    assert segments == list(rhythmsplit.segment(path, converter).segments)
     true_s = read_boundaries(path.with_suffix(".labels.txt"))
     found_s = np.array([segment.start_s for segment in segments[1:]])
-    hits = metrics.count_hits(found_s, true_s, 0.035)
-    assert metrics.boundary_scores(hits, len(found_s), len(true_s))["f1"] > 0.75
+    hits = count_hits(found_s, true_s, 0.035)
+    assert boundary_scores(hits, len(found_s), len(true_s))["f1"] > 0.75
     for line in path.with_suffix(".labels.txt").read_text().splitlines():
         start_s, end_s, sound = line.split()
         middle_s = (float(start_s) + float(end_s)) / 2
@@ -74,7 +81,7 @@ def test_retiming_keeps_order_and_meets_the_lengths(pairs):
     frames, factors = np.array(pairs).T
     units = np.arange(len(frames))
     segments = Segments(np.r_[0, frames.cumsum()], units, units % 3)
-    timing = Timing.of_durations(segments, frames * factors)
+    timing = TimeMap.of_durations(segments, frames * factors)
     assert len(timing) == max(1, round((frames * factors).sum()))
     assert (np.diff(timing.positions) >= 0).all() and timing.positions[-1] < frames.sum()
     retimed = timing.retimed(segments)
@@ -188,3 +195,7 @@ def test_an_analysis_can_be_edited_and_spoken(converter, unseen):
     assert median_f0(result.wave) == pytest.approx(300, abs=3)
     with pytest.raises(rhythmsplit.RhythmSplitError, match="none negative"):
         analysis.edit(durations_s=-analysis.durations_s)
+
+
+def read_boundaries(path):
+    return inner_boundaries(max(read_tiers(path).values(), key=len))

@@ -5,7 +5,7 @@ import pytest
 from helpers import RATE, median_f0, semitones
 
 import rhythmsplit
-from rhythmsplit.audio.reader import load_audio
+from rhythmsplit.audio.files import load_audio
 
 
 @pytest.fixture(scope="module")

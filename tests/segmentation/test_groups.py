@@ -7,9 +7,8 @@ from helpers import the_error
 from scipy import stats
 
 import rhythmsplit
-from rhythmsplit.evaluation.segmentation_figures import rhythm_space_figure
-from rhythmsplit.labels.measures import Durations, pooled_intervals
-from rhythmsplit.labels.praat import textgrid
+from rhythmsplit.analysis.measures import Durations, pooled_intervals
+from rhythmsplit.labels.files import textgrid
 from rhythmsplit.labels.tiers import tier_of
 
 
@@ -87,9 +86,3 @@ def test_an_unknown_column_is_refused_before_any_work(listed, tmp_path, command)
     status, printed = command("segment", listed, "--by", "age", "--out", tmp_path / "out")
     assert status == 2 and "speaker, language" in the_error(printed)
     assert not (tmp_path / "out").exists()
-
-
-def test_the_figure_of_release_2s_notebook_still_places_each_speaker(listed):
-    axes = rhythm_space_figure(rhythmsplit.measure(listed).speakers).axes[0]
-    wanted = sorted(value for values in PERCENT_V.values() for value in values)
-    assert sorted(axes.collections[0].get_offsets()[:, 0]) == pytest.approx(wanted, abs=0.05)

@@ -10,8 +10,7 @@ from matplotlib import font_manager
 
 import rhythmsplit
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.labels.files import read_tiers
-from rhythmsplit.labels.praat import textgrid
+from rhythmsplit.labels.files import read_tiers, textgrid
 from rhythmsplit.labels.tiers import Interval, tier_of
 
 ARPABET = "B AH0 N AE1 S IY1 T UW0"

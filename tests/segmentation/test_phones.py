@@ -12,12 +12,11 @@ from praatio import textgrid as praat
 from scipy import signal
 
 import rhythmsplit
-from rhythmsplit.audio.reader import load_audio
+from rhythmsplit.analysis.measures import MEASURES
+from rhythmsplit.audio.files import load_audio
 from rhythmsplit.corpus.generated import FRICATIVES, VOWELS
 from rhythmsplit.labels.alphabets import find_vowels
-from rhythmsplit.labels.files import read_tiers
-from rhythmsplit.labels.measures import MEASURES
-from rhythmsplit.labels.praat import textgrid
+from rhythmsplit.labels.files import read_tiers, textgrid
 
 # The example of docs/segmentation.md. Vocalic: 100, 200, 60 ms. Consonantal: 50, 150, 100 ms.
 WORKED = [

@@ -29,13 +29,12 @@ from helpers import (
 import rhythmsplit
 from rhythmsplit.config_file import load_config
 from rhythmsplit.corpus.manifest import read_manifest
-from rhythmsplit.data.statistics import load
+from rhythmsplit.data.makers import Maker, code_makers
+from rhythmsplit.data.store import FeatureStore, load
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.features.makers import Maker, code_makers
-from rhythmsplit.features.store import FeatureStore
+from rhythmsplit.training.checkpoints import list_checkpoints
 from rhythmsplit.training.pipeline import open_run
-from rhythmsplit.utils.checkpoints import list_checkpoints
-from rhythmsplit.utils.compiling import compiled
+from rhythmsplit.utils.native import compiled
 from solver import train
 
 QUICK = [*TINY, *TINY_DEFAULT, "report_clips=0"]

@@ -14,9 +14,9 @@ from helpers import LEARNED, ROOT, TINY, TINY_DEFAULT, same_weights, weights_of
 
 from rhythmsplit.config_file import save_config
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.models.default.model import DefaultModel
+from rhythmsplit.models.converter.model import DefaultModel
+from rhythmsplit.training.checkpoints import list_checkpoints, load_checkpoint
 from rhythmsplit.training.optimiser import Optimiser
-from rhythmsplit.utils.checkpoints import list_checkpoints, load_checkpoint
 from rhythmsplit.utils.run_folder import RunFolder
 from solver import train
 
@@ -155,8 +155,13 @@ def test_a_warm_start_carries_voices_by_name(configure, caplog):
         new = train(
             configure(f"train.warm_start={old}", "data.exclude=high", "train.learning_rate=1e-9")
         ).root
-    torch.testing.assert_close(weights_of(new)["voices"], weights_of(old)["voices"][1:])
-    assert weights_of(old)["voices"].abs().max() > 1e-3 and "carried over: low, mid" in caplog.text
+    torch.testing.assert_close(
+        weights_of(new)["network.voices"], weights_of(old)["network.voices"][1:]
+    )
+    assert (
+        weights_of(old)["network.voices"].abs().max() > 1e-3
+        and "carried over: low, mid" in caplog.text
+    )
 
 
 def test_early_stopping_exports_the_best(configure):

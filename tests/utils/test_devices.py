@@ -13,8 +13,8 @@ from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.models.base import ParameterGroup
 from rhythmsplit.models.layers import LstmDecoder
 from rhythmsplit.models.speechsplit.networks import BottleneckEncoder
-from rhythmsplit.training.batch_size import fit_batch_size
 from rhythmsplit.training.optimiser import Optimiser
+from rhythmsplit.training.solver import fit_batch_size
 from rhythmsplit.utils import parallel
 from rhythmsplit.utils.devices import choose_device, choose_dtype, choose_teacher_dtype
 

@@ -9,8 +9,8 @@ from torch import nn
 
 import utils
 from rhythmsplit.errors import DamagedError, RhythmSplitError
-from rhythmsplit.utils.checkpoints import checkpoint_path
-from rhythmsplit.utils.warm_start import VoiceAxis
+from rhythmsplit.models.base import VoiceAxis
+from rhythmsplit.training.checkpoints import checkpoint_path
 
 NAN = math.nan
 
@@ -33,7 +33,7 @@ def test_bad_checkpoints_are_named_and_run_nothing(tmp_path):
     with pytest.raises(DamagedError):
         utils.load_checkpoint(path)
     for content, said in (
-        ({"version": 2}, "newer"),
+        ({"version": 99}, "newer"),
         ({"model": Runs(tmp_path / "ran")}, "run code"),
     ):
         torch.save(content, path)

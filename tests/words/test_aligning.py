@@ -9,11 +9,10 @@ import soundfile
 from helpers import RATE, the_error
 
 import rhythmsplit
-from rhythmsplit.labels.files import read_tiers
-from rhythmsplit.labels.praat import textgrid
+from rhythmsplit.analysis.measures import measure_words
+from rhythmsplit.analysis.pronouncing import Lexicon
+from rhythmsplit.labels.files import read_tiers, textgrid
 from rhythmsplit.labels.tiers import Interval
-from rhythmsplit.words.measures import measure_words
-from rhythmsplit.words.pronouncing import Lexicon
 
 
 @pytest.fixture(scope="module")

@@ -14,9 +14,8 @@ from scipy import signal
 import rhythmsplit
 from rhythmsplit import Edit
 from rhythmsplit.analysis.labeller import Labeller
-from rhythmsplit.audio.reader import load_audio
-from rhythmsplit.labels.files import read_tiers
-from rhythmsplit.labels.praat import textgrid
+from rhythmsplit.audio.files import load_audio
+from rhythmsplit.labels.files import read_tiers, textgrid
 
 WORDS = [(0.2, 0.6, "It"), (0.6, 0.95, "was"), (0.95, 1.537, "quiet,"), (1.537, 1.8, "it")]
 
@@ -41,7 +40,7 @@ def analysis(clip):
 
 def part(stimulus, index):
     start_s, end_s, _ = stimulus.tiers["words"][index - 1]
-    return stimulus.heard.wave[round(start_s * RATE) : round(end_s * RATE)]
+    return stimulus.output.wave[round(start_s * RATE) : round(end_s * RATE)]
 
 
 @pytest.mark.parametrize(
@@ -91,7 +90,7 @@ def test_a_pause_is_quiet_and_belongs_to_neither_word(analysis):
 
 @pytest.mark.parametrize("scale", [0, 0.5])
 def test_a_contour_is_scaled(analysis, scale):
-    f0_hz = rhythmsplit.edit(analysis, pitch_range=scale).heard.f0
+    f0_hz = rhythmsplit.edit(analysis, pitch_range=scale).output.f0
     assert semitones(f0_hz[94], f0_hz[31]) == pytest.approx(12.1 * scale, abs=0.3)
 
 
@@ -114,7 +113,7 @@ def test_a_continuum_has_even_steps(analysis):
 @pytest.mark.parametrize("asked", [{"hum": True}, {"low_pass_hz": 400}])
 def test_the_words_go_and_the_rhythm_stays(unseen, asked):
     analysis = rhythmsplit.analyse(unseen / "mid/100.wav")
-    heard = rhythmsplit.edit(analysis, **asked).heard
+    heard = rhythmsplit.edit(analysis, **asked).output
     hz, power = signal.welch(heard.wave, RATE)
     assert power[hz > 1500].sum() < 1e-4 * power.sum() and len(heard.wave) == len(analysis.wave)
     assert abs(semitones(median_f0(heard.wave), median_f0(analysis.wave))) < 0.3
@@ -186,7 +185,7 @@ def test_a_table_makes_stimuli_from_one_analysis(clip, tmp_path, command, monkey
         ("index", "a.wav,x,0", "line 2"),
         ("strech", "a.wav,x,2", "Did you mean 'stretch'"),
         ("pause_after_ms", "a.wav,x,300", "Did you mean 'pause_after_s'"),
-        ("stretch", "a.wav,x,nan", "out of range"),
+        ("stretch", "a.wav,x,nan", "not a number"),
         ("stretch", "a.wav,../x,2", "unusable"),
         ("stretch", "a.wav,a,2", "overwrite an input"),
         ("stretch", "b.wav,x,2", "b.wav"),

@@ -1,6 +1,7 @@
 """What a renderer is given, and what it returns."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,10 +10,10 @@ import numpy as np
 
 from rhythmsplit.analysis.analyser import Analyser
 from rhythmsplit.analysis.analysis import Analysis
-from rhythmsplit.conversion.planning.plan import Plan
 from rhythmsplit.conversion.request import Request
 from rhythmsplit.conversion.result import Rendered
-from rhythmsplit.models.abilities import Abilities
+from rhythmsplit.prosody.plan import Plan
+from rhythmsplit.registry import Abilities
 
 if TYPE_CHECKING:
     import torch
@@ -31,6 +32,8 @@ class Setup:
 
 
 class Renderer(ABC):
+    vocode: Callable[..., np.ndarray]  # in those that speak a mel
+
     def __init__(self, setup: Setup | None) -> None:
         """With no model loaded, only a renderer of the source's own timbre is made, from None."""
         self.setup = setup
@@ -42,9 +45,3 @@ class Renderer(ABC):
 
     @abstractmethod
     def render(self, analysis: Analysis, plan: Plan, request: Request) -> Rendered: ...
-
-    def vocode(self, mel: np.ndarray) -> np.ndarray:
-        """Sound from a (frames, 80) mel, by this renderer's vocoder if it has one."""
-        from rhythmsplit.audio.griffin_lim import griffin_lim
-
-        return griffin_lim(mel)

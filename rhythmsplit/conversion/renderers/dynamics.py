@@ -4,9 +4,16 @@ import numpy as np
 from scipy import ndimage
 
 from rhythmsplit.analysis.analysis import Analysis
-from rhythmsplit.audio.frames import interpolate, nearest, smooth
-from rhythmsplit.audio.level import SILENCE_DB, apply_gain, level_db, loudness_db
-from rhythmsplit.rhythm.timing import Timing
+from rhythmsplit.audio.frames import (
+    SILENCE_DB,
+    apply_gain,
+    interpolate,
+    level_db,
+    loudness_db,
+    nearest,
+    smooth,
+)
+from rhythmsplit.prosody.time_map import TimeMap
 
 # Within speech, only the level of about a word follows the source. The balance between one sound
 # and the next is part of the new voice.
@@ -17,7 +24,7 @@ BREATH_FRAMES, MAX_RISE_DB = 15, 12.0
 INSERTED_PAUSE_DB = -60.0  # against the speech, at most
 
 
-def follow_dynamics(wave: np.ndarray, rate: int, analysis: Analysis, timing: Timing) -> np.ndarray:
+def follow_dynamics(wave: np.ndarray, rate: int, analysis: Analysis, timing: TimeMap) -> np.ndarray:
     """`wave`, which follows `timing`, as loud as the source is from moment to moment."""
     places = timing.positions
     wanted_db = interpolate(analysis.level, places)

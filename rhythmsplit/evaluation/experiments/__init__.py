@@ -7,6 +7,6 @@ EXPERIMENTS = {
     "removal": "disentangling",
     "fast-slow": "tempo",
     "ablations": "tempo",
-    "abnormal-rhythm": "imposed",
-    "styles": "imposed",
+    "abnormal-rhythm": "tempo",
+    "styles": "tempo",
 }

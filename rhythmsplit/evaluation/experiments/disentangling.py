@@ -20,13 +20,13 @@ from rhythmsplit.corpus.source import Source, read_source
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.evaluation import metrics
 from rhythmsplit.evaluation.cases import parallel_pairs, sentence_of
-from rhythmsplit.evaluation.estimates import Figures, Samples, samples_of_cases, value_of
 from rhythmsplit.evaluation.experiments.outcome import Outcome
 from rhythmsplit.evaluation.experiments.study import Study
+from rhythmsplit.evaluation.metrics import Figures, Samples, samples_of_cases, value_of
 from rhythmsplit.utils.parallel import map_with_progress
 
 SUBSETS = [subset for size in (1, 2, 3) for subset in combinations(ASPECTS, size)]
-CHUNK_FRAMES = 16  # Timing is compared over stretches about a word long.
+CHUNK_FRAMES = 16  # TimeMap is compared over stretches about a word long.
 REMOVAL_CLIPS = 8
 DISTORTION = "distortion, dB"
 CORRELATION = "level contour correlation"

@@ -1,7 +1,6 @@
 """An experiment's result: its table, the data of its figure, and its files."""
 
 import textwrap
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -10,18 +9,19 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from rhythmsplit.audio.writer import write_wav
-from rhythmsplit.conversion.result import CONVERTED_NOTICE
+from rhythmsplit.audio.files import CONVERTED_NOTICE, write_wav
+from rhythmsplit.corpus.lists import write_csv
+from rhythmsplit.corpus.outputs import OutputFolder
 from rhythmsplit.evaluation import pages
-from rhythmsplit.evaluation.estimates import MIN_SENTENCES, Samples, mean, value_of, with_interval
-from rhythmsplit.evaluation.figures import draw_spectrogram, literal, save_figure
+from rhythmsplit.evaluation.figures import draw_spectrogram
+from rhythmsplit.evaluation.metrics import MIN_SENTENCES, Samples, mean, value_of
+from rhythmsplit.evaluation.tables import ResultTable
+from rhythmsplit.utils.drawing import literal, save_figure
 from rhythmsplit.utils.files import read_versioned_json, write_json
-from rhythmsplit.utils.outputs import OutputFolder
-from rhythmsplit.utils.tables import write_csv
 
 RESULT_VERSION = 1
 FILES = ("results.json", "table.csv", "figure.png", "figure.pdf", "report.html")
-ENDS = ("low", "high")
+as_table = ResultTable.of_records
 
 
 @dataclass(frozen=True)
@@ -51,28 +51,9 @@ def with_intervals(outcome: Outcome) -> list[dict[str, Any]]:
             if found["n"] != row["n"]:
                 row[f"{column} n"] = found["n"]
             if found["low"] is not None:
-                row |= {f"{column} {end}": found[end] for end in ENDS}
+                row |= {f"{column} {end}": found[end] for end in ("low", "high")}
         rows.append(row)
     return rows
-
-
-def cell(value: Any) -> str:
-    return "" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)
-
-
-def as_table(rows: Sequence[dict[str, Any]]) -> tuple[list[str], list[list[str]]]:
-    """Each figure with its interval in one cell."""
-    keys = dict.fromkeys(key for row in rows for key in row)
-    header = [key for key in keys if key.rpartition(" ")[2] not in (*ENDS, "n") or key == "n"]
-
-    def shown(row: dict[str, Any], key: str) -> str:
-        count = f", n={row[f'{key} n']}" if f"{key} n" in row else ""
-        if f"{key} low" not in row:
-            return cell(row.get(key)) + count
-        ends = {end: row[f"{key} {end}"] for end in ENDS}
-        return with_interval({"value": row[key]} | ends) + count
-
-    return header, [[shown(row, key) for key in header] for row in rows]
 
 
 def write_outcome(
@@ -102,7 +83,7 @@ def write_outcome(
         folder.write(out / "audio" / f"{title.replace(' ', '-')}.wav", save)
     title = f"{name}: the {record['model']} model"
     page = (
-        pages.table(*as_table(rows)),
+        as_table(rows).html(),
         pages.tag(
             "p", f"Brackets hold 95 % bootstrap intervals over {MIN_SENTENCES} or more sentences."
         ),

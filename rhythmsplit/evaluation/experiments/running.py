@@ -1,4 +1,4 @@
-"""Running one experiment, or all that a corpus allows."""
+"""Running the experiments, and weighing each paper's claims against their results."""
 
 import hashlib
 import importlib
@@ -6,20 +6,100 @@ import logging
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from rhythmsplit.config import ASPECTS
+from rhythmsplit.corpus.lists import write_csv
+from rhythmsplit.corpus.outputs import OutputFolder
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.evaluation import pages
 from rhythmsplit.evaluation.experiments import EXPERIMENTS
-from rhythmsplit.evaluation.experiments.claims import CLAIMS, weigh
+from rhythmsplit.evaluation.experiments.disentangling import CORRELATION, DISTORTION
 from rhythmsplit.evaluation.experiments.outcome import FILES, load_result, write_outcome
 from rhythmsplit.evaluation.experiments.study import Study
-from rhythmsplit.utils.outputs import OutputFolder
-from rhythmsplit.utils.tables import write_csv
+from rhythmsplit.evaluation.metrics import difference, mean
+from rhythmsplit.evaluation.tables import ResultTable, describe
 
+LENGTH, RDD = "length error, s", "mean RDD"
+ABOVE, BELOW = 1, -1
 log = logging.getLogger(__name__)
+CLAIM_COLUMNS = ("claim", "measure", "published", "ours", "against", "holds")
 
-COLUMNS = ("claim", "measure", "published", "ours", "against", "holds")
+
+class Claim(NamedTuple):
+    """That a row's figure lies on one `side` of a number, or of another row's figure."""
+
+    text: str
+    published: str
+    column: str
+    side: int
+    against: str | float
+    row: str = ""  # by default, the model's own
+
+
+CLAIMS = {
+    "aspects": [
+        Claim(
+            f"SpeechSplit: {aspect} is converted apart from the other two",
+            "by listeners",
+            f"{aspect} moved, %",
+            ABOVE,
+            " + ".join(other for other in ASPECTS if other != aspect),
+            aspect,
+        )
+        for aspect in ASPECTS
+    ],
+    "pitch": [
+        Claim(
+            "SpeechSplit: the contour follows the reference's",
+            "1.04 †",
+            "GPE, %",
+            BELOW,
+            "unconverted, level matched",
+            "converted, level matched",
+        )
+    ],
+    "removal": [
+        Claim("SpeechSplit: with no rhythm, it is blank", "†", CORRELATION, BELOW, 0.5, "rhythm"),
+        Claim("SpeechSplit: with no content, it is slurred", "†", DISTORTION, ABOVE, 4, "content"),
+    ],
+    "fast-slow": [
+        Claim("AutoPST: lengths move toward the target's", "0.343", LENGTH, BELOW, "unconverted"),
+        Claim("AutoPST: fast and slow change places", "0.111", RDD, ABOVE, 0),
+    ],
+    "ablations": [
+        Claim(f"AutoPST: it beats {variant}", published, LENGTH, BELOW, variant)
+        for variant, published in (
+            ("random resampling", "0.343 against 0.383"),
+            ("no resampling", ""),
+            ("one stage", ""),
+        )
+    ],
+    "abnormal-rhythm": [
+        Claim("AutoPST: a doubled stretch is undone", "76", "added time removed, %", ABOVE, 50)
+    ],
+    "styles": [Claim("AutoPST: two styles' tempi change places", "", RDD, ABOVE, 0)],
+}
+
+
+def weigh(claim: Claim, result: dict[str, Any]) -> dict[str, str]:
+    """`ours`, `against` and `holds`. A 95 % interval decides, paired where it can be."""
+    samples = {row: own.get(claim.column, {}) for row, own in result["samples"].items()}
+    own = samples[claim.row or next(row for row in samples if row != "unconverted")]
+    figure = mean(own)
+    if isinstance(claim.against, str):
+        other = samples.get(claim.against, {})
+        gap, bound, baseline = difference(own, other), 0.0, mean(other)
+        against = f"{claim.against}: {describe(baseline)}" if baseline else ""
+    else:
+        gap, bound, against = figure, claim.against, f"{claim.against:g}"
+    if not (figure and gap):
+        return {"holds": "not run: this model has no such variant"}
+    holds = "undecided: too few sentences"
+    if gap["low"] is not None:
+        least, most = sorted(claim.side * (gap[end] - bound) for end in ("low", "high"))
+        holds = "yes" if least > 0 else "no" if most <= 0 else "undecided"
+    return {"ours": describe(figure), "against": against, "holds": holds}
 
 
 def run_experiment(study: Study, name: str, folder: OutputFolder, **notes: str) -> dict[str, Any]:
@@ -55,11 +135,11 @@ def run_all(study: Study, options: object) -> list[dict[str, str]]:
             verdicts = [{"holds": f"not run: {error}"}] * len(CLAIMS[name])
         for claim, verdict in zip(CLAIMS[name], verdicts, strict=True):
             given = {"claim": claim.text, "measure": claim.column, "published": claim.published}
-            rows.append(dict.fromkeys(COLUMNS, "") | given | verdict)
+            rows.append(dict.fromkeys(CLAIM_COLUMNS, "") | given | verdict)
     if not links:
         raise RhythmSplitError(rows[0]["holds"].removeprefix("not run: "))
     page = (
-        pages.table(COLUMNS, [list(row.values()) for row in rows]),
+        ResultTable.of_records(rows).html(),
         pages.tag(
             "p",
             "Brackets hold 95 % bootstrap intervals over sentences. A claim holds if the interval "

@@ -16,26 +16,24 @@ from rhythmsplit.config import Config, DataSettings, Layout
 from rhythmsplit.config_file import config_to_dict, load_config, with_values
 from rhythmsplit.conversion.converter import Converter
 from rhythmsplit.corpus.layouts import find_corpus
+from rhythmsplit.corpus.outputs import OutputFolder
 from rhythmsplit.corpus.source import Source, read_source
-from rhythmsplit.data.statistics import spread_out
+from rhythmsplit.data.store import spread_out
 from rhythmsplit.errors import AudioError, RhythmSplitError
 from rhythmsplit.evaluation.cases import sentence_of, short_name
-from rhythmsplit.evaluation.estimates import Samples
-from rhythmsplit.evaluation.listeners import Recogniser, normalise_text
-from rhythmsplit.evaluation.observations import Panel
-from rhythmsplit.evaluation.provenance import describe_data, versions
-from rhythmsplit.models.abilities import Abilities
+from rhythmsplit.evaluation.evaluate import describe_data, versions
+from rhythmsplit.evaluation.metrics import Samples
+from rhythmsplit.evaluation.scorers import Recogniser, normalise_text
+from rhythmsplit.evaluation.scoring import Panel
+from rhythmsplit.models.base import abilities_of, with_model_defaults
 from rhythmsplit.models.bundle import find_model_folder
-from rhythmsplit.models.registry import abilities_of, with_model_defaults
+from rhythmsplit.registry import Abilities
 from rhythmsplit.training.pipeline import train
-from rhythmsplit.training.start import heard_before
-from rhythmsplit.training.teacher_choice import with_chosen_teacher
+from rhythmsplit.training.start import heard_before, resolve_config
 from rhythmsplit.utils.files import write_text
-from rhythmsplit.utils.outputs import OutputFolder
 from rhythmsplit.utils.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
-
 GROUPS_WITHOUT_FOLDS = 5  # Without --folds, one sentence in five is held out.
 
 
@@ -64,7 +62,7 @@ class Study:
     num_seeds: int = 1  # of each system, in the experiments on AutoPST's tempo
 
     def __post_init__(self) -> None:
-        self.config = with_model_defaults(with_chosen_teacher(self.config, is_new=True))
+        self.config = resolve_config(replace(self.config, out=str(self.out)))
         self.folder = OutputFolder(self.out, "reproduce", self.overwrite)
         self.is_divided = all((self.data / side).is_dir() for side in ("train", "test"))
         self.problems: list[str] = []
@@ -86,7 +84,7 @@ class Study:
         """Beside its training corpus. It is empty for a model that began from nothing."""
         if self.converter:
             return self.converter.bundle.about.get("heard_before", "")
-        return heard_before(self.config.train.warm_start)
+        return heard_before(self.config)
 
     @property
     def abilities(self) -> Abilities:
@@ -212,5 +210,4 @@ class Study:
 
 def _row(source: Source) -> dict[str, Any]:
     keys = ("path", "speaker", "style", "start_s", "end_s")
-    row = {"id": source.name} | {key: getattr(source, key) for key in keys}
-    return row if source.channel is None else row | {"audio_channel": source.channel}
+    return {"id": source.name} | {key: getattr(source, key) for key in keys} | source.span

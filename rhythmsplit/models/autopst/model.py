@@ -9,21 +9,34 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from rhythmsplit.analysis.analysis import Analysis
-from rhythmsplit.analysis.random_segments import segment_with
+from rhythmsplit.analysis.segmenters import segment_with
 from rhythmsplit.audio.frames import FRAME_S, HOP, SAMPLE_RATE
 from rhythmsplit.audio.pauses import Window, split_at_pauses
 from rhythmsplit.config import ASPECTS
-from rhythmsplit.data.collator import Batch
-from rhythmsplit.data.needs import Drawn, Item, Needs
-from rhythmsplit.models.autopst.attention import calc_attention_coverage, calc_avgmax_attention
-from rhythmsplit.models.autopst.durations import poisson_deviance
-from rhythmsplit.models.autopst.network import NUM_CEPSTRA, AutoPstNetwork, AutoPstSettings
-from rhythmsplit.models.autopst.pointer import true_pointer
-from rhythmsplit.models.base import MelRequest, MelResult, Validation, mel_sound
-from rhythmsplit.models.masks import get_mask_from_lengths
-from rhythmsplit.models.pooling import pool_and_repeat, pool_batch
-from rhythmsplit.models.speechsplit.resampling import random_positions, resample
-from rhythmsplit.utils.warm_start import VoiceAxis
+from rhythmsplit.data.batches import Batch, Drawn, Example, Needs
+from rhythmsplit.models.autopst.network import (
+    NUM_CEPSTRA,
+    AutoPstNetwork,
+    AutoPstSettings,
+    poisson_deviance,
+    true_pointer,
+)
+from rhythmsplit.models.base import (
+    MelModel,
+    MelRequest,
+    MelResult,
+    Sizes,
+    Validation,
+    VoiceAxis,
+    mel_sound,
+)
+from rhythmsplit.models.layers import (
+    get_mask_from_lengths,
+    masked_mean,
+    pool_and_repeat,
+    pool_batch,
+)
+from rhythmsplit.models.speechsplit.inputs import random_positions, resample
 
 ALIGNED_STAGE, FREE_STAGE = "stage1", "stage2"
 PADDING_IN_LOSS = 10
@@ -32,7 +45,7 @@ ADVANCE_WEIGHT, DURATION_WEIGHT = 3.0, 10.0
 MISSED_STOP = "AutoPST missed its stop"
 
 
-def _draw_positions(item: Item, drawn: Drawn) -> None:
+def _draw_positions(item: Example, drawn: Drawn) -> None:
     positions = random_positions(len(item["sp_real"]), drawn.rng)
     item["extras"] |= {"positions": positions, "num_positions": len(positions)}
 
@@ -42,7 +55,7 @@ def _teacher_codes(window: Window, request: MelRequest) -> np.ndarray:
     return request.codes[window.start // HOP :][: len(window.wave) // HOP + 1]
 
 
-class AutoPst(AutoPstNetwork):
+class AutoPst(MelModel):
     Settings = AutoPstSettings
     ASPECTS_TO_VOICE = frozenset(ASPECTS)
     CONVERSION_SETTINGS = (
@@ -53,16 +66,6 @@ class AutoPst(AutoPstNetwork):
         "most_stretch",
         "stop_threshold",
     )
-    ASSUMED_SETTINGS: ClassVar = {
-        "pointer": False,
-        "duration_head": False,
-        "duration_noise": 0.0,
-        "input": "cepstra",
-        "perturbed_rate": 0.0,
-        "code_noise": 0.0,
-        "centred_mel": False,
-        "mel_loss": "l2",
-    }
     # Only a narrow bottleneck takes the voice out of cepstra.
     WITHOUT_TEACHER: ClassVar = {"input": "cepstra", "code_size": 5}
     ABLATIONS: ClassVar = {
@@ -70,6 +73,10 @@ class AutoPst(AutoPstNetwork):
         "no resampling": {"resampling": "none"},
         "one stage": {"first_stage_share": 0.0},
     }
+
+    def __init__(self, settings: AutoPstSettings, sizes: Sizes) -> None:
+        super().__init__(settings, sizes)
+        self.network = AutoPstNetwork(settings, sizes)
 
     @classmethod
     def needs(cls, settings: AutoPstSettings) -> Needs:
@@ -98,20 +105,22 @@ class AutoPst(AutoPstNetwork):
         frozen: tuple[str, ...] = ("duration_head.",)  # While the codes are aligned, each lasts 1.
         if stage == FREE_STAGE:
             frozen = ("code_encoder.", "code_input.") if self.settings.first_stage_share else ()
-        return [value for name, value in self.named_parameters() if not name.startswith(frozen)]
+        return [
+            value for name, value in self.network.named_parameters() if not name.startswith(frozen)
+        ]
 
     def voice_axes(self) -> dict[str, VoiceAxis]:
         return {
-            "encoder.input.linear.weight": VoiceAxis(1, self.settings.code_size),
-            "speaker.weight": VoiceAxis(1),
-            "duration_head.tempi": VoiceAxis(),
+            "network.encoder.input.linear.weight": VoiceAxis(1, self.settings.code_size),
+            "network.speaker.weight": VoiceAxis(1),
+            "network.duration_head.tempi": VoiceAxis(),
         }
 
     def _training_codes(self, batch: Batch, stage: str) -> tuple[Tensor, Tensor, Tensor]:
         """The codes as the stage presents them, their number, and the frames that each lasts."""
         settings, lengths = self.settings, batch.len_real
         inputs = batch.cd_real if settings.input == "codes" else batch.cep_real
-        codes = self.encode_for_resampling(inputs, lengths)
+        codes = self.network.encode_for_resampling(inputs, lengths)
         durations = get_mask_from_lengths(lengths, codes.shape[1]).float()
         if settings.resampling == "similarity" and stage == ALIGNED_STAGE:
             codes = pool_and_repeat(codes, batch.num_rep_sync)
@@ -136,11 +145,11 @@ class AutoPst(AutoPstNetwork):
     ) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
         settings, width = self.settings, batch.sp_real.shape[1]
         codes, lengths, durations = self._training_codes(batch, stage)
-        codes, heard = codes.tensor_split([settings.code_size], dim=-1)
+        codes, head_input = codes.tensor_split([settings.code_size], dim=-1)
         lengths = lengths + 1  # with the all-zero code that follows
         pointer = true_pointer(durations, width) if settings.pointer else None
-        memory, mask = self.memory(codes, lengths, batch.spk_emb)
-        output = self.teacher_forced(batch.sp_real, memory, mask, weights, pointer)
+        memory, mask = self.network.memory(codes, lengths, batch.spk_emb)
+        output = self.network.teacher_forced(batch.sp_real, memory, mask, weights, pointer)
         importance = batch.loss_weight[:, None]
         is_real = get_mask_from_lengths(batch.len_real, width)
 
@@ -155,7 +164,7 @@ class AutoPst(AutoPstNetwork):
                 output[..., 0], (~is_real).float(), importance
             )
             parts = {"mel": mean(errors, padded), "stop": stop}
-        elif not self.duration_head:
+        elif not self.network.duration_head:
             # Squared, because only the mean advance adds up to the right length.
             missed = (output[..., 0] - pointer.diff(dim=1)).square()
             parts = {
@@ -167,8 +176,8 @@ class AutoPst(AutoPstNetwork):
             if stage == FREE_STAGE:
                 is_code = get_mask_from_lengths(lengths - 1, codes.shape[1])
                 if self.training and settings.duration_noise:
-                    heard = heard + settings.duration_noise * torch.randn_like(heard)
-                predicted = self.duration_head(heard, is_code, batch.spk_emb)
+                    head_input = head_input + settings.duration_noise * torch.randn_like(head_input)
+                predicted = self.network.duration_head(head_input, is_code, batch.spk_emb)
                 missed = poisson_deviance(predicted, durations)
                 parts["duration"] = DURATION_WEIGHT * mean(missed, is_code)
         if weights and settings.guided_attention:
@@ -208,23 +217,23 @@ class AutoPst(AutoPstNetwork):
         pieces = [self._input_of(window, request)[0] for window in windows]
         lengths = counts = torch.tensor([len(piece) for piece in pieces], device=self.device)
         inputs = functional.pad(pad_sequence(pieces, batch_first=True), (0, 0, 0, 1))
-        codes = self.encode_for_resampling(inputs, lengths)
+        codes = self.network.encode_for_resampling(inputs, lengths)
         if self.settings.pooled_conversion and self.settings.resampling == "similarity":
             codes, counts = self._pooled(codes, windows, request)
-        codes, heard = codes.tensor_split([self.settings.code_size], dim=-1)
+        codes, head_input = codes.tensor_split([self.settings.code_size], dim=-1)
         speaker = self.one_hot(request.voice, len(pieces))
-        memory, mask = self.memory(codes, counts + self.settings.end_code, speaker)
+        memory, mask = self.network.memory(codes, counts + self.settings.end_code, speaker)
         limits = (lengths * self.settings.most_stretch).long() + PADDING_IN_LOSS
-        if self.duration_head:
+        if self.network.duration_head:
             is_code = get_mask_from_lengths(counts, codes.shape[1])
-            durations = self.duration_head(heard, is_code, speaker).exp() * is_code
+            durations = self.network.duration_head(head_input, is_code, speaker).exp() * is_code
             # A piece that would pass its limit is spoken faster, so that no word is lost.
             durations *= ((limits - 1) / durations.sum(dim=1)).clamp(max=1)[:, None]
             ends = durations.sum(dim=1).round().long().clamp(min=1)
             pointer = true_pointer(durations, int(ends.max()) + self.settings.reduction)
-            output, _ = self.generate(memory, mask, ends, pointer=pointer)
+            output, _ = self.network.generate(memory, mask, ends, pointer=pointer)
         else:
-            output, ends = self.generate(memory, mask, limits)
+            output, ends = self.network.generate(memory, mask, limits)
         warnings = [
             f"{MISSED_STOP} on the piece at {window.start / SAMPLE_RATE:.1f} s, which was cut "
             f"after {limit * FRAME_S:.1f} s."
@@ -256,3 +265,32 @@ class AutoPst(AutoPstNetwork):
         if is_aligned:
             return pool_and_repeat(codes, num_rep), num_rep.sum(dim=1).long()
         return pool_batch(codes, num_rep), (num_rep > 0).sum(dim=1)
+
+
+def _real_part(
+    attention: Tensor, input_lengths: Tensor, output_lengths: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    outputs = get_mask_from_lengths(output_lengths, attention.shape[1])
+    inputs = get_mask_from_lengths(input_lengths, attention.shape[2])
+    return attention.masked_fill(~(outputs[:, :, None] & inputs[:, None]), 0), inputs, outputs
+
+
+def calc_avgmax_attention(
+    attention: Tensor, input_lengths: Tensor, output_lengths: Tensor
+) -> Tensor:
+    """How sharp (batch, output frames, input steps) weights are: 1 when each frame picks one step.
+
+    Attention stuck on a single step also scores 1, so read it beside `calc_attention_coverage`.
+    """
+    real, _, outputs = _real_part(attention, input_lengths, output_lengths)
+    return masked_mean(real.amax(dim=2), outputs).mean()
+
+
+def calc_attention_coverage(
+    attention: Tensor, input_lengths: Tensor, output_lengths: Tensor
+) -> Tensor:
+    """The share of the real input steps that are some real output frame's strongest."""
+    real, inputs, _ = _real_part(attention, input_lengths, output_lengths)
+    strength, step = real.max(dim=2)
+    chosen = real.new_zeros(inputs.shape).scatter_add(1, step, strength) > 0
+    return masked_mean(chosen.float(), inputs).mean()

@@ -1,4 +1,8 @@
-"""AutoPST's network: a code encoder, and a Transformer that writes a mel frame after frame."""
+"""AutoPST's network: a code encoder, and a Transformer that writes a mel frame after frame.
+
+The paper has no pointer and no duration head. The pointer tells the decoder where to attend. In
+training it is known from the codes' durations. When converting, the duration head moves it, or else
+the decoder predicts how far it advances in each frame."""
 
 import math
 from dataclasses import dataclass
@@ -8,17 +12,73 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from rhythmsplit.audio.mel import NUM_BANDS
 from rhythmsplit.config import Amount, Between, Depth, Share, Whole, Width
 from rhythmsplit.errors import ConfigError
-from rhythmsplit.models.autopst.durations import DurationHead
-from rhythmsplit.models.autopst.pointer import MIN_ADVANCE, attention_bias
-from rhythmsplit.models.autopst.transformer import Decoder, Encoder, Shape
-from rhythmsplit.models.base import NUM_BANDS, MelModel, Sizes
-from rhythmsplit.models.layers import MaskedEncoder, join
-from rhythmsplit.models.masks import get_mask_from_lengths
+from rhythmsplit.models.autopst.transformer import Shape, TransformerDecoder, TransformerEncoder
+from rhythmsplit.models.base import Sizes
+from rhythmsplit.models.layers import MaskedEncoder, get_mask_from_lengths, join, normalised
 
+# In codes from the pointer. The heads take these in turn: behind, here, next and ahead.
+CENTRES, WIDTHS = (-1.0, 0.3, 1.2, 2.8), (1.5, 0.6, 0.6, 1.5)
+MIN_ADVANCE = 0.05  # codes a frame, so that it cannot stall
+HEAD_WIDTH, HEAD_KERNEL, HEAD_DILATIONS = 64, 5, (1, 2, 4, 8)  # 61 codes: about a second
+TEMPO_GAIN = 8.0  # lets a new voice find its tempo in a few dozen steps
 NUM_CEPSTRA = 14
 PROJECTED_CODES = 64  # channels of the teacher's codes that the code encoder takes
+
+
+def true_pointer(durations: Tensor, num_frames: int) -> Tensor:
+    """(batch, num_frames + 1): the codes passed as each frame begins. Padding lasts 0 frames."""
+    starts = durations.cumsum(dim=1) - durations
+    frames = torch.arange(num_frames + 1, device=durations.device)[:, None]
+    passed = (frames - starts[:, None]) / durations[:, None].clamp(min=1e-3)
+    return (passed.clamp(0, 1) * (durations[:, None] > 0)).sum(dim=2)
+
+
+def attention_bias(pointer: Tensor, mask: Tensor, heads: int) -> Tensor:
+    """(batch, heads, steps, memory) from a (batch, steps) pointer. The speaker is always near."""
+    centres, widths = (
+        torch.tensor([values[head % len(values)] for head in range(heads)], device=mask.device)
+        for values in (CENTRES, WIDTHS)
+    )
+    middles = torch.arange(mask.shape[1] - 1, device=mask.device) + 0.5
+    distance = (middles - pointer[:, None, :, None] - centres[:, None, None]) / widths[
+        :, None, None
+    ]
+    # The floor keeps the softmax out of subnormal numbers, which are slow on a CPU.
+    bias = functional.pad((-0.5 * distance.square()).clamp(min=-30), (1, 0))
+    return bias.masked_fill(~mask[:, None, None], -torch.inf)
+
+
+class DurationHead(nn.Module):
+    """The voice adds one number to every log duration, so that it cannot be ignored."""
+
+    def __init__(self, code_size: int, speaker_size: int) -> None:
+        super().__init__()
+        self.input, self.output = nn.Linear(code_size, HEAD_WIDTH), nn.Linear(HEAD_WIDTH, 1)
+        self.layers = nn.ModuleList(
+            nn.Conv1d(HEAD_WIDTH, HEAD_WIDTH, HEAD_KERNEL, padding="same", dilation=step)
+            for step in HEAD_DILATIONS
+        )
+        self.tempi = nn.Parameter(torch.zeros(speaker_size))
+        for parameter in self.output.parameters():
+            nn.init.zeros_(parameter)
+
+    def forward(self, codes: Tensor, mask: Tensor, speaker: Tensor) -> Tensor:
+        """(batch, codes) log durations."""
+        hidden = self.input(codes)
+        for layer in self.layers:
+            normed = normalised(hidden) * mask[..., None]
+            hidden = hidden + functional.gelu(layer(normed.mT).mT)
+        own = self.output(normalised(hidden))[..., 0].float()
+        return own + TEMPO_GAIN * (speaker * self.tempi).sum(dim=1, keepdim=True)
+
+
+def poisson_deviance(log_predicted: Tensor, durations: Tensor) -> Tensor:
+    """It is least at the mean duration, and only means add up to the right length."""
+    surprise = torch.xlogy(durations, durations) - durations * log_predicted
+    return log_predicted.exp() - durations + surprise
 
 
 @dataclass(frozen=True)
@@ -57,13 +117,14 @@ class AutoPstSettings:
             raise ConfigError("model.width must be a multiple of twice model.heads. Change one.")
 
 
-class AutoPstNetwork(MelModel):
+class AutoPstNetwork(nn.Module):
     """Its frames have 81 channels: the stop logit, or the pointer's advance, and then the mel."""
 
     mel_moments: Tensor
 
     def __init__(self, settings: AutoPstSettings, sizes: Sizes) -> None:
-        super().__init__(settings, sizes)
+        super().__init__()
+        self.settings, speaker_size = settings, settings.speaker_size or sizes.num_voices
         shape = Shape(
             settings.width, settings.heads, settings.feed_forward, settings.layers, settings.dropout
         )
@@ -75,9 +136,9 @@ class AutoPstNetwork(MelModel):
             kernel=5,
             last_relu=False,
         )
-        self.encoder = Encoder(settings.code_size + self.speaker_size, shape)
-        self.speaker = nn.Linear(self.speaker_size, settings.width)
-        self.decoder = Decoder(NUM_BANDS, (1 + NUM_BANDS) * settings.reduction, shape)
+        self.encoder = TransformerEncoder(settings.code_size + speaker_size, shape)
+        self.speaker = nn.Linear(speaker_size, settings.width)
+        self.decoder = TransformerDecoder(NUM_BANDS, (1 + NUM_BANDS) * settings.reduction, shape)
         self.code_input = (
             nn.Linear(sizes.code_size, PROJECTED_CODES)
             if settings.input == "codes"
@@ -85,10 +146,10 @@ class AutoPstNetwork(MelModel):
         )
         self.duration_head = None
         if settings.pointer and settings.duration_head:
-            heard = PROJECTED_CODES if settings.input == "codes" else NUM_CEPSTRA
-            self.duration_head = DurationHead(heard, self.speaker_size)
+            head_inputs = PROJECTED_CODES if settings.input == "codes" else NUM_CEPSTRA
+            self.duration_head = DurationHead(head_inputs, speaker_size)
         if settings.centred_mel:
-            self.add_moments("mel", NUM_BANDS)
+            self.register_buffer("mel_moments", torch.zeros(2, NUM_BANDS))
 
     def encode(self, inputs: Tensor, lengths: Tensor) -> Tensor:
         """Narrow codes, from padded cepstra or teacher's codes."""
@@ -99,7 +160,7 @@ class AutoPstNetwork(MelModel):
         """The narrow codes, and in further channels what any duration head hears.
 
         That is each frame by itself. A narrow code knows how fast its neighbours came, so a head
-        that heard those would copy the source's tempo.
+        that took those would copy the source's tempo.
         """
         codes = self.encode(inputs, lengths)
         if not self.duration_head:

@@ -114,7 +114,7 @@ class EncoderLayer(nn.Module):
         )
 
 
-class Encoder(nn.Module):
+class TransformerEncoder(nn.Module):
     def __init__(self, inputs: int, shape: Shape) -> None:
         super().__init__()
         self.input, self.norm = InputLayer(inputs, shape), nn.LayerNorm(shape.width, NORM_EPSILON)
@@ -170,7 +170,7 @@ class DecoderLayer(nn.Module):
         )
 
 
-class Decoder(nn.Module):
+class TransformerDecoder(nn.Module):
     def __init__(self, inputs: int, outputs: int, shape: Shape) -> None:
         super().__init__()
         self.input, self.norm = InputLayer(inputs, shape), nn.LayerNorm(shape.width, NORM_EPSILON)

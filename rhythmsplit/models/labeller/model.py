@@ -10,15 +10,17 @@ from torch.nn import functional
 
 from rhythmsplit.analysis.labeller import BANDS, DILATIONS, PHONES, WORD_DILATIONS, WORD_STRIDE
 from rhythmsplit.config import Amount, Width
-from rhythmsplit.data.collator import Batch
-from rhythmsplit.data.needs import Needs
-from rhythmsplit.features.makers import Maker
-from rhythmsplit.features.waves import wave_maker
+from rhythmsplit.data.batches import Batch, Needs
+from rhythmsplit.data.makers import Maker, wave_maker
 from rhythmsplit.models.base import Model, ParameterGroup, Sizes, Validation, weighted_mean
-from rhythmsplit.models.labeller.examples import IGNORED, add_example
-from rhythmsplit.models.labeller.targets import ALLOWED, marks_maker
-from rhythmsplit.models.labeller.word_examples import add_word_example
-from rhythmsplit.models.masks import masked_mean
+from rhythmsplit.models.labeller.examples import (
+    ALLOWED,
+    IGNORED,
+    add_example,
+    add_word_example,
+    marks_maker,
+)
+from rhythmsplit.models.layers import masked_mean, normalised
 
 
 @dataclass(frozen=True)
@@ -41,19 +43,16 @@ def _convolve(layer: nn.Module, values: Tensor, dilation: int) -> Tensor:
     return functional.conv2d(image, weight, layer.bias, 1, (0, dilation), dilation)[:, :, 0].mT
 
 
-def _normalised(hidden: Tensor) -> Tensor:
-    return functional.layer_norm(hidden, hidden.shape[-1:])
-
-
 def _residual(layers: nn.ModuleList, hidden: Tensor, dilations: tuple[int, ...]) -> Tensor:
     for layer, dilation in zip(layers, dilations, strict=True):
-        hidden = hidden + _convolve(layer, _normalised(hidden), dilation).relu()
-    return _normalised(hidden)
+        hidden = hidden + _convolve(layer, normalised(hidden), dilation).relu()
+    return normalised(hidden)
 
 
 class LabellerModel(Model):
     Settings = LabellerSettings
     HAS_VOICES = False
+    export_dtype = np.float16
     allowed: Tensor
 
     def __init__(self, settings: LabellerSettings, sizes: Sizes) -> None:
@@ -133,7 +132,3 @@ class LabellerModel(Model):
             "real": batch.extras["events"][0],
         }
         return Validation(figures, pictures | {"predicted": logits[0, :, :2].sigmoid()})
-
-    def arrays(self, prefix: str = "") -> dict[str, np.ndarray]:
-        """In 16 bits, which keeps the export under a megabyte."""
-        return {name: array.astype(np.float16) for name, array in super().arrays(prefix).items()}

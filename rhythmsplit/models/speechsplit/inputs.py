@@ -1,7 +1,9 @@
 """What SpeechSplit's encoders hear: its mel, its pitch bins, and 2.0's processed speech."""
 
 import numpy as np
+import torch
 from scipy import fft
+from torch import Tensor
 
 from rhythmsplit.audio import mel as front_end
 from rhythmsplit.audio.frames import SAMPLE_RATE, interpolate
@@ -14,6 +16,9 @@ LIFTER = (1.0, 1.0, 1.0, 0.5)
 # At full strength: how far another throat moves the spectrum, and another microphone a band.
 MAX_OCTAVES, COLOUR_DEVIATION, COLOUR_KNOTS = 0.4, 0.05, 8
 CENTRED_GAIN = 5.0  # brings a mel's deviation near 1
+PIECE_FRAMES = (19, 31)
+STRETCH = (0.5, 1.5)
+NOWHERE = -1.0
 
 
 def own_scale(mel: np.ndarray) -> np.ndarray:
@@ -66,3 +71,24 @@ def monotone_inputs(samples: np.ndarray, warp: float = 1.0) -> tuple[np.ndarray,
     envelope = (envelope - envelope.min()) / (np.ptp(envelope) + 1e-9)
     rhythm = interpolate(envelope.T, np.linspace(0, len(hz) - 1, front_end.NUM_BANDS)).T
     return own_scale(front_end.magnitudes_to_mel(spectrogram)), rhythm.astype(np.float32)
+
+
+def random_positions(length: int, rng: np.random.Generator, width: int | None = None) -> np.ndarray:
+    """Where each output frame reads a sequence of `length`. `width` cuts, or pads with NOWHERE."""
+    pieces, start = [], 0
+    while start < length:
+        size, factor = rng.integers(*PIECE_FRAMES, endpoint=True), rng.uniform(*STRETCH)
+        pieces.append(start + np.arange(np.ceil(size * factor)) / factor)
+        start += int(size)
+    positions = np.concatenate(pieces).astype(np.float32)
+    positions = positions[positions <= length - 1][:width]
+    return np.pad(
+        positions, (0, (width or len(positions)) - len(positions)), constant_values=NOWHERE
+    )
+
+
+def resample(frames: Tensor, positions: Tensor) -> Tensor:
+    """Read (batch, frames, channels) at (batch, positions), linearly. NOWHERE reads as zero."""
+    grid = torch.arange(frames.shape[1], device=frames.device)
+    weights = (1 - (positions[..., None] - grid).abs()).clamp(min=0)
+    return weights.to(frames.dtype) @ frames

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
 
 import numpy as np
 import torch
@@ -11,21 +10,21 @@ from torch.nn import functional
 
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio.frames import interpolate, smooth
-from rhythmsplit.audio.mel import SPEECHSPLIT_OFFSET
-from rhythmsplit.data.collator import Batch
-from rhythmsplit.data.needs import Drawn, Item, Needs
-from rhythmsplit.features.makers import monotone
+from rhythmsplit.audio.mel import NUM_BANDS, SPEECHSPLIT_OFFSET
+from rhythmsplit.data.batches import Batch, Drawn, Example, Needs
+from rhythmsplit.data.makers import monotone
 from rhythmsplit.models.base import (
-    NUM_BANDS,
     MelModel,
     MelRequest,
     MelResult,
     Sizes,
     Validation,
+    VoiceAxis,
     mel_sound,
     weighted_mean,
 )
 from rhythmsplit.models.speechsplit import inputs
+from rhythmsplit.models.speechsplit.inputs import random_positions
 from rhythmsplit.models.speechsplit.networks import (
     NUM_BLOCKS,
     Generator,
@@ -33,14 +32,12 @@ from rhythmsplit.models.speechsplit.networks import (
     SpeechSplitSettings,
     one_hot_bins,
 )
-from rhythmsplit.models.speechsplit.resampling import random_positions
-from rhythmsplit.utils.warm_start import VoiceAxis
 
 PITCH_STAGE, GENERATOR_STAGE = "pitch_converter", "generator"
 CONTEXT_FRAMES = 4  # heard either side of a piece, and dropped from its output
 
 
-def _prepare(settings: SpeechSplitSettings, item: Item, drawn: Drawn) -> None:
+def _prepare(settings: SpeechSplitSettings, item: Example, drawn: Drawn) -> None:
     stored, rng = item["extras"], drawn.rng
     target = content = rhythm = inputs.own_scale(stored["mel"])
     if settings.version == "2":
@@ -88,13 +85,6 @@ class SpeechSplit(MelModel):
     ASPECTS_FROM_REFERENCE = frozenset({"rhythm", "pitch"})
     MEL_OFFSET = SPEECHSPLIT_OFFSET
     REMOVABLE = ("content", "rhythm", "pitch", "timbre")
-    ASSUMED_SETTINGS: ClassVar = {
-        "centred_mel": False,
-        "mel_loss": "l2",
-        "perturbation": 0.0,
-        "resampled_rate": 1.0,
-        "block_resampling": True,
-    }
 
     mel_moments: Tensor
 

@@ -7,12 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from rhythmsplit.audio.mel import NUM_BANDS
 from rhythmsplit.config import Count, Depth, Share, Whole, Width
 from rhythmsplit.errors import ConfigError
-from rhythmsplit.models.base import NUM_BANDS
 from rhythmsplit.models.layers import ConvBlock, LstmDecoder, run_lstm
-from rhythmsplit.models.speechsplit.inputs import NUM_PITCH_BINS
-from rhythmsplit.models.speechsplit.resampling import resample
+from rhythmsplit.models.speechsplit.inputs import NUM_PITCH_BINS, resample
 
 NUM_BLOCKS = 3
 # Each encoder's input channels, blocks and LSTM layers.

@@ -1,5 +1,6 @@
-"""The network that shapes the filters, from a decoder's last layer and its envelope."""
+"""The synthesiser: a network that shapes the filters through which pulses and noise are played."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -7,16 +8,118 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rhythmsplit.audio.excitation import pulse_train
-from rhythmsplit.audio.frames import HOP, SAMPLE_RATE
+from rhythmsplit.audio import world
+from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, sharpen
 from rhythmsplit.audio.pitch import fill_unvoiced
-from rhythmsplit.models.layers import ConvNextBlock, without_autocast
-from rhythmsplit.models.synthesis.filters import STEPS, SourceFilter
+from rhythmsplit.audio.pulses import pulse_train
+from rhythmsplit.models.layers import ConvNextBlock, mix_rows, normalised, without_autocast
 
+STEPS = 2  # filters a frame: one every 8 ms
+OVERLAP = 4  # A filtered piece lasts this many steps, which leaves room for its ringing.
+HARMONIC_KNOTS, NOISE_KNOTS = 80, 32  # up to 8 kHz; a wider band has more, at the same spacing
+# Where an untrained synthesiser starts: a voiced frame's noise against its harmonics, and the
+# slope past the top of the envelope, which was measured at 16 kHz.
+VOICED_NOISE_HZ, VOICED_NOISE_DB = (0, 3000, 8000), (-30, -10, -2)
+ENVELOPE_TOP_HZ, TOP_SLOPE_DB_PER_KHZ = 7200, -1.5
+ROLL_OFF_HZ = 150.0  # for each 8.7 dB
+DB = np.log(10) / 20  # in natural logs of amplitude
 KERNEL = 5
 LATENT_CHANNELS = 16
 MIDDLE_F0_HZ = 170.0
 BURST_KNOTS = 4  # gains of the noise in a step: one every 2 ms
+# Fine detail and high bands are blurred most. Broad shape and low bands carry the likeness.
+COEFFICIENTS, COEFFICIENT_SHARES = (1, 7, 24), (0.0, 0.6, 2.6)
+BANDS_HZ, BAND_SHARES = (1500, 3000), (0.6, 2.3)
+SHARPENING = 0.85  # in time, of all but the level and the tilt
+
+
+def triangles(hz: np.ndarray, count_to_8_khz: int) -> np.ndarray:
+    """(knots, bins): linear interpolation between knots that are evenly spaced in mels."""
+    place = np.log1p(hz / 700) / np.log1p(SAMPLE_RATE / 2 / 700) * (count_to_8_khz - 1)
+    knots = np.arange(np.ceil(place[-1] - 1e-6) + 1)
+    return np.maximum(0, 1 - np.abs(place - knots[:, None]))
+
+
+def _minimum_phase(log_amplitude: np.ndarray) -> np.ndarray:
+    cepstrum = np.fft.irfft(log_amplitude)
+    half = cepstrum.shape[-1] // 2
+    cepstrum[..., 1:half] *= 2
+    cepstrum[..., half + 1 :] = 0
+    return np.fft.rfft(cepstrum).imag
+
+
+class SourceFilter(nn.Module):
+    """Both the log amplitude and the minimum phase are linear in the envelope and the knots."""
+
+    amplitude: Tensor
+    phase: Tensor
+    noise_amplitude: Tensor
+    voiced_noise: Tensor
+    top_slope: Tensor
+    window: Tensor
+    taper: Tensor
+    hz: Tensor
+
+    def __init__(self, rate: int) -> None:
+        super().__init__()
+        self.hop = hop = HOP * rate // SAMPLE_RATE // STEPS
+        self.lead = hop // 2  # of silence before a piece, for what a filter's edges send backward
+        hz = np.fft.rfftfreq(OVERLAP * hop, 1 / rate)
+        top_hz = SAMPLE_RATE / 2 if rate == SAMPLE_RATE else ENVELOPE_TOP_HZ
+        bins = (hz.clip(max=top_hz) * world.FFT_SIZE / SAMPLE_RATE).astype(int)
+        amplitude = np.r_[world.envelope_basis()[:, bins] / 2, triangles(hz, HARMONIC_KNOTS)]
+        # Untapered, each piece would end in a step, and the steps would buzz at 125 Hz.
+        rise, fall = np.hanning(3 * hop // 4)[: 3 * hop // 8], np.hanning(2 * hop)[hop:]
+        constants = {
+            "hz": hz,
+            "amplitude": amplitude,
+            "phase": _minimum_phase(amplitude),
+            "noise_amplitude": triangles(hz, NOISE_KNOTS),
+            "voiced_noise": DB * np.interp(hz, VOICED_NOISE_HZ, VOICED_NOISE_DB),
+            "top_slope": DB * TOP_SLOPE_DB_PER_KHZ * (hz - top_hz).clip(0) / 1000,
+            "window": np.hanning(2 * hop + 1)[:-1],
+            "taper": np.r_[rise, np.ones(OVERLAP * hop - len(rise) - len(fall)), fall],
+        }
+        for name, values in constants.items():
+            self.register_buffer(name, torch.tensor(values, dtype=torch.float32), persistent=False)
+        self.num_knots = len(amplitude) - world.ENVELOPE_SIZE, len(self.noise_amplitude)
+        self.noise_gain = (rate / SAMPLE_RATE) ** 0.5  # for one spectral density at any rate
+
+    def forward(
+        self,
+        shape: Tensor,
+        noise_knots: Tensor,
+        voicing: Tensor,
+        pulses: Tensor,
+        noise: Tensor,
+        top_hz: float | None = None,
+    ) -> Tensor:
+        """(batch, samples) from (batch, steps, ...) filters and (batch, samples) sources.
+
+        `shape` is WORLD's coded envelope followed by the harmonic knots; `voicing` is from 0 to 1.
+        Nothing sounds above any `top_hz`.
+        """
+        log_amplitude = shape @ self.amplitude + self.top_slope
+        if top_hz:
+            log_amplitude = log_amplitude - ((self.hz - top_hz) / ROLL_OFF_HZ).clamp(0, 20)
+        log_noise = log_amplitude + noise_knots @ self.noise_amplitude + voicing * self.voiced_noise
+        phase = shape.detach() @ self.phase
+        rotation = torch.complex(phase.cos(), phase.sin())
+        harmonic, noisy = (
+            torch.view_as_real(self._spectra(source) * rotation)
+            for source in (pulses, self.noise_gain * noise)
+        )
+        spectra = harmonic * (log_amplitude.exp() * voicing)[..., None]
+        spectra = torch.addcmul(spectra, noisy, log_noise.exp()[..., None])
+        pieces = torch.fft.irfft(torch.view_as_complex(spectra)) * self.taper
+        parts = pieces.unflatten(2, (OVERLAP, self.hop)).unbind(2)
+        added = [functional.pad(part, (0, 0, n, OVERLAP - 1 - n)) for n, part in enumerate(parts)]
+        return sum(added[1:], added[0]).flatten(1)[:, self.hop + self.lead :][:, : pulses.shape[1]]
+
+    def _spectra(self, source: Tensor) -> Tensor:
+        hop = self.hop
+        pieces = functional.pad(source, (hop, 0)).unfold(1, 2 * hop, hop) * self.window
+        return torch.fft.rfft(functional.pad(pieces, (self.lead, (OVERLAP - 2) * hop - self.lead)))
 
 
 class Excitation(NamedTuple):
@@ -76,14 +179,14 @@ class Synthesiser(nn.Module):
         self.bandwidths_hz.scatter_reduce_(0, speakers, bandwidths_hz, "amax")
 
     def controls(self, hidden: Tensor, voice: Tensor, excitation: Excitation) -> Tensor:
-        """(batch, steps, controls). `voice` is (batch, blocks, 2 * width), rows of `voices`."""
+        """(batch, steps, controls). The (batch, voice size) `voice` weighs the rows of `voices`."""
         log_f0, voiced = _per_step(excitation.contour).split(1, dim=-1)
         latent = excitation.latent.reshape(len(hidden), -1, LATENT_CHANNELS)
         source = self.source_input(torch.cat([log_f0, log_f0.square(), voiced, latent], dim=-1))
         hidden = self.input(hidden).view_as(source) + source
-        for index, block in enumerate(self.blocks):
-            hidden = block(hidden, None, voice[:, index])
-        return self.output(functional.layer_norm(hidden, hidden.shape[-1:])).float()
+        for block, style in zip(self.blocks, mix_rows(voice, self.voices).unbind(1), strict=True):
+            hidden = block(hidden, None, style)
+        return self.output(normalised(hidden)).float()
 
     def sound(
         self,
@@ -113,3 +216,22 @@ class Synthesiser(nn.Module):
         self, hidden: Tensor, envelope: Tensor, voice: Tensor, excitation: Excitation
     ) -> Tensor:
         return self.sound(envelope, self.controls(hidden, voice, excitation), excitation)
+
+
+@cache
+def _coding() -> np.ndarray:
+    """(bins, 60), from a log spectrum to its coefficients."""
+    return np.linalg.pinv(world.envelope_basis())
+
+
+def widened(envelope: np.ndarray, f0_hz: np.ndarray, widening: float) -> np.ndarray:
+    """A (frames, 60) envelope with more contrast, and the same mean power in every band."""
+    basis, order = world.envelope_basis(), np.arange(world.ENVELOPE_SIZE)
+    voiced = f0_hz > 0 if f0_hz.any() else slice(None)
+    shares = np.interp(order, COEFFICIENTS, COEFFICIENT_SHARES)
+    change = shares * (envelope - envelope[voiced].mean(axis=0))
+    change += (order > 1) * (sharpen(envelope, SHARPENING) - envelope)
+    bands = np.interp(np.linspace(0, SAMPLE_RATE / 2, basis.shape[1]), BANDS_HZ, BAND_SHARES)
+    wider = envelope + (widening - 1) * change @ (basis * bands @ _coding())
+    before, after = (np.exp(one[voiced] @ basis).mean(axis=0) for one in (envelope, wider))
+    return wider + np.log(before / after) @ _coding()

@@ -1,0 +1,205 @@
+"""The `ssl` teacher: one hidden layer of a Whisper, wav2vec2, HuBERT or WavLM model."""
+
+import hashlib
+import json
+import math
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from pickle import UnpicklingError
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+
+from rhythmsplit.analysis import whisper
+from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.analysis.teachers import TeacherSetup, standardise
+from rhythmsplit.analysis.whisper import WhisperLayers
+from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, interpolate
+from rhythmsplit.errors import ConfigError, DamagedError, DownloadError, first_line
+from rhythmsplit.utils import hub
+from rhythmsplit.utils.devices import choose_teacher_dtype, release_shapes
+
+MODEL_TYPES = ("whisper", "wav2vec2", "hubert", "wavlm")
+# Attention is quadratic in length, so longer clips go through in overlapping windows.
+WINDOW_S, CONTEXT_S = 10, 1
+
+
+class SslTeacher:
+    """`model` is a hub name or a folder. Its weights are loaded when first needed."""
+
+    def __init__(
+        self,
+        model: str,
+        layer: int,
+        revision: str,
+        device: torch.device,
+        dtype: torch.dtype,
+        final_norm: bool = True,
+    ) -> None:
+        """`final_norm` is for Whisper's last layer, whose output the encoder normalises."""
+        self.layer, self.device, self.dtype = layer, device, dtype
+        self.is_folder = Path(model).is_dir()
+        self.model = str(Path(model).resolve()) if self.is_folder else model
+        if not self.is_folder and (Path(model).is_absolute() or model.startswith(".")):
+            raise ConfigError(
+                f"{model}: the teacher's folder is missing. Put it back, or name another."
+            )
+        file = (
+            Path(model, "config.json")
+            if self.is_folder
+            else hub.fetch(model, "config.json", revision)
+        )
+        try:
+            self.config = dict(json.loads(file.read_text(encoding="utf-8")))
+        except (OSError, ValueError, TypeError):
+            self.config = {}
+        if self.config.get("model_type") not in MODEL_TYPES:
+            raise ConfigError(
+                f"{model}: not a Whisper, wav2vec2, HuBERT or WavLM model. "
+                "Set features.ssl_model to one."
+            )
+        self.is_whisper = self.config["model_type"] == "whisper"
+        depth = self.config["encoder_layers" if self.is_whisper else "num_hidden_layers"]
+        if layer > depth:
+            raise ConfigError(f"{model} has {depth} layers. Lower features.ssl_layer.")
+        self.final_norm = final_norm and self.is_whisper and layer == depth
+        self.revision = _folder_revision(file.parent) if self.is_folder else file.parent.name
+        self._network: Callable[[torch.Tensor], torch.Tensor] | None = None
+        self._loading = threading.Lock()
+
+    @classmethod
+    def from_setup(cls, setup: TeacherSetup) -> "SslTeacher":
+        spec, dtype = setup.spec, choose_teacher_dtype(setup.device, setup.precision)
+        return cls(
+            spec["model"],
+            spec["layer"],
+            spec["revision"],
+            setup.device,
+            dtype,
+            "final_norm" in spec,
+        )
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        spec = {"name": "ssl", "model": self.model, "layer": self.layer, "revision": self.revision}
+        return spec | ({"final_norm": True} if self.final_norm else {})
+
+    def network(self) -> Callable[[torch.Tensor], torch.Tensor]:
+        with self._loading:
+            if self._network is None:
+                try:
+                    self._network = (
+                        self._whisper() if self.is_whisper else self._through_transformers()
+                    )
+                except (SafetensorError, UnpicklingError, EOFError, KeyError) as error:
+                    raise self._damaged(first_line(error)) from None
+            return self._network
+
+    def _whisper(self) -> Callable[[torch.Tensor], torch.Tensor]:
+        """Reading safetensors directly spares the seconds that `transformers` takes to import."""
+        file = Path(self.model, "model.safetensors")
+        with suppress(DownloadError):
+            file = file if self.is_folder else hub.fetch(self.model, file.name, self.revision)
+        weights = load_file(file) if file.is_file() else self._pretrained().state_dict()
+        layers = WhisperLayers(weights, self.config, self.layer, self.device, self.dtype)
+        return (lambda wave: layers.norm(layers(wave), "layer_norm")) if self.final_norm else layers
+
+    def _pretrained(self, **options: Any) -> Any:
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        here = self.is_folder or any(
+            hub.cached(self.model, file, self.revision)
+            for file in ("model.safetensors", "pytorch_model.bin")
+        )
+        try:
+            network, loaded = transformers.AutoModel.from_pretrained(
+                self.model,
+                revision="main" if self.is_folder else self.revision,
+                local_files_only=here,
+                trust_remote_code=False,
+                output_loading_info=True,
+                **options,
+            )
+        except RuntimeError as error:
+            if "memory" in str(error):
+                raise MemoryError from error
+            raise self._damaged(first_line(error)) from None
+        except (OSError, ValueError) as error:
+            raise DownloadError(
+                f"{self.model}: cannot load the teacher ({first_line(error)}). "
+                "Check the connection, give a local folder, or set features.teacher=sea."
+            ) from None
+        if missing := set(loaded["missing_keys"]) - {"masked_spec_embed"}:  # only for training
+            raise self._damaged(f"no {min(missing)}")
+        return network
+
+    def encode(self, clip: Analysis) -> np.ndarray:
+        stride, field = self._stride_and_field()
+        wave = (clip.wave - clip.wave.mean()) / (clip.wave.std() + 1e-7)
+        # With half a receptive field of padding, frame n is centred on sample n * stride.
+        padded = (
+            torch.from_numpy(np.pad(wave, (field // 2, field - field // 2))).float().to(self.device)
+        )
+        total = len(wave) // stride + 1
+        length = math.ceil(total / math.ceil(total * stride / (WINDOW_S * SAMPLE_RATE)))
+        context = CONTEXT_S * SAMPLE_RATE // stride
+        pieces = []
+        with torch.inference_mode():
+            for start in range(0, total, length):
+                first = max(0, start - context)
+                hidden = self.network()(
+                    padded[first * stride : (start + length + context - 1) * stride + field]
+                )
+                pieces.append(hidden[start - first :][:length].float().cpu().numpy())
+        release_shapes(self.device)
+        return interpolate(
+            standardise(np.concatenate(pieces)), np.arange(clip.num_frames) * HOP / stride
+        )
+
+    def _stride_and_field(self) -> tuple[int, int]:
+        """In samples: from one code to the next, and the window that the first layer takes."""
+        if self.is_whisper:
+            return whisper.STRIDE, whisper.FFT_SIZE
+        strides, kernels = self.config["conv_stride"], self.config["conv_kernel"]
+        field = 1 + sum((kernel - 1) * math.prod(strides[:n]) for n, kernel in enumerate(kernels))
+        return math.prod(strides), field
+
+    def _damaged(self, detail: str) -> DamagedError:
+        return DamagedError(
+            f"{self.model}: the teacher's weights are cut short, a git-LFS pointer or another "
+            f"model's ({detail}). Download them again."
+        )
+
+    def _through_transformers(self) -> Callable[[torch.Tensor], torch.Tensor]:
+        # One layer more than needed: some models normalise their last hidden state.
+        depth = min(self.layer + 1, self.config["num_hidden_layers"])
+        dtype = self.dtype if self.dtype.is_floating_point else torch.float32
+        network = self._pretrained(num_hidden_layers=depth).to(self.device, dtype).eval()
+        turn = (
+            threading.Lock()
+        )  # Hooks on the shared modules collect the states, so calls take turns.
+
+        def hidden_state(wave: torch.Tensor) -> torch.Tensor:
+            with turn:
+                states = network(wave[None].to(dtype), output_hidden_states=True).hidden_states
+            return states[self.layer][0]
+
+        return hidden_state
+
+
+def _folder_revision(folder: Path) -> str:
+    """A folder has no commit, so its config and a sample of its weights stand in for one."""
+    digest = hashlib.sha256()
+    for path in sorted(
+        [folder / "config.json", *folder.glob("*.safetensors"), *folder.glob("*.bin")]
+    ):
+        with path.open("rb") as file:
+            file.seek(max(0, path.stat().st_size - (1 << 20)))
+            digest.update(file.read())
+    return digest.hexdigest()[:16]

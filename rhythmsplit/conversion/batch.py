@@ -1,0 +1,323 @@
+"""Converting a corpus: each recording's options and outputs, and the manifest."""
+
+import json
+import logging
+import os
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rhythmsplit.audio.files import AUDIO_SUFFIXES, CONVERTED_NOTICE, write_wav
+from rhythmsplit.config import Layout
+from rhythmsplit.corpus.inputs import LIST_SUFFIXES, Item, find_items, is_corpus, recordings_in
+from rhythmsplit.corpus.lists import column_name, read_number
+from rhythmsplit.corpus.outputs import RECORD, OutputFolder
+from rhythmsplit.corpus.runner import Row, Task, Work, carried
+from rhythmsplit.corpus.source import distinct_names, find_audio, resolve_listed
+from rhythmsplit.errors import ConfigError, RhythmSplitError
+from rhythmsplit.labels.files import labels_beside, read_tiers
+from rhythmsplit.options import Options
+from rhythmsplit.utils.files import digest, relative_to, safe_name, write_text
+from rhythmsplit.utils.parallel import count_workers, made_once
+
+log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from rhythmsplit.conversion.converter import Converter
+    from rhythmsplit.conversion.job import Job
+
+MANIFEST = "manifest.jsonl"
+MEL, LABELS = ".npy", ".TextGrid"
+# An --out with one of these names a file, though not one that a conversion can be.
+FILE_SUFFIXES = (*AUDIO_SUFFIXES, *LIST_SUFFIXES, ".textgrid", ".npy", ".png", ".pdf", ".svg")
+ROW_OPTIONS = {
+    "to": "to",
+    "to_reference": "reference",
+    "to_speed": "speed",
+    "to_pitch_shift": "pitch_shift",
+}
+RECORDED = ("to", "speed", "pitch_shift", "reference", "aspects")  # in the manifest
+
+
+@dataclass(frozen=True)
+class ConversionBatch:
+    """What `convert` is asked to do to every recording.
+
+    Args:
+        out: a folder, or the one output file.
+        options: those of `Options`. A `speed` or `pitch_shift` may be a pair, to draw between.
+        targets: voices, which get a folder each if there are several.
+        voices: a corpus from whose speakers each recording draws its reference.
+        suffixes: of what is written beside each output: MEL, LABELS.
+        codes: the user's own: a file, or a folder laid out as the inputs are.
+    """
+
+    out: Path
+    options: Mapping[str, Any]
+    targets: Sequence[str] = ()
+    voices: Path | None = None
+    seed: int = 0
+    suffixes: Sequence[str] = ()
+    codes: Path | None = None
+
+    @property
+    def is_named(self) -> bool:
+        return self.out.suffix.lower() in FILE_SUFFIXES and not self.out.is_dir()
+
+    def tasks(
+        self, inputs: Sequence[Path], layout: Layout = "auto"
+    ) -> tuple[list[Task], list[str]]:
+        """One for each recording and target, and a line for each row that is left out."""
+        out, (items, problems) = self.out, find_items(inputs, layout)
+        is_one = len(inputs) == 1 and not is_corpus(inputs[0]) and len(self.targets) < 2
+        if self.is_named and not (is_one and out.suffix.lower() in (".wav", ".flac")):
+            raise RhythmSplitError(
+                f"{out}: --out takes a .wav or .flac name for one file and one target, or a "
+                "folder. Change it. --labels writes a TextGrid beside each."
+            )
+        if self.options.get("timing") and len(items) > 1:
+            raise RhythmSplitError(
+                "--timing holds one recording's labels. Give that recording alone."
+            )
+        items, tasks = _without_results(items, inputs, out), []
+        for item, name in zip(
+            items, distinct_names([one.place for one in items], ".wav"), strict=True
+        ):
+            for to in self.targets or [""]:
+                place = Path(safe_name(to), name) if to and len(self.targets) > 1 else name
+                # A draw follows from the output's place, so adding files changes no other file's.
+                key = (
+                    digest(item.source.path)
+                    if len(items) == 1 and not self.targets[1:]
+                    else place.as_posix()
+                )
+                try:
+                    options = (
+                        self._drawn(key) | ({"to": to} if to else {}) | self._row_options(item)
+                    )
+                except ConfigError:
+                    raise
+                except RhythmSplitError as error:
+                    problems.append(f"{item.source.path}: {error}")
+                    continue
+                tasks.append(self._task(item, out if self.is_named else out / place, options))
+        if not tasks:
+            raise RhythmSplitError(problems[0])
+        return tasks, problems
+
+    def _drawn(self, key: str) -> dict[str, Any]:
+        """The options that are the command's own, or are drawn for one recording."""
+        first, second, third = (
+            np.random.default_rng([self.seed, zlib.crc32(os.fsencode(key))]).random(3).tolist()
+        )
+        options = dict(self.options)
+        if isinstance(speeds := options.get("speed"), tuple):
+            options["speed"] = round(speeds[0] * (speeds[1] / speeds[0]) ** first, 3)
+        if isinstance(shifts := options.get("pitch_shift"), tuple):
+            options["pitch_shift"] = round(shifts[0] + (shifts[1] - shifts[0]) * second, 2)
+        if self.voices:
+            options["reference"] = self._references[int(third * len(self._references))]
+        return options
+
+    @cached_property
+    def _references(self) -> list[Path]:
+        """Each folder or recording directly within `voices` is one voice."""
+        folder = Path(self.voices or "")
+        if not (
+            names := sorted({parts[0] for parts in find_audio(folder)}) if folder.is_dir() else []
+        ):
+            raise ConfigError(f"{folder}: no voices here. Give a folder with one for each voice.")
+        return [folder / name for name in names]
+
+    def _row_options(self, item: Item) -> dict[str, Any]:
+        cells = {column_name(key): cell for key, cell in (item.source.columns or {}).items()}
+        options: dict[str, Any] = {}
+        if "source" in cells:  # In a manifest of ours, `to` says what was done already.
+            cells.pop("to", None)
+        for column, cell in cells.items():
+            if column not in ROW_OPTIONS and column.startswith("to_"):
+                raise ConfigError(
+                    f"unknown column {column!r}. Choose from: {', '.join(ROW_OPTIONS)}."
+                )
+            if (name := ROW_OPTIONS.get(column)) and (
+                text := str(cell if cell is not None else "").strip()
+            ):
+                if name == "reference":
+                    options[name] = Path(resolve_listed(text, item.folder))
+                else:
+                    options[name] = text if name == "to" else read_number(text, column)
+        if len(self.targets) > 1 and "to" in options:
+            raise ConfigError("its row has a `to`, and --to names several. Leave one of them out.")
+        return options
+
+    def _task(self, item: Item, out: Path, options: dict[str, Any]) -> Task:
+        audio, reads = Path(item.source.path), []
+        if self.codes:
+            codes = self.codes / item.place.with_suffix(MEL) if self.codes.is_dir() else self.codes
+            options["codes"] = codes
+        reads += [options.get("codes") or audio.with_suffix(MEL)]
+        reads += labels_beside(audio) if LABELS in self.suffixes or options.get("words") else []
+        reads += [options[name] for name in ("timing", "timing_from") if name in options]
+        if reference := options.get("reference"):
+            with suppress(RhythmSplitError):  # The task itself will say what is wrong with it.
+                reads += self._files_of(reference)
+        return Task(item.source, [out, *map(out.with_suffix, self.suffixes)], options, reads)
+
+    @cached_property
+    def _files_of(self) -> Callable[[Path], list[Path]]:
+        return cache(lambda one: [one, *(Path(source.path) for source in recordings_in([one]))])
+
+    def work(self, converter: "Converter", tasks: Sequence[Task]) -> Work:
+        """Converts one task. Those that share a target or a reference share its preparation."""
+        said: set[str] = set()  # A note that holds for many files is given once.
+
+        def say(lines: Iterable[str], level: int = logging.INFO, prefix: str = "") -> None:
+            for line in sorted(set(lines) - said):
+                said.add(line)
+                log.log(level, "%s%s", prefix, line)
+
+        @partial(made_once, size=2 * count_workers())
+        def prepared(*options: tuple[str, Any]) -> "Job":
+            job = converter.prepare(**dict(options))
+            say(job.request.notes)
+            say(job.request.warnings, logging.WARNING)
+            return job
+
+        def convert(task: Task, paths: list[Path]) -> list[Row]:
+            amounts = {
+                name: task.options[name]
+                for name in ("speed", "pitch_shift")
+                if name in task.options
+            }
+            # A speed of 1, when it is asked for, is one step of a continuum like any other.
+            if Options(**dict(shared_options(task))).changes_nothing and not amounts:
+                voices = (
+                    f"--to one of: {', '.join(converter.voices)}"
+                    if converter.voices
+                    else "a --model"
+                )
+                raise RhythmSplitError(
+                    "Nothing to change. Give --speed, --duration, --timing, --pitch-shift, "
+                    f"--reference, or {voices}."
+                )
+            job = prepared(*shared_options(task)).with_options(**amounts)
+            return [self._convert(job, task, paths, partial(say, prefix=f"{task.source.path}: "))]
+
+        if len(shared := set(map(shared_options, tasks))) == 1:
+            prepared(
+                *shared.pop()
+            )  # Bad options then end the command, and all cores fit the voice.
+        return convert
+
+    def _convert(self, job: "Job", task: Task, paths: list[Path], say: Callable[..., None]) -> Row:
+        from rhythmsplit.analysis.teachers import (
+            load_array,  # A run with nothing to do spares these.
+        )
+        from rhythmsplit.conversion.result import Conversion
+
+        source, options, codes = task.source, job.request.options, task.options.get("codes")
+        beside = dict(zip(self.suffixes, paths[1:], strict=True))
+        parts = job.stream(source.audio(), load_array(codes) if codes else None, source)
+        kept, mels, lengths_s = [first := next(parts)], [], []
+
+        def blocks() -> Iterator[np.ndarray]:
+            for part in chain([kept.pop()], parts):
+                for warning in part.warnings:
+                    log.warning("%s: %s", source.path, warning)
+                mels.extend([part.mel[: len(part.f0_hz)]] if MEL in beside else [])
+                kept.append(part.without_sound())
+                lengths_s.append(part.length_s)
+                yield part.wave
+
+        say(first.notes)
+        write_wav(paths[0], blocks(), CONVERTED_NOTICE, first.sample_rate)
+        if MEL in beside:
+            np.save(beside[MEL], np.concatenate(mels).astype(np.float32))
+        if LABELS in beside:
+            labels = [read_tiers(Path(options.timing_from))] if options.timing_from else []
+            labels += [read_tiers(path, source.span_s) for path in labels_beside(Path(source.path))]
+            if labels and not first.time_map:
+                log.warning(
+                    "%s: this model times itself, so its labels cannot follow.", source.path
+                )
+            write_text(
+                beside[LABELS], Conversion.of_parts(kept, (), ()).textgrid(labels, sum(lengths_s))
+            )
+        return self._row(task, options, sum(lengths_s))
+
+    def _row(self, task: Task, options: Options, length_s: float) -> Row:
+        """A row of the manifest. It gives amounts as they were applied."""
+        source, place = task.source, partial(relative_to, folder=self.out)
+        row: Row = {"path": place(task.outputs[0]), "source": place(source.path)}
+        done: Row = {
+            "speed": round(options.applied_speed, 6),
+            "pitch_shift": round(options.applied_pitch_shift, 6),
+        }
+        done |= {"reference": place(options.reference)} if options.reference else {}
+        row |= {
+            name: done.get(name, task.options[name]) for name in RECORDED if name in task.options
+        }
+        row |= {f"source_{name}": value for name, value in source.span.items()}
+        # A row's own options are recorded above, and must not act again when this list is read.
+        columns = {
+            key: cell
+            for key, cell in (source.columns or {}).items()
+            if not column_name(key).startswith("to_")
+            and (key != "to" or "source" in (source.columns or {}))
+        }
+        row |= {"duration": round(length_s, 4)} if "duration" in columns else {}
+        return carried(replace(source, columns=columns), row)
+
+
+def shared_options(task: Task) -> tuple[tuple[str, Any], ...]:
+    """Those that take preparing, as a key."""
+    own = ("speed", "pitch_shift", "codes")
+    return tuple(sorted(item for item in task.options.items() if item[0] not in own))
+
+
+def _without_results(items: list[Item], inputs: Sequence[Path], out: Path) -> list[Item]:
+    """An earlier --out within an input folder holds no inputs, unless there are no others."""
+    marks = [mark for path in inputs if path.is_dir() for mark in path.rglob(RECORD)]
+    outs = {out.resolve(), *(mark.parent.resolve() for mark in marks)}
+    outs -= {path.resolve() for path in inputs}
+    is_inside = cache(
+        lambda folder: not outs.isdisjoint([folder.resolve(), *folder.resolve().parents])
+    )
+
+    def is_result(path: Path) -> bool:
+        if not (is_inside(path.parent) and path.is_file()):
+            return False
+        with path.open("rb") as file:
+            return CONVERTED_NOTICE.encode() in file.read(512)
+
+    kept = [item for item in items if not is_result(Path(item.source.path))] or items
+    if len(kept) < len(items):
+        log.info("Leaving out %d files that an earlier conversion wrote.", len(items) - len(kept))
+    return kept
+
+
+def write_outputs(folder: OutputFolder, rows: list[Row]) -> None:
+    """The manifest. Where a speaker's ids repeat, each takes its target's name or a number."""
+
+    def key_of(row: Row) -> tuple[str, str]:
+        path = Path(row["path"])
+        return row.get("speaker", path.parent.name), row.get("id", path.stem)
+
+    rows, counts = list(map(dict, rows)), Counter(map(key_of, rows))
+    for row in [row for row in rows if counts[key_of(row)] > 1]:
+        name = "-".join(filter(None, [key_of(row)[1], "_".join(row.get("to", "").split())]))
+        row["id"], number = name, 0
+        while counts[key_of(row)]:
+            number += 1
+            row["id"] = f"{name}-{number}"
+        counts[key_of(row)] = 1
+    lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+    if rows:
+        folder.write(folder.root / MANIFEST, partial(write_text, text=lines))

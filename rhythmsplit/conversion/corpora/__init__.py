@@ -1,1 +1,0 @@
-"""Converting whole corpora into a folder."""

@@ -1,0 +1,225 @@
+"""`edit`'s table: reading its rows, and making a stimulus or a continuum for each name."""
+
+import difflib
+from collections import defaultdict
+from dataclasses import dataclass, field, fields
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from rhythmsplit.analysis.analyser import Analyser
+from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.analysis.words import WordFinder
+from rhythmsplit.config import Config
+from rhythmsplit.conversion.stimuli import Stimulus
+from rhythmsplit.corpus.lists import column_name, read_number, read_rows, write_csv
+from rhythmsplit.corpus.outputs import OutputFolder
+from rhythmsplit.corpus.runner import Row, Runner, Task
+from rhythmsplit.corpus.source import Source, resolve_listed
+from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.labels.files import labels_beside
+from rhythmsplit.options import FILES, MAX_STEPS, PLACES, Edit, changed
+from rhythmsplit.utils.files import safe_name, unreserved
+from rhythmsplit.utils.parallel import count_workers, made_once
+
+EDIT_COLUMNS = tuple(one.name for one in fields(Edit))
+COLUMNS = (*EDIT_COLUMNS, "name", "steps", "from")
+FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+AMOUNTS = [one.name for one in fields(Edit) if one.metadata]
+STIMULI = "manifest.csv"
+# What people call our changes. A column of such a name would be carried along, and change nothing.
+SYNONYMS = {
+    "pitch_shift": "semitones semitone st cents pitch f0_shift shift",
+    "stretch": "speed tempo rate lengthening duration_factor",
+    "gain_db": "db gain volume loudness",
+    "pause_after_s": "pause silence",
+}
+
+
+@dataclass
+class Order:
+    """All the rows of one name."""
+
+    name: str
+    path: str
+    edits: list[Edit] = field(default_factory=list)
+    text: str = ""
+    steps: int = 0  # of a continuum that ends at these edits
+    origin: str = ""  # the name that it begins at; by default, the recording as it is
+    columns: dict[str, Any] = field(default_factory=dict)  # the user's own
+
+    @property
+    def names(self) -> list[str]:
+        digits = len(str(self.steps))
+        return [f"{self.name}-{n + 1:0{digits}}" for n in range(self.steps)] or [self.name]
+
+
+def read_orders(table: Path) -> dict[str, Order]:
+    if not table.is_file():
+        raise RhythmSplitError(f"{table}: no such table. Check the path.")
+    orders: dict[str, Order] = {}
+    for row, others in read_rows(table):
+        try:
+            _add(orders, row, others, table.parent)
+        except RhythmSplitError as error:
+            raise RhythmSplitError(f"{table}, line {row['line']}: {error}") from None
+    edits = [edit for order in orders.values() for edit in order.edits]
+    if not any(changed(edit).keys() - PLACES for edit in edits) and (
+        unknown := [key for key in others if column_name(key) not in COLUMNS and key]
+    ):
+        raise RhythmSplitError(
+            f"{table}: it asks for no change, and {unknown[0]!r} is no column that we know. "
+            f"Choose from: {', '.join(AMOUNTS[2:])}."
+        )
+    taken: set[str] = set()
+    for order in orders.values():
+        origin = orders.get(order.origin)
+        if order.origin and not (order.steps and origin and origin.path == order.path):
+            raise RhythmSplitError(
+                f"{table}: {order.name} is to go from {order.origin!r}. Give it steps, and as "
+                "'from' a name that has the same recording."
+            )
+        for name in map(str.casefold, order.names):
+            if name in taken:
+                raise RhythmSplitError(f"{table}: two outputs are called {name}. Rename one.")
+            taken.add(name)
+    return orders
+
+
+def _add(
+    orders: dict[str, Order], row: dict[str, Any], others: dict[str, Any], folder: Path
+) -> None:
+    cells: dict[str, Any] = {key: row[key] for key in ("start_s", "end_s") if key in row}
+    own = {}
+    for column, cell in others.items():
+        if (key := column.strip().lower().replace(" ", "_")) in COLUMNS:
+            cells |= {} if cell in ("", None) else {key: str(cell)}
+        elif near := difflib.get_close_matches(key, COLUMNS, 1, 0.8) or [
+            known
+            for known in AMOUNTS
+            if key
+            and (
+                known.startswith((f"{key}_", f"{key.removesuffix('_ms')}_s"))
+                or key in SYNONYMS.get(known, "").split()
+            )
+        ]:
+            raise RhythmSplitError(f"unknown column {column!r}. Did you mean {near[0]!r}?")
+        elif key:
+            own[column] = cell
+    name = cells.get("name", "").removesuffix(".wav")
+    if not name or safe_name(name) != unreserved(name) or not row.get("path"):
+        raise RhythmSplitError(
+            f"the path or the name {name!r} is unusable. Give each row both, the name as a file's."
+        )
+    path = resolve_listed(row["path"], folder)
+    order = orders.setdefault(name, Order(name, path))
+    if order.path != path:
+        raise RhythmSplitError(f"{name} was made of {order.path} above. Give it one recording.")
+    values = {key: _value(key, cell, folder) for key, cell in cells.items()}
+    order.edits.append(Edit(**{key: values[key] for key in EDIT_COLUMNS if key in values}))
+    order.text, order.origin = order.text or row.get("text", ""), values.get("from", order.origin)
+    order.steps = values.get("steps", order.steps)
+    if "steps" in values and not 2 <= order.steps <= MAX_STEPS:
+        raise RhythmSplitError(f"a continuum has 2 to {MAX_STEPS} steps. Correct it.")
+    own |= {key: row[key] for key in ("speaker", "style", "text") if row.get(key)}
+    order.columns |= {key: cell for key, cell in own.items() if not order.columns.get(key)}
+
+
+def _value(key: str, cell: Any, folder: Path) -> Any:
+    if key in FILES:
+        return resolve_listed(cell, folder)
+    if key in ("word", "name", "from"):
+        return cell
+    if key == "hum":
+        if cell.lower() not in FLAGS:
+            raise RhythmSplitError(f"hum is {cell!r}. Give yes or no.")
+        return FLAGS[cell.lower()]
+    number = read_number(str(cell), key)
+    if key not in AMOUNTS and not number.is_integer():
+        raise RhythmSplitError(f"{key} is {cell!r}. Give a whole number.")
+    return number if key in AMOUNTS else int(number)
+
+
+def make_stimuli(
+    table: Path, folder: OutputFolder, finder: WordFinder, with_praat: bool = False
+) -> tuple[int, Runner]:
+    """Make all that a table asks for, with one analysis of each recording. Returns their number."""
+    orders, tasks = read_orders(table), []
+    suffixes = [".wav", ".TextGrid", *([".PitchTier", ".DurationTier"] if with_praat else [])]
+    texts: dict[str, dict[str, None]] = defaultdict(dict)
+    for order in orders.values():
+        texts[order.path] |= {order.text: None} if order.text else {}
+    for order in orders.values():
+        origin = orders[order.origin].edits if order.origin else []
+        given = list(map(changed, [*origin, *order.edits]))
+        files = [Path(one.pop(key)) for one in given for key in FILES if key in one]
+        outputs = [
+            folder.root / (safe_name(name) + end) for end in suffixes for name in order.names
+        ]
+        options = {"edits": given, "steps": order.steps, "texts": list(texts[order.path])}
+        source = Source(order.path, "", order.name, columns=order.columns)
+        tasks.append(
+            Task(source, outputs, options, [*files, *labels_beside(Path(order.path))], order.name)
+        )
+
+    @partial(made_once, size=count_workers())
+    def analyse(path: str) -> Analysis:
+        if len(texts[path]) > 1:
+            raise RhythmSplitError("its rows give it two texts. Give it one.")
+        analysis = Analyser(None, None, Config()).whole(path)
+        analysis.labels = finder.labels_of(analysis, path, "".join(texts[path]))
+        return analysis
+
+    def make(task: Task, paths: list[Path]) -> list[Row]:
+        order, rows = orders[task.name], []
+        last = Stimulus.of(analyse(order.path), order.edits)
+        first = Stimulus.of(last.source, orders[order.origin].edits if order.origin else [])
+        for step, name in enumerate(order.names):
+            stimulus = first.toward(last, step / (order.steps - 1)) if order.steps else last
+            for path in paths[step :: len(order.names)]:
+                stimulus.save(path)
+            row: Row = {
+                "path": task.outputs[step].name,
+                "name": name,
+                "source": folder.place(order.path),
+            }
+            row |= (
+                {"from": order.origin, "steps": order.steps, "step": step + 1}
+                if order.steps
+                else {}
+            )
+            row |= _describe(stimulus, folder)
+            rows.append(row | {key: cell for key, cell in order.columns.items() if key not in row})
+        return rows
+
+    def tabulate(rows: list[Row]) -> None:
+        if rows:
+            folder.write(folder.root / STIMULI, partial(write_csv, rows=rows, digits=4))
+
+    folder.spare([table])
+    runner = Runner(folder, finder.language, finder.files, [STIMULI], tabulate)
+    return sum(map(len, runner.run(tasks, lambda: make, "Editing"))), runner
+
+
+def _describe(stimulus: Stimulus, folder: OutputFolder) -> Row:
+    """What was asked and measured. Where there are several edits, a cell has a value for each."""
+
+    def joined(values: list[Any]) -> Any:
+        shown = [round(one, 4) if isinstance(one, float) else one for one in values]
+        return (
+            "; ".join("" if one is None else str(one) for one in shown) if shown[1:] else shown[0]
+        )
+
+    row, given = {}, list(map(changed, stimulus.edits))
+    for key in EDIT_COLUMNS:
+        if key in stimulus.varied or any(key in one for one in given):
+            # Other commands would read `start_s` and `end_s` as a span of the output.
+            values = [
+                getattr(edit, key) if key in stimulus.varied else one.get(key)
+                for edit, one in zip(stimulus.edits, given, strict=True)
+            ]
+            values = [folder.place(one) if one and key in FILES else one for one in values]
+            row[f"source_{key}" if key in ("start_s", "end_s") else key] = joined(values)
+    measures = stimulus.measures()
+    measured = {key: joined([one[key] for one in measures]) for key in measures[0]}
+    return row | {"length_s": stimulus.length_s} | measured

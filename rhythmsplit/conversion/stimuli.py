@@ -1,0 +1,226 @@
+"""A stimulus: the edited sound, its labels, and what was measured of it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.analysis.measures import MIN_VOICED_FRAMES, frames_in, level_in
+from rhythmsplit.audio.files import CONVERTED_NOTICE, write_wav
+from rhythmsplit.audio.frames import (
+    FRAME_S,
+    SAMPLE_RATE,
+    level_db,
+    limit_peaks,
+    nearest,
+    resample,
+    set_loudness,
+    smooth,
+)
+from rhythmsplit.audio.pitch import fill_unvoiced
+from rhythmsplit.conversion.renderers.own_timbre import retime_samples
+from rhythmsplit.labels.files import points_tier, textgrid
+from rhythmsplit.labels.tiers import Tiers
+from rhythmsplit.options import Edit, changed
+from rhythmsplit.prosody.changes import TICK_S, Changes, length_of, place_of
+from rhythmsplit.prosody.plan import Plan
+from rhythmsplit.prosody.time_map import FADE_S
+from rhythmsplit.utils.files import as_path, write_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+UNTOUCHED_S = 0.05  # Further than this before the first change, the samples are the recording's.
+HUM_HARMONICS, LOW_PASS_ORDER = 5, 8
+# Each amount where it changes nothing. A continuum with no cutoff at one end starts from 8 kHz.
+NEUTRAL = {"stretch": 1, "pitch_range": 1, "low_pass_hz": 8000} | dict.fromkeys(
+    ("pause_after_s", "pitch_shift", "gain_db", "isochrony"), 0
+)
+
+
+@dataclass(frozen=True)
+class Stimulus:
+    """Made by `rhythmsplit.edit` and `rhythmsplit.continuum`."""
+
+    source: Analysis = field(repr=False)
+    edits: tuple[Edit, ...]
+    changes: Changes = field(repr=False)
+    varied: tuple[str, ...] = ()  # the amounts that change along its continuum
+
+    @classmethod
+    def of(cls, source: Analysis, edits: Sequence[Edit]) -> "Stimulus":
+        return cls(source, tuple(edits), Changes.of(edits, source))
+
+    def toward(self, other: "Stimulus", share: float) -> "Stimulus":
+        """A step of the continuum from this stimulus to another. Its edits have its own amounts."""
+        ends: dict[Edit, list[dict[str, float]]] = defaultdict(lambda: [{}, {}])
+        for side, stimulus in enumerate((self, other)):
+            for edit in stimulus.edits:
+                amounts = {key: value for key, value in changed(edit).items() if key in NEUTRAL}
+                ends[replace(edit, **{key: getattr(Edit, key) for key in amounts})][side] |= amounts
+        edits, varied = [], tuple({key for pair in ends.values() for end in pair for key in end})
+        for place, (first, last) in ends.items():
+            pairs = {
+                key: (first.get(key, NEUTRAL[key]), last.get(key, NEUTRAL[key]))
+                for key in first | last
+            }
+            between: dict[str, Any] = {key: a + share * (b - a) for key, (a, b) in pairs.items()}
+            if between.get("low_pass_hz") == NEUTRAL["low_pass_hz"]:
+                del between["low_pass_hz"]
+            edits.append(replace(place, **between))
+        return Stimulus(
+            self.source, tuple(edits), self.changes.toward(other.changes, share), varied
+        )
+
+    @property
+    def sample_rate(self) -> int:
+        return self.source.original[1]
+
+    @cached_property
+    def wave(self) -> np.ndarray:
+        cutoff_hz = min(filter(None, (edit.low_pass_hz for edit in self.edits)), default=None)
+        return render(self.source, self.changes, cutoff_hz)
+
+    @property
+    def length_s(self) -> float:
+        return len(self.wave) / self.sample_rate
+
+    @cached_property
+    def tiers(self) -> Tiers:
+        """The source's, at their new times."""
+        own = {name: self.source.tiers[name] for name in ("phones", "syllables")}
+        tiers, time_map = self.source.labels | (own | self.source.labels), self.changes.time_map()
+        return {name: time_map.move(tier, self.length_s) for name, tier in tiers.items()}
+
+    @cached_property
+    def output(self) -> Analysis:
+        """The output, analysed afresh."""
+        return Analysis(resample(self.wave, self.sample_rate, SAMPLE_RATE), self.source.config)
+
+    def measures(self) -> list[dict[str, Any]]:
+        """For each place that was edited: where it now lies, and its changes of pitch and level.
+
+        Times follow from the edits. Pitch and level are measured on the output.
+        """
+        rows, source, time_map = [], self.source, self.changes.time_map()
+        places = list(dict.fromkeys(place_of(edit, source) for edit in self.edits))
+        for before, after in zip(places, time_map.move(places, self.length_s), strict=True):
+            frames = frames_in(before, source.num_frames)
+            was_hz = source.f0[frames]
+            is_hz = nearest(self.output.f0, time_map.output_s(frames * FRAME_S) / FRAME_S)
+            voiced = (was_hz > 0) & (is_hz > 0)
+            shifts = 12 * np.log2(is_hz[voiced] / was_hz[voiced])
+            row = {
+                "place": before.label,
+                "place_start_s": after.start_s,
+                "place_end_s": after.end_s,
+            }
+            shift = float(np.median(shifts)) if len(shifts) >= MIN_VOICED_FRAMES else None
+            stretch = (after.end_s - after.start_s) / max(TICK_S, before.end_s - before.start_s)
+            gain_db = level_in(after, self.output.level) - level_in(before, source.level)
+            rows.append(
+                row
+                | {
+                    "place_stretch": stretch,
+                    "measured_pitch_shift": shift,
+                    "measured_gain_db": gain_db,
+                }
+            )
+        return rows
+
+    def save(self, path: str | Path) -> None:
+        """A WAV or FLAC whose metadata says that it is altered, or by its suffix a Praat file.
+
+        A `.TextGrid` is on the output's time. A `.PitchTier` or `.DurationTier` is on the
+        source's, as a Manipulation's are, and holds no inserted pause.
+        """
+        path, source, changes = as_path(path, "save"), self.source, self.changes
+        suffix, length_s = path.suffix.lower(), length_of(self.source)
+        if suffix == ".textgrid":
+            write_text(path, textgrid(self.tiers, self.length_s))
+        elif suffix == ".pitchtier":
+            voiced = np.flatnonzero(source.f0)
+            f0_hz = (source.f0 * 2 ** (changes.semitones / 12))[voiced]
+            write_text(path, points_tier("PitchTier", voiced * FRAME_S, f0_hz, length_s))
+        elif suffix == ".durationtier":
+            ticks = np.flatnonzero(
+                np.abs(np.diff(changes.stretch, 2, prepend=-1, append=-1)) > 1e-9
+            )
+            times_s = (ticks + 0.5) * TICK_S
+            write_text(path, points_tier("DurationTier", times_s, changes.stretch[ticks], length_s))
+        else:
+            write_wav(path, [self.wave], CONVERTED_NOTICE, self.sample_rate)
+
+    def figure(self, width: float = 7.0) -> "Figure":
+        """Waveform, spectrogram, F0 and the tiers."""
+        from rhythmsplit.analysis.figures import segmentation_figure
+
+        return segmentation_figure(
+            self.output.wave, self.output.f0, self.tiers, (0, self.length_s), width
+        )
+
+    def play(self) -> Any:
+        """A notebook's player."""
+        from IPython.display import Audio
+
+        return Audio(self.wave, rate=self.sample_rate, normalize=False)
+
+
+def render(analysis: Analysis, changes: Changes, low_pass_hz: float | None) -> np.ndarray:
+    """The edited sound. Pauses go in last, since a plan's frames would round their lengths."""
+    own, rate = analysis.original
+    spoken, length_s = changes.time_map(with_pauses=False), length_of(analysis)
+    length = max(1, round(spoken.output_s(length_s) * rate))
+    timing = spoken.on_frames(0, length_s + FRAME_S)
+    plan = Plan.following(timing, analysis.f0 * 2 ** (changes.semitones / 12))
+    moments_s = np.r_[
+        changes.ticks_s[:-1][~np.isclose(changes.stretch, 1)],
+        FRAME_S * np.flatnonzero(~np.isclose(changes.semitones, 0)) + FRAME_S,
+    ]
+    wave = own
+    if len(moments_s):
+        wave = retime_samples(analysis, plan, own, rate)[:length]
+        wave = np.pad(wave, (0, length - len(wave)))
+        kept = min(length, max(0, round((moments_s.min() - UNTOUCHED_S + FADE_S) * rate)))
+        wave[:kept] = own[:kept]
+    if hum := changes.hum:
+        tone = set_loudness(_hum(wave, rate, plan.f0_hz), analysis.loudness_db, rate)
+        wave = hum * tone + (1 - hum) * wave
+    if low_pass_hz:
+        wave = set_loudness(_low_passed(wave, rate, low_pass_hz), analysis.loudness_db, rate)
+    if changes.gain_db.any():
+        ticks_s = spoken.output_s(changes.ticks_s[1:]) - TICK_S / 2
+        gain_db = np.interp(np.arange(length) / rate, ticks_s, changes.gain_db)
+        wave = wave * 10 ** (gain_db / 20).astype(np.float32)
+    if changes.pauses_s.any():
+        wave = changes.time_map().insert_pauses(wave, rate, analysis, not (hum or low_pass_hz))
+    return limit_peaks(wave, rate, 1.0)
+
+
+def _hum(wave: np.ndarray, rate: int, f0_hz: np.ndarray) -> np.ndarray:
+    """A few harmonics on the contour, as loud as the voiced speech is."""
+    places, level = np.arange(len(wave)) / (rate * FRAME_S), level_db(wave, rate)
+    count = min(len(level), len(f0_hz))
+    amplitude = smooth(10 ** (level[:count] / 20) * (f0_hz[:count] > 0), 3)
+    amplitude, hz = (
+        np.interp(places, np.arange(len(one)), one) for one in (amplitude, fill_unvoiced(f0_hz))
+    )
+    phase = 2 * np.pi * hz.cumsum() / rate
+    tone = sum(
+        np.sin(n * phase) / n**1.5 * (n * hz < rate / 2) for n in range(1, HUM_HARMONICS + 1)
+    )
+    return (amplitude * tone).astype(np.float32)
+
+
+def _low_passed(wave: np.ndarray, rate: int, cutoff_hz: float) -> np.ndarray:
+    from scipy import signal  # slow to import
+
+    sections = signal.butter(
+        LOW_PASS_ORDER // 2, min(cutoff_hz, 0.45 * rate), fs=rate, output="sos"
+    )
+    return signal.sosfiltfilt(sections, wave, padlen=0).astype(np.float32)

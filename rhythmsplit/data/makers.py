@@ -1,0 +1,175 @@
+"""How each kind of feature is made, and the recipe that tells when a stored one is out of date."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+from scipy import fft, ndimage
+
+from rhythmsplit import migrations
+from rhythmsplit.analysis.analysis import Analysis, Teacher
+from rhythmsplit.analysis.teachers import takes_users_codes
+from rhythmsplit.audio import world
+from rhythmsplit.audio.files import to_int16
+from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, frames_to_samples, interpolate
+from rhythmsplit.audio.perturb import perturb
+from rhythmsplit.audio.pulses import locked_pulse_train
+from rhythmsplit.config import Precision
+from rhythmsplit.corpus.source import Source
+from rhythmsplit.utils.files import short_hash, stamp
+
+SIGNAL_KINDS = ("mel", "cepstrum", "f0", "envelope", "aperiodicity", "level")
+# Raise this when a change to the analysis should make every store extract again.
+ANALYSIS_REVISION = 1
+FULL_SCALE = 32768
+EMPTY_BELOW_PEAK_DB = 75.0
+CLIFF_DB, CLIFF_HZ = 25.0, 1000.0
+ROLL_OFF = 0.94  # of the bandwidth: where a resampler's filter begins
+
+
+@dataclass(frozen=True)
+class Maker:
+    kind: str
+    settings: dict[str, Any]
+    # From a clip, its source and a random source seeded by its sound. None leaves the clip out.
+    make: Callable[[Analysis, Source, np.random.Generator], np.ndarray | None]
+    # Whatever else about one source the result depends on.
+    detail: Callable[[Source], str] | None = None
+    uses_f0: bool = False
+    uses_original: bool = False  # the samples at the recording's own rate
+    takes_any_precision: bool = False
+
+    @cached_property
+    def recipe(self) -> str:
+        return short_hash([ANALYSIS_REVISION, self.settings])
+
+    def accepts(self, recipe: str | None, source: Source) -> bool:
+        own = self.recipe_for(source)
+        if recipe == own or not self.takes_any_precision:
+            return recipe == own
+        earlier = short_hash([ANALYSIS_REVISION, migrations.earlier_recipe(self.settings)])
+        return recipe == earlier + own[len(self.recipe) :]
+
+    def recipe_for(self, source: Source) -> str:
+        return self.recipe + self.detail(source) if self.detail else self.recipe
+
+
+def signal_makers(kinds: Iterable[str] = SIGNAL_KINDS) -> list[Maker]:
+    def maker(kind: str) -> Maker:
+        read, uses_f0 = attrgetter(kind), kind in ("f0", "envelope", "aperiodicity")
+        return Maker(
+            kind, {"analysis": ANALYSIS_REVISION}, lambda clip, *_: read(clip), None, uses_f0
+        )
+
+    return [maker(kind) for kind in kinds]
+
+
+def code_makers(
+    teacher: Teacher, perturbed_share: float, harshness: float = 1.0, precision: Precision = "auto"
+) -> list[Maker]:
+    """The codes and, for a share of the clips, the codes of a perturbed copy on the same frames."""
+
+    def perturbed(clip: Analysis, _: Source, rng: np.random.Generator) -> np.ndarray | None:
+        if rng.random() >= perturbed_share or not len(clip.wave):
+            return None
+        wave, speed = perturb(clip.wave, rng, harshness)
+        codes = teacher.encode(Analysis(wave))
+        return interpolate(codes, np.arange(clip.num_frames) / speed).astype(np.float16)
+
+    own_files = takes_users_codes(teacher)
+    makers = [
+        Maker(
+            "code",
+            teacher.spec,
+            lambda clip, *_: teacher.encode(clip).astype(np.float16),
+            (lambda source: stamp(dict(source.arrays).get("code", ""))) if own_files else None,
+        )
+    ]
+    if perturbed_share and not own_files:
+        settings = {**teacher.spec, "share": perturbed_share, "harshness": harshness}
+        makers.append(Maker("code_perturbed", settings, perturbed))
+    if dtype := getattr(teacher, "dtype", None):
+        return [
+            replace(
+                maker,
+                settings=maker.settings | {"precision": str(dtype).removeprefix("torch.")},
+                takes_any_precision=precision == "auto",
+            )
+            for maker in makers
+        ]
+    return makers
+
+
+def monotone(clip: Analysis, f0_hz: float) -> np.ndarray:
+    """The clip resynthesised with every voiced frame at `f0_hz`, as samples (frames, 256)."""
+    flat = world.WorldFrames(f0_hz * (clip.f0 > 0), clip.envelope, clip.aperiodicity)
+    return world.synthesise(flat).reshape(-1, HOP)
+
+
+def monotone_maker(mean_f0_hz: dict[str, float]) -> Maker:
+    return Maker(
+        "monotone",
+        {"monotone": "speaker mean"},
+        lambda clip, source, _: monotone(clip, round(mean_f0_hz.get(source.speaker, 150))),
+        lambda source: f"@{round(mean_f0_hz.get(source.speaker, 150))}",
+        uses_f0=True,
+    )
+
+
+def kind_at(kind: str, rate: int) -> str:
+    """One store may hold a kind at several rates."""
+    return kind if rate == SAMPLE_RATE else f"{kind}_{rate}"
+
+
+def samples_of(clip: Analysis, rate: int) -> np.ndarray:
+    """(frames, hop)."""
+    length = frames_to_samples(clip.num_frames, rate)
+    wave = clip.wave_at(rate)[:length]
+    return np.pad(wave, (0, length - len(wave))).reshape(clip.num_frames, -1)
+
+
+def bandwidth_hz(frames: np.ndarray, rate: int, min_hz: float = SAMPLE_RATE / 2) -> float:
+    """Where (frames, hop) samples end in frequency, whatever rate their file claimed.
+
+    It is never below `min_hz`: what lies under that is the voice, however it was recorded.
+    """
+    power = np.abs(fft.rfft(frames * np.hanning(frames.shape[1]) ** 2)) ** 2
+    peaks_db = 10 * np.log10(ndimage.uniform_filter1d(power, 3).max(axis=0) + 1e-20)
+    hz = fft.rfftfreq(frames.shape[1], 1 / rate)
+    above_db = np.maximum.accumulate(peaks_db[::-1])[::-1]
+    before_db = np.interp(hz - CLIFF_HZ, hz, above_db)
+    is_empty = (above_db < above_db[0] - EMPTY_BELOW_PEAK_DB) | (above_db < before_db - CLIFF_DB)
+    ends_hz = hz[is_empty & (hz > min_hz)]
+    return max(min_hz, ROLL_OFF * ends_hz[0] if len(ends_hz) else rate / 2)
+
+
+def wave_maker(rate: int = SAMPLE_RATE) -> Maker:
+    return Maker(
+        kind_at("wave", rate),
+        {"wave": rate},
+        lambda clip, *_: to_int16(samples_of(clip, rate)),
+        uses_original=rate != SAMPLE_RATE,
+    )
+
+
+def synthesis_makers(rate: int) -> list[Maker]:
+    """The wave, pulses locked to its own, and its bandwidth."""
+
+    def pulses(clip: Analysis, *_: object) -> np.ndarray:
+        train = locked_pulse_train(samples_of(clip, rate).ravel(), clip.f0, rate)
+        return train.reshape(clip.num_frames, -1).astype(np.float16)
+
+    def bandwidth(clip: Analysis, *_: object) -> np.ndarray:
+        return np.full(clip.num_frames, bandwidth_hz(samples_of(clip, rate), rate), np.float32)
+
+    is_wide = rate != SAMPLE_RATE
+    return [
+        wave_maker(rate),
+        Maker(
+            kind_at("pulses", rate), {"pulses": rate}, pulses, uses_f0=True, uses_original=is_wide
+        ),
+        Maker(kind_at("bandwidth", rate), {"bandwidth": rate}, bandwidth, uses_original=is_wide),
+    ]

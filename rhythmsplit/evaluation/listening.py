@@ -1,0 +1,168 @@
+"""A demo page and a blind listening test of several systems, and the answers that come back."""
+
+import hashlib
+import json
+import random
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from rhythmsplit.audio.frames import set_loudness
+from rhythmsplit.corpus.outputs import OutputFolder
+from rhythmsplit.corpus.source import Source, find_audio, read_source, stem
+from rhythmsplit.errors import AudioError, DamagedError, RhythmSplitError
+from rhythmsplit.evaluation import pages
+from rhythmsplit.evaluation.cases import cases_in_folder
+from rhythmsplit.evaluation.metrics import Figures, Samples, samples_of_cases
+from rhythmsplit.utils.files import read_versioned_json, write_json
+from rhythmsplit.utils.parallel import progress
+
+LISTENING_LEVEL_DB = -26.0
+SCRIPT = Path(__file__).with_name("trials.js")
+INSTRUCTIONS = (
+    "Use headphones, in a quiet room. Hear each clip to its end, and then answer. "
+    "Nothing is sent anywhere: at the end, save your answers and return that file."
+)
+VERSION, KEY = 1, "key-{}.json"
+ANSWERS_ADVICE = "Give the files that listeners saved, in the folder that listening wrote."
+MOS = "Mean opinion score, 1 to 5"
+
+
+def _recordings(folder: Path) -> dict[str, Source]:
+    """By their place in the folder, without a suffix."""
+    if not folder.is_dir():
+        raise RhythmSplitError(f"{folder}: no such folder. Check the path.")
+    found: dict[str, Source] = {}
+    for parts in find_audio(folder):
+        item, path = stem("/".join(parts)), folder.joinpath(*parts)
+        if item in found:
+            raise RhythmSplitError(f"{path}: {found[item].path} has the same name. Remove one.")
+        found[item] = Source(str(path), "", item)
+    return found
+
+
+def _levelled(source: Source) -> str:
+    wave = set_loudness(read_source(source, source.rate), LISTENING_LEVEL_DB, source.rate)
+    return pages.audio_address(wave, source.rate)
+
+
+def write_listening(
+    systems: dict[str, Path],
+    out: Path,
+    sources: Sequence[Source] = (),
+    limit: int = 20,
+    overwrite: bool = False,
+) -> tuple[int, list[str]]:
+    """Write demo.html, test.html and its key. Returns the number of items, and any problems."""
+    recordings = {name: _recordings(folder) for name, folder in systems.items()}
+    common = sorted(set.intersection(*map(set, recordings.values())))
+    first = next(iter(systems))
+    cases = {str(c.output): c for c in cases_in_folder(sources, systems[first])[0]}
+    sounds: dict[str, dict[str, str]] = {}
+    real: dict[str, dict[str, str]] = {}
+    problems = []
+    # At even steps through parallel folders, one sentence would come again and again.
+    chosen = sorted(random.Random(0).sample(common, min(limit, len(common))))
+    for item in progress(chosen, "Levelling", unit="item"):
+        case = cases.get(recordings[first][item].path)
+        own = {"the source": case.source, "the real target": case.real} if case else {}
+        try:
+            real[item] = {name: _levelled(one) for name, one in own.items() if one}
+            sounds[item] = {name: _levelled(recordings[name][item]) for name in systems}
+        except AudioError as error:
+            problems.append(str(error))
+    if not sounds:
+        raise RhythmSplitError(
+            problems[0]
+            if problems
+            else f"{systems[first]}: no recording has the same name in every folder. "
+            "Give folders that are laid out alike."
+        )
+
+    clips = [(name, item) for item in sounds for name in systems]
+    addresses = "".join(sounds[item][name] for name, item in clips)
+    # Seeded by the audio, so that a test can be made again, but its order cannot be guessed.
+    test = hashlib.sha256(repr((addresses, clips)).encode()).hexdigest()
+    random.Random(test[16:]).shuffle(clips)
+    number_of = {clip: number for number, clip in enumerate(clips)}
+    trials = {
+        "version": VERSION,
+        "test": test[:16],
+        "sounds": [sounds[item][name] for name, item in clips],
+        "pairs": sorted(
+            sorted((number_of[first, item], number_of[name, item]))
+            for name, item in clips
+            if name != first
+        ),
+    }
+    key = {"version": VERSION, "test": test[:16], "systems": list(systems), "clips": clips}
+    demo = [pages.tag("p", "Every clip is at the same loudness.")]
+    for item in sounds:
+        players = (
+            pages.player_of(address, name)
+            for name, address in (*real[item].items(), *sounds[item].items())
+        )
+        demo += [pages.tag("h3", item), pages.tag("div", *players)]
+    blind = (
+        pages.tag("p", INSTRUCTIONS),
+        pages.tag("main"),
+        pages.tag("script", pages.Html(f"const TEST = {json.dumps(trials)};{SCRIPT.read_text()}")),
+    )
+    savers: dict[Path, Callable[[Path], object]] = {
+        out / "demo.html": lambda path: pages.write_page(path, "Audio samples", *demo),
+        out / "test.html": lambda path: pages.write_page(path, "Listening test", *blind),
+        out / KEY.format(test[:16]): partial(write_json, content=key),
+    }
+    with OutputFolder(out, "listening", overwrite).locked() as folder:
+        folder.claim(savers)
+        for path, save in savers.items():
+            folder.write(path, save)
+    return len(sounds), problems
+
+
+def are_answers(path: Path) -> bool:
+    if path.is_dir():
+        return any(path.glob(KEY.format("*"))) and not (path / "results.json").exists()
+    return path.name.startswith("answers") and path.suffix == ".json"
+
+
+def _cases(answers: dict[str, Any], key: dict[str, Any]) -> list[tuple[str, str, Figures]]:
+    clips, first = dict(enumerate(key["clips"])), key["systems"][0]
+    rated: list[tuple[str, str, str, float]] = []
+    for one in answers["mos"]:
+        system, item = clips[one["clip"]]
+        rated.append((system, item, MOS, range(1, 6).index(one["score"]) + 1))
+    for one in answers["ab"]:
+        (number,) = (number for number in one["clips"] if clips[number][0] != first)
+        system, item = clips[number]
+        rated.append((system, item, f"Preferred to {first}, %", 100 * (one["chosen"] == number)))
+    return [
+        (repr((answers["listener"], item)), Path(item).name, {system: {measure: (value, 1)}})
+        for system, item, measure, value in rated
+    ]
+
+
+def read_answers(paths: Sequence[Path]) -> dict[str, dict[str, Samples]]:
+    """By system and measure. A listener's file counts once, however many copies there are."""
+    files = [f for p in paths for f in (sorted(p.rglob("answers*.json")) if p.is_dir() else [p])]
+    if not files:
+        raise RhythmSplitError(f"{paths[0]}: nobody has answered yet. {ANSWERS_ADVICE}")
+    cases, keys = [], []
+    for file in files:
+        answers = read_versioned_json(file, VERSION, "file of answers", ANSWERS_ADVICE)
+        try:
+            name = KEY.format(answers["listening_test"])
+            places = (folder / name for folder in file.absolute().parents)
+            if not (place := next(filter(Path.is_file, places), None)):
+                raise RhythmSplitError(
+                    f"{file}: its test's {name} is not beside it. {ANSWERS_ADVICE}"
+                )
+            keys.append(read_versioned_json(place, VERSION, "key", ANSWERS_ADVICE))
+            cases += _cases(answers, keys[-1])
+        except (KeyError, TypeError, ValueError):
+            raise DamagedError(f"{file}: the answers are damaged. {ANSWERS_ADVICE}") from None
+        if keys[-1] != keys[0]:
+            raise RhythmSplitError(f"{file}: it answers another test than {files[0]}. Move it.")
+    samples = samples_of_cases(cases)
+    return {system: samples.get(system, {}) for system in keys[0]["systems"]}

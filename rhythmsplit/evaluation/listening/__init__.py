@@ -1,1 +1,0 @@
-"""Pages for people to listen to, and the answers that they give."""

@@ -1,1 +1,0 @@
-"""Feature extraction, the feature store, and the teachers that make the codes."""

@@ -1,0 +1,1 @@
+"""The default model: one conversion network, its training, and the voices that it speaks in."""

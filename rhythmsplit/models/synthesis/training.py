@@ -1,0 +1,262 @@
+"""Training a model that predicts WORLD's envelope and speaks it through a synthesiser.
+
+The network first learns the envelope. The synthesiser then joins it, against the recording's
+spectra, and at last against discriminators too."""
+
+from abc import abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call
+from torch.nn import functional
+
+from rhythmsplit.audio.frames import SAMPLE_RATE
+from rhythmsplit.data.batches import Batch, Drawn, Example
+from rhythmsplit.data.makers import FULL_SCALE, Maker, kind_at, synthesis_makers
+from rhythmsplit.models.base import Model, ParameterGroup, Sizes, Validation, weighted_mean
+from rhythmsplit.models.decoders import WorldTarget
+from rhythmsplit.models.layers import get_mask_from_lengths, without_autocast
+from rhythmsplit.models.synthesis.synthesiser import (
+    Excitation,
+    Synthesiser,
+    draw_excitation,
+    triangles,
+)
+
+# Window and hop in samples at 16 kHz, and mel bands up to 8 kHz.
+RESOLUTIONS = ((128, 64, 18), (512, 128, 80), (1024, 512, 160))
+DISCRIMINATOR_WIDTHS = (64, 160)  # for the first two resolutions
+POWER_FLOOR = 1e-8
+LOUD_WEIGHT = 1.5
+SLOPE = 0.2
+ENVELOPE_STAGE, SPECTRAL_STAGE, ADVERSARIAL_STAGE = "main", "spectral", "adversarial"
+WAVE_BATCH_SHARE = 0.5
+# Shares of `train.learning_rate`: the network's, the synthesiser's and the discriminators'.
+RATE_SHARES = {SPECTRAL_STAGE: (0.125, 0.5, 0.0), ADVERSARIAL_STAGE: (0.05, 0.1, 0.2)}
+# After the first stage, the other layers stay as they are. The bottleneck is what hides the source.
+WAVE_LAYERS = ("input", "voices", "blocks", "output")
+
+
+class Resolution(nn.Module):
+    window: Tensor
+    bands: Tensor
+    top_hz: Tensor
+
+    def __init__(self, size: int, hop: int, bands: int, rate: int) -> None:
+        super().__init__()
+        self.low_bins = size // 2 + 1  # those up to 8 kHz
+        size, self.hop = size * rate // SAMPLE_RATE, hop * rate // SAMPLE_RATE
+        hz = np.fft.rfftfreq(size, 1 / rate)
+        weights = triangles(hz, bands + 2)[1:-1]
+        constants = {
+            "window": np.hanning(size + 1)[:-1] / np.sqrt(0.375 * size * rate / SAMPLE_RATE),
+            "bands": (weights / weights.sum(axis=1, keepdims=True)).T,
+            "top_hz": ((weights > 1e-6) * hz).max(axis=1),
+        }
+        for name, values in constants.items():
+            self.register_buffer(name, torch.tensor(values, dtype=torch.float32), persistent=False)
+
+    def power(self, wave: Tensor) -> Tensor:
+        """(batch, steps, bins)."""
+        wave = functional.pad(wave, (0, max(0, len(self.window) - wave.shape[1])))
+        spectra = torch.fft.rfft(wave.unfold(1, len(self.window), self.hop) * self.window)
+        real, imaginary = torch.view_as_real(spectra).square().unbind(-1)
+        return real + imaginary
+
+    def distance(self, made: Tensor, real: Tensor, bandwidth_hz: Tensor) -> Tensor:
+        """(batch,) between two powers, over the bands that each recording has."""
+        present = (self.top_hz <= bandwidth_hz[:, None]).float()
+
+        def mean(values: Tensor) -> Tensor:
+            return (values.mean(dim=1) * present).sum(dim=1) / present.sum(dim=1)
+
+        made, real = ((power @ self.bands + POWER_FLOOR).log() for power in (made, real))
+        # Logs weigh every band alike. Fourth roots add weight where the sound is loud.
+        made_root, real_root = (made / 4).exp(), (real / 4).exp()
+        loud = mean((made_root - real_root).abs()) / (mean(real_root) + 0.02)
+        return mean((made - real).abs()) / 2 + LOUD_WEIGHT * loud
+
+    def picture(self, power: Tensor) -> Tensor:
+        """What a discriminator sees: log power up to 8 kHz, which every recording has."""
+        return ((power[..., : self.low_bins] + POWER_FLOOR).log() + 11) / 4
+
+
+class Discriminator(nn.Module):
+    """Frequency is its channels, which a CPU computes far sooner than a picture's second axis."""
+
+    def __init__(self, bins: int, width: int, num_voices: int) -> None:
+        super().__init__()
+        self.input, self.output = nn.Linear(bins, width), nn.Linear(width, 1)
+        self.voices = nn.Parameter(torch.zeros(num_voices, width))
+        self.layers = nn.ModuleList(
+            nn.Conv1d(width, width, 3, dilation=dilation, padding=dilation) for dilation in (1, 3)
+        )
+
+    def forward(self, picture: Tensor, voice: Tensor) -> list[Tensor]:
+        """Each layer's output. The last is the verdict: 1 for real, and 0 for synthesised."""
+        hidden = self.input(picture) + (voice @ self.voices)[:, None]
+        outputs = [functional.leaky_relu(hidden, SLOPE).mT]
+        for layer in self.layers:
+            outputs.append(functional.leaky_relu(layer(outputs[-1]), SLOPE))
+        return [*outputs, self.output(outputs[-1].mT).float()]
+
+
+class WaveLosses(nn.Module):
+    def __init__(self, num_voices: int, rate: int) -> None:
+        super().__init__()
+        self.resolutions = nn.ModuleList(Resolution(*sizes, rate) for sizes in RESOLUTIONS)
+        self.discriminators = nn.ModuleList(
+            Discriminator(size // 2 + 1, width, num_voices)
+            for (size, _, _), width in zip(RESOLUTIONS, DISCRIMINATOR_WIDTHS, strict=False)
+        )
+
+    def forward(
+        self, made: Tensor, real: Tensor, bandwidth_hz: Tensor, voice: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        """(batch,) losses of (batch, samples) waves. A `voice` vector adds adversarial ones."""
+        terms: dict[str, list[Tensor]] = {}
+        for index, resolution in enumerate(self.resolutions):
+            assert isinstance(resolution, Resolution)
+            with without_autocast(made.device):
+                powers = resolution.power(made), resolution.power(real)
+                found = {"spectral": resolution.distance(*powers, bandwidth_hz)}
+            if voice is not None and index < len(self.discriminators):
+                pictures = map(resolution.picture, powers)
+                found |= _adversarial_losses(self.discriminators[index], voice, *pictures)
+            for name, value in found.items():
+                terms.setdefault(name, []).append(value)
+        return {name: torch.stack(values).mean(dim=0) for name, values in terms.items()}
+
+    def spectrogram(self, wave: Tensor) -> Tensor:
+        """(steps, bins) log power of one wave, to look at."""
+        resolution = self.resolutions[1]
+        assert isinstance(resolution, Resolution)
+        return (resolution.power(wave[None])[0] + POWER_FLOOR).log()
+
+
+def _adversarial_losses(
+    judge: nn.Module, voice: Tensor, made: Tensor, real: Tensor
+) -> dict[str, Tensor]:
+    """Least-squares losses. Each side's reaches only its own weights, so one backward pass does."""
+
+    def mean(values: Tensor) -> Tensor:
+        return values.float().mean(dim=(1, 2))
+
+    *real_layers, real_verdict = judge(real, voice)
+    frozen = {name: weight.detach() for name, weight in judge.named_parameters()}
+    *made_layers, made_verdict = functional_call(judge, frozen, (made, voice))
+    gaps = [
+        mean((ours - theirs.detach()).abs()) / (mean(theirs.detach().abs()) + 1e-6)
+        for ours, theirs in zip(made_layers, real_layers, strict=True)
+    ]
+    caught = mean(judge(made.detach(), voice)[-1].square())
+    return {
+        "adversarial": mean((1 - made_verdict).square()),
+        "matching": torch.stack(gaps).mean(dim=0),
+        "discriminator": caught + mean((1 - real_verdict).square()),
+    }
+
+
+class Prediction(NamedTuple):
+    hidden: Tensor  # (batch, frames, width), the last layer's input
+    output: Tensor  # (batch, frames, 61), standardised WORLD frames
+    voice: Tensor  # (batch, voice size)
+    losses: dict[str, Tensor]  # (batch,) each
+
+
+def add_excitation(item: Example, drawn: Drawn, rate: int = SAMPLE_RATE) -> None:
+    extras, kinds = item["extras"], ("wave", "pulses", "bandwidth")
+    wave, pulses, bandwidth = (extras.pop(kind_at(kind, rate)) for kind in kinds)
+    extras |= {"wave": wave, "bandwidth": bandwidth[0]}
+    extras |= draw_excitation(extras["f0"], pulses, drawn.rng)
+
+
+class EnvelopeModel(Model):
+    """What the default model and the vocoder share. With no `synthesiser`, WORLD speaks."""
+
+    TRAINING_ONLY: tuple[str, ...] = ("losses.",)
+    network: Any
+    synthesiser: Synthesiser | None
+    losses: WaveLosses
+
+    def __init__(self, settings: Any, sizes: Sizes) -> None:
+        super().__init__(settings, sizes)
+        WorldTarget.add_to(self)
+        self.loss_weights: dict[str, float] = {}  # Any other loss has a weight of 1.
+        self.uses_muon = False
+
+    @property
+    def target(self) -> WorldTarget:
+        return WorldTarget.of(self)
+
+    @classmethod
+    def makers(cls, settings: Any) -> list[Maker]:
+        is_learned = settings.synthesiser == "learned"
+        return synthesis_makers(cls.sample_rate(settings)) if is_learned else []
+
+    def stages(self) -> dict[str, float]:
+        if not self.synthesiser:
+            return {ENVELOPE_STAGE: 1.0}
+        spectral, adversarial = self.settings.spectral_share, self.settings.adversarial_share
+        return {
+            ENVELOPE_STAGE: 1 - spectral - adversarial,
+            SPECTRAL_STAGE: spectral,
+            ADVERSARIAL_STAGE: adversarial,
+        }
+
+    def batch_share(self, stage: str) -> float:
+        return 1.0 if stage == ENVELOPE_STAGE else WAVE_BATCH_SHARE
+
+    def parameter_groups(self, stage: str) -> list[ParameterGroup]:
+        named = dict(self.network.named_parameters())
+        if stage == ENVELOPE_STAGE or not self.synthesiser:
+            inner = [named[name] for name in named if not name.startswith(("output", "voicing"))]
+            matrices = [weight for weight in inner if weight.ndim == 2 and self.uses_muon]
+            return [ParameterGroup(list(named.values()), matrices=matrices)]
+        decoder = [named[name] for name in named if name.startswith(WAVE_LAYERS)]
+        parts = decoder, list(self.synthesiser.parameters()), list(self.losses.parameters())
+        beta1 = 0.8 if stage == ADVERSARIAL_STAGE else 0.9
+        shares = zip(parts, RATE_SHARES[stage], strict=True)
+        return [ParameterGroup(part, share, beta1) for part, share in shares if share]
+
+    @abstractmethod
+    def predict(self, batch: Batch, mask: Tensor, stage: str) -> Prediction:
+        """Run the network on the batch's first frames, as many as the (batch, frames) mask has."""
+
+    def _losses(self, batch: Batch, stage: str) -> tuple[Tensor, dict[str, Tensor]]:
+        """The stage's output, which is WORLD frames or a wave, and its losses."""
+        span = np.s_[:, : None if stage == ENVELOPE_STAGE else self.settings.synthesis_frames]
+        mask, extras = (
+            get_mask_from_lengths(batch.len_real, batch.sp_real.shape[1])[span],
+            batch.extras,
+        )
+        hidden, output, voice, parts = self.predict(batch, mask, stage)
+        if self.synthesiser and stage != ENVELOPE_STAGE:
+            span = np.s_[:, : mask.shape[1]]
+            excitation = Excitation(*(extras[name][span] for name in Excitation._fields))
+            real = extras["wave"][span] / FULL_SCALE
+            made = self.synthesiser(hidden, self.target.envelope(output), voice, excitation)
+            output = (made.view_as(real) * mask[..., None]).flatten(1)
+            # Validation leaves the discriminators out: their losses do not fall as speech improves.
+            judged_as = voice.detach() if stage == ADVERSARIAL_STAGE and self.training else None
+            parts |= self.losses(output, real.flatten(1), extras["bandwidth"], judged_as)
+        loss: Any = sum(self.loss_weights.get(name, 1.0) * part for name, part in parts.items())
+        return output, {
+            name: weighted_mean(one, batch) for name, one in {"loss": loss, **parts}.items()
+        }
+
+    def forward(self, batch: Batch, stage: str) -> dict[str, Tensor]:
+        return self._losses(batch, stage)[1]
+
+    def validate(self, batch: Batch, stage: str) -> Validation:
+        output, figures = self._losses(batch, stage)
+        if stage == ENVELOPE_STAGE:
+            return self.target.show(figures, output, batch)
+        real = batch.extras["wave"][0].flatten()[: output.shape[1]] / FULL_SCALE
+        pictures = {
+            "real": self.losses.spectrogram(real),
+            "predicted": self.losses.spectrogram(output[0]),
+        }
+        return Validation(figures, pictures, output[0].cpu().numpy, self.sample_rate(self.settings))

@@ -1,0 +1,279 @@
+"""The options of `convert`, `segment` and `edit`, each declared once with its limits and help.
+
+The command line, the Python calls and the page are all made from these.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from numbers import Real
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, get_args
+
+from rhythmsplit.config import ASPECTS, MAX_LENGTH_S, MIN_LENGTH_S, SPEED_RANGE, Between
+from rhythmsplit.errors import RhythmSplitError, suggestion
+
+Target: TypeAlias = str | Mapping[str, float] | None
+PLACES = ("word", "index", "syllable", "start_s", "end_s")
+FILES = ("like", "pitch_tier", "duration_tier")
+PICTURES = ("png", "pdf", "svg")
+Format: TypeAlias = Literal["TextGrid", "json", "txt", "png", "pdf", "svg"]
+MAX_STEPS = 1000
+
+
+def option(default: Any, usage: str, text: str, limits: Any = None) -> Any:
+    """Declare a dataclass's field as an option.
+
+    Args:
+        default: its value when it is left out.
+        usage: its flag, and what the help calls its value, as "--speed FACTOR".
+        text: its help.
+        limits: a `Between`, or the `Literal` of its choices.
+    """
+    return field(default=default, metadata={"usage": usage, "text": text, "limits": limits})
+
+
+def check_range(name: str, value: object, limits: Between, otherwise: str = "") -> None:
+    if not (isinstance(value, Real) and limits.low <= float(value) <= limits.high):
+        allowed = f"{limits.low:g} to {limits.high:g}{otherwise}"
+        raise RhythmSplitError(f"A {name} of {value} is out of range. Give {allowed}.")
+
+
+def check_options(options: Any) -> None:
+    """Refuse a declared option that lies outside its limits."""
+    for one in fields(options):
+        value, limits = getattr(options, one.name), one.metadata.get("limits")
+        if value is not None and isinstance(limits, Between):
+            check_range(one.name.replace("pitch_shift", "pitch shift"), value, limits)
+        elif value is not None and limits and value not in get_args(limits):
+            choices = ", ".join(filter(None, get_args(limits)))
+            raise RhythmSplitError(f"Unknown {one.name} {value!r}. Choose from: {choices}.")
+
+
+def changed(options: Any) -> dict[str, Any]:
+    """The fields of a dataclass that are not at their defaults."""
+    values = ((one, getattr(options, one.name)) for one in fields(options))
+    return {one.name: value for one, value in values if value != one.default}
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options of `convert`, which are also the keywords of `Converter.convert`."""
+
+    to: Target = option(
+        None, "--to VOICE", "a trained or enrolled voice, or a blend: anna=0.7,ben=0.3"
+    )
+    reference: Any = option(
+        None, "--reference AUDIO", "a recording or folder to sound like; with --to, only in prosody"
+    )
+    from_voice: str | None = option(
+        None, "--from VOICE", "the source's voice; else it is estimated"
+    )
+    aspects: Any = option(None, "--aspects rhythm,pitch,timbre", "what to convert (default: all)")
+    speed: float = option(1.0, "--speed FACTOR", "above 1 is faster", SPEED_RANGE)
+    pitch_shift: float = option(0.0, "--pitch-shift SEMITONES", "up or down", Between(-24, 24))
+    style: str | None = option(None, "--style STYLE", "one of the target voice's styles")
+    from_style: str | None = option(None, "--from-style STYLE", "the source's style")
+    reference_mode: str = option(
+        "auto",
+        "--reference-mode",
+        "same copies its timing and contour; style takes its habits",
+        Literal["auto", "same", "style"],
+    )
+    reference_voice: str | None = option(None, "--reference-voice VOICE", "if the model knows it")
+    loudness: str = option(
+        "auto", "--loudness", "whose level to keep", Literal["auto", "source", "target"]
+    )
+    remove: str = option(
+        "", "--remove", "silence one input", Literal["", "content", "rhythm", "pitch", "timbre"]
+    )
+    duration: float | None = option(
+        None, "--duration SECONDS", "the output's exact length", Between(MIN_LENGTH_S, MAX_LENGTH_S)
+    )
+    timing: Any = option(None, "--timing LABELS", "where the intervals of --timing-from are to go")
+    timing_from: Any = option(None, "--timing-from LABELS", "the source's own labels")
+    tier: str | None = option(None, "--tier TIER", "of those (default: the finest that differs)")
+    strength: Any = option(1.0, "--strength 0..2", "how much change: 0.5, or rhythm=0.5,pitch=2")
+    output_rate: Any = option(
+        None, "--sample-rate HZ|source", "by default, the model's or source's"
+    )
+    register: str = option(
+        "auto", "--register", "whose level of pitch", Literal["auto", "source", "reference"]
+    )
+    words: bool = option(False, "--words", "insert pauses only between the input's labelled words")
+
+    def __post_init__(self) -> None:
+        check_options(self)
+        if (self.timing is None) != (self.timing_from is None) or (self.tier and not self.timing):
+            raise RhythmSplitError(
+                "--timing-from gives the source's labels, and --timing their new times. Give both."
+            )
+        asked = {"--speed": self.speed != 1, "--duration": self.duration, "--timing": self.timing}
+        if len(given := [flag for flag, is_given in asked.items() if is_given]) > 1:
+            raise RhythmSplitError(f"{' and '.join(given)} each set the length. Choose one.")
+        object.__setattr__(self, "strength", parse_strength(self.strength))
+        if self.output_rate not in (None, "source"):
+            check_range("sample rate", self.output_rate, Between(8_000, 192_000), ", or source")
+        if self.to is not None and self.reference_voice:
+            raise RhythmSplitError("--to and --reference-voice both name the timbre. Choose one.")
+        if self.reference is None and (self.reference_voice or self.reference_mode != "auto"):
+            raise RhythmSplitError(
+                "The reference's voice or mode was given, but no reference. Add --reference."
+            )
+        if self.style and (self.reference is not None or self.target is None):
+            raise RhythmSplitError("A style belongs to a known voice. Name one with --to.")
+        if self.from_style and self.from_voice is None:
+            raise RhythmSplitError(
+                "The source's style belongs to a known voice. Name one with --from."
+            )
+        if self.aspects is not None:
+            object.__setattr__(self, "aspects", parse_aspects(self.aspects))
+
+    def strength_of(self, aspect: str) -> float:
+        return self.strength[aspect]
+
+    @property
+    def applied_speed(self) -> float:
+        """`speed`, at the rhythm's strength."""
+        return 1 / length_at_strength(1 / self.speed, self.strength_of("rhythm"))
+
+    @property
+    def applied_pitch_shift(self) -> float:
+        return self.pitch_shift * self.strength_of("pitch")
+
+    @property
+    def changes_nothing(self) -> bool:
+        has_target = self.target is not None or self.reference is not None
+        is_retimed = self.speed != 1 or self.duration or self.timing
+        return not (has_target or is_retimed or self.pitch_shift or self.remove)
+
+    @property
+    def names_a_voice(self) -> bool:
+        return bool(self.to or self.from_voice or self.reference_voice)
+
+    @property
+    def target(self) -> Target:
+        """A style alone converts to that style of the source's own voice."""
+        return self.from_voice if self.to is None and self.style else self.to
+
+
+def parse_strength(strength: float | str | Mapping[str, float]) -> dict[str, float]:
+    """Each aspect's, from 0.5, "0.5", "rhythm=0.5,pitch=2" or a mapping. The rest have 1."""
+    if isinstance(strength, str):
+        parts = [part.rpartition("=") for part in strength.replace(",", " ").split()]
+        try:
+            named = {name: float(value) for name, _, value in parts}
+        except ValueError:
+            named = {}
+        if len(named) != len(parts) or not named:
+            raise RhythmSplitError(
+                f"{strength!r} is not a strength. Write 0.5, or rhythm=0.5,pitch=1.5."
+            )
+    else:
+        named = dict(strength) if isinstance(strength, Mapping) else {"": strength}
+    for value in named.values():
+        check_range("strength", value, Between(0, 2))
+    overall = named.pop("", 1.0)
+    parse_aspects(named)
+    return dict.fromkeys(ASPECTS, overall) | {name.lower(): named[name] for name in named}
+
+
+def parse_aspects(aspects: str | Iterable[str]) -> frozenset[str]:
+    names = aspects.replace(",", " ").split() if isinstance(aspects, str) else list(aspects)
+    for name in names:
+        if name.lower() not in ASPECTS:
+            raise RhythmSplitError(
+                f"Unknown aspect {name!r}.{suggestion(name, ASPECTS)} Choose from: "
+                f"{', '.join(ASPECTS)}."
+            )
+    return frozenset(name.lower() for name in names)
+
+
+def length_at_strength(ratio: float, strength: float) -> float:
+    """Of a length to the source's. Past a strength of 1 it shrinks by a factor, never to 0."""
+    return ratio**strength if ratio < 1 < strength else 1 + strength * (ratio - 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Edit:
+    """A place, and its changes. With no place, it is the whole recording."""
+
+    word: str | None = None  # its text, whatever its case and punctuation
+    index: int | None = None  # of the word, from 1; or from -1, for the last
+    syllable: int | None = None  # likewise: within the word if there is one, else the recording
+    start_s: float | None = option(None, "", "where a span of time begins", Between(0, 1e6))
+    end_s: float | None = option(None, "", "and ends", Between(0, 1e6))
+    stretch: float = option(1.0, "", "of its length", Between(0.1, 10))
+    pause_after_s: float = option(0.0, "", "added to any pause that is there", Between(0, 60))
+    pitch_shift: float = option(0.0, "", "in semitones", Between(-24, 24))
+    gain_db: float = option(0.0, "", "its change of level", Between(-80, 40))
+    pitch_range: float = option(1.0, "", "scales the contour around its median", Between(0, 4))
+    isochrony: float = option(0.0, "", "1 gives its syllables one length", Between(0, 1))
+
+    like: str | Path | None = None  # another reading, whose timing and contour it takes
+    pitch_tier: str | Path | None = None  # Praat's, on the recording's own time
+    duration_tier: str | Path | None = None
+    # These take the words out of the whole recording, and leave its rhythm and melody.
+    hum: bool = False
+    low_pass_hz: float | None = option(None, "", "the cutoff", Between(100, 8000))
+
+    def __post_init__(self) -> None:
+        check_options(self)
+        for name in ("index", "syllable"):
+            if (value := getattr(self, name)) is not None and not (
+                hasattr(value, "__index__") and value
+            ):
+                raise RhythmSplitError(
+                    f"{name} is {value!r}. Count from 1, or from -1 for the last."
+                )
+        given = changed(self).keys()
+        if given & PLACES[:3] and given & PLACES[3:]:
+            raise RhythmSplitError("An edit names both a word or syllable and times. Choose one.")
+        if given & PLACES and given & {"hum", "low_pass_hz"}:
+            raise RhythmSplitError(
+                "hum and low_pass_hz act on the whole recording. Give them an edit of their own."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SegmentOptions:
+    """The options of `segment`, which are also the keywords of `rhythmsplit.measure`."""
+
+    format: str = option("TextGrid", "--format", "of each file in a folder", Format)
+    method: Any = option(
+        "phones", "--method METHOD", "phones, units, segment_np, a plugin's, or a labeller's run"
+    )
+    seed: int = option(0, "--seed N", "of segment_np's draws", Between(0))
+    q: float | None = option(None, "--quantile Q", "a fixed q for segment_np", Between(0, 2))
+    align: bool = option(False, "--align", "add words and the phones' names, from a transcript")
+    text: str = option("", "--text TEXT", "one recording's transcript (default: the corpus's)")
+    lexicon: Any = option(None, "--lexicon FILE", "words, each with its phones")
+    words: bool = option(False, "--words", "take the words from the labels beside each recording")
+    by: str | None = option(None, "--by COLUMN", "compare groups: style, or a list's column")
+    against: Any = option(None, "--against LABELS", "a label file or folder to score against")
+    tier: str | None = option(None, "--tier TIER", "of those (default: phones, else the finest)")
+    tolerance_s: float = option(0.02, "--tolerance SECONDS", "of a match", Between(1e-4, 1))
+    from_labels: bool = option(False, "--from-labels", "measure a folder's labels, not its audio")
+    vowels: Any = option(None, "--vowels a,e,...,u", "the vowels of an alphabet that we lack")
+    start_s: float = option(0.0, "--start SECONDS", "of a figure")
+    end_s: float | None = option(None, "--end SECONDS", "of a figure")
+    width: float = option(7.0, "--width INCHES", "of a figure", Between(2, 100))
+    codes: Any = option(None, "--codes NPY", "for a model trained on your own codes")
+
+    def __post_init__(self) -> None:
+        check_options(self)
+        if isinstance(self.vowels, str):
+            object.__setattr__(self, "vowels", self.vowels.replace(",", " ").split())
+        if self.align and self.words:
+            raise RhythmSplitError("--align finds the words, and --words reads them. Give one.")
+        needs = {
+            "--align": (self.align, {"text", "lexicon"}),
+            "--against": (self.against, {"tolerance_s"}),
+            "a picture's --format": (self.format in PICTURES, {"start_s", "end_s", "width"}),
+            "another --method": (self.method != "phones", {"seed", "q"}),
+        }
+        flags = {one.name: one.metadata["usage"].split()[0] for one in fields(self)}
+        for needed, (is_given, names) in needs.items():
+            if not is_given and (idle := names & changed(self).keys()):
+                raise RhythmSplitError(
+                    f"{flags[min(idle)]} acts only with {needed}. Give that too."
+                )

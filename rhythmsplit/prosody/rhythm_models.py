@@ -1,0 +1,217 @@
+"""What is measured of each voice, and the rhythm models that give its timing to other speech."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.analysis.segments import Codebook
+from rhythmsplit.audio.frames import FRAME_S
+from rhythmsplit.config import RhythmSettings
+from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.prosody.pauses import Pausing, measure_pausing, places_to_pause, plan_pauses
+from rhythmsplit.prosody.pitch import PitchProfile
+from rhythmsplit.prosody.tempo import (
+    FACTOR_RANGE,
+    RhythmProfile,
+    TimingNorms,
+    abnormal_stretch,
+    mean_travel,
+    speech_factors,
+)
+from rhythmsplit.prosody.time_map import TimeMap
+
+# How far the log tempo of one sentence, of so many frames of speech, strays from its speaker's.
+SENTENCE_NOISE, SENTENCE_FRAMES = 0.1, 150
+PRIOR_FRAMES = 80  # An unnamed speaker starts with so much speech at the usual tempo.
+
+
+class RhythmModel(ABC):
+    def __init__(self, settings: RhythmSettings, norms: TimingNorms) -> None:
+        self.settings, self.norms = settings, norms
+
+    def measure(self, recordings: Sequence[Analysis]) -> dict[str, float]:
+        """Figures of its own about one voice or style, kept as its profile's `measures`."""
+        return {}
+
+    def fit(self, recordings: Sequence[Analysis]) -> RhythmProfile:
+        return replace(RhythmProfile.fit(recordings, self.norms), measures=self.measure(recordings))
+
+    def estimate(self, analysis: Analysis, earlier: RhythmProfile | None) -> RhythmProfile:
+        """An unnamed speaker's profile, from one window of a recording and those before it."""
+        local = self.norms.local_slowness(analysis, {})
+        evidence = self.settings.repair_evidence * self.norms.evidence_scale
+        is_usual = analysis.speech & (abnormal_stretch(local, evidence) == 0)
+        profile = RhythmProfile.fit([analysis], self.norms, [is_usual])
+        profile = replace(profile, measures=self.measure([analysis]))
+        return profile.joined(earlier or RhythmProfile(0.0, PRIOR_FRAMES, profile.log_pause_frames))
+
+    def check(self, analysis: Analysis, voice: RhythmProfile) -> None:
+        """Refuse a stored voice that lacks a figure which this model measures."""
+        if missing := self.measure([analysis]).keys() - voice.measures.keys():
+            raise RhythmSplitError(
+                f"This rhythm model needs each voice's {min(missing)}, which training did not "
+                "measure. Run the training command again with it as rhythm.model."
+            )
+
+    @abstractmethod
+    def retime(self, analysis: Analysis, source: RhythmProfile, target: RhythmProfile) -> TimeMap:
+        """Where each output frame reads `analysis`, which `source` spoke."""
+
+
+class MeasuredRhythm(RhythmModel):
+    """The built-in models measure alike, so that a run may be loaded with any of them."""
+
+    def measure(self, recordings: Sequence[Analysis]) -> dict[str, float]:
+        speech_s = float(sum(analysis.speech.sum() for analysis in recordings)) * FRAME_S + 1e-9
+        return {
+            "syllable_rate": sum(len(one.tiers["syllables"]) for one in recordings) / speech_s,
+            "travel": mean_travel(recordings),
+            "recording_s": speech_s / max(1, len(recordings)),
+            **measure_pausing([analysis.segments for analysis in recordings]),
+        }
+
+    def check(self, analysis: Analysis, voice: RhythmProfile) -> None:
+        """Each makes do with what an earlier release measured, or says that it cannot."""
+
+    def tempo(self, source: RhythmProfile, target: RhythmProfile) -> float:
+        """The log of how much longer `target`'s speech lasts, shrunk where that may be chance."""
+        sampling = sum(
+            SENTENCE_NOISE**2 * SENTENCE_FRAMES / max(1, p.num_frames) for p in (source, target)
+        )
+        difference = float(np.clip(target.slowness - source.slowness, *np.log(FACTOR_RANGE)))
+        # Fourth powers leave a clear difference whole, where squares would take a tenth off it.
+        return difference**5 / (difference**4 + (self.settings.tempo_noise**2 + sampling) ** 2)
+
+    def lengths(
+        self, analysis: Analysis, source: RhythmProfile, target: RhythmProfile
+    ) -> np.ndarray:
+        """(segments,) in frames, with every pause following the tempo."""
+        segments, tempo = analysis.segments, self.tempo(source, target)
+        factors = speech_factors(analysis, tempo, source, self.norms, self.settings)
+        return segments.frames * np.where(segments.is_speech, factors, np.exp(tempo))
+
+
+class NoRhythm(MeasuredRhythm):
+    """A baseline: the source's own timing."""
+
+    def retime(self, analysis: Analysis, source: RhythmProfile, target: RhythmProfile) -> TimeMap:
+        return TimeMap.unchanged(analysis.num_frames)
+
+
+class UniformRhythm(MeasuredRhythm):
+    """A baseline: one stretch for everything, by the voices' tempi."""
+
+    def retime(self, analysis: Analysis, source: RhythmProfile, target: RhythmProfile) -> TimeMap:
+        return TimeMap.of_durations(
+            analysis.segments, np.exp(self.tempo(source, target)) * analysis.segments.frames
+        )
+
+
+class SegmentRhythm(MeasuredRhythm):
+    """Each segment's length follows the voices' tempi and its class. Pauses are only scaled."""
+
+    def retime(self, analysis: Analysis, source: RhythmProfile, target: RhythmProfile) -> TimeMap:
+        segments, frames = analysis.segments, self.lengths(analysis, source, target)
+        own = segments.frames[segments.is_inner_pause]
+        departure = (np.log(own) - source.log_pause_frames).clip(-1, 1)
+        change = target.log_pause_frames - source.log_pause_frames
+        factors = np.exp(change - self.settings.pause_regression * departure)
+        frames[segments.is_inner_pause] = own * factors.clip(*FACTOR_RANGE)
+        return TimeMap.of_durations(segments, frames)
+
+
+class PhraseRhythm(MeasuredRhythm):
+    """Segments follow the tempi and their class, and pauses are added and removed."""
+
+    def retime(self, analysis: Analysis, source: RhythmProfile, target: RhythmProfile) -> TimeMap:
+        if not all("pause_time" in profile.measures for profile in (source, target)):
+            raise RhythmSplitError(
+                "This model was trained before pauses were measured. Run its training command "
+                "again to measure them, or set rhythm.model=segments."
+            )
+        segments, frames = analysis.segments, self.lengths(analysis, source, target)
+        inner = segments.is_inner_pause
+        places = places_to_pause(analysis, self.settings.break_threshold)
+        frames[inner], inserted = plan_pauses(
+            segments.frames[inner],
+            float(segments.durations_s[segments.is_speech].sum()),
+            np.exp(self.tempo(source, target)),
+            Pausing.of(source.measures, source.num_frames),
+            Pausing.of(target.measures, target.num_frames),
+            len(places),
+        )
+        return TimeMap.with_pauses(segments, frames, places[: len(inserted)], inserted)
+
+
+@dataclass(frozen=True)
+class Prosody:
+    pitch: PitchProfile
+    rhythm: RhythmProfile
+
+    @classmethod
+    def fit(cls, utterances: Sequence[Analysis], model: RhythmModel) -> "Prosody":
+        return cls(PitchProfile.fit([one.f0 for one in utterances]), model.fit(utterances))
+
+    @classmethod
+    def estimate(
+        cls, analysis: Analysis, model: RhythmModel, earlier: "Prosody | None"
+    ) -> "Prosody":
+        """An unnamed speaker's habits, from this part of the recording and all before it."""
+        pitch = PitchProfile.fit([analysis.f0])
+        rhythm = model.estimate(analysis, earlier.rhythm if earlier else None)
+        return cls(earlier.pitch.joined(pitch) if earlier else pitch, rhythm)
+
+
+@dataclass(frozen=True)
+class VoiceProfile:
+    prosody: Prosody
+    loudness_db: float
+    signature: np.ndarray
+    styles: dict[str, Prosody] = field(default_factory=dict)
+
+    @classmethod
+    def fit(cls, styles: Mapping[str, Sequence[Analysis]], model: RhythmModel) -> "VoiceProfile":
+        """From the voice's utterances in each style. Those that have none go by the name ""."""
+        utterances = [one for own in styles.values() for one in own]
+        return cls(
+            Prosody.fit(utterances, model),
+            float(np.median([one.loudness_db for one in utterances])),
+            np.mean([one.signature for one in utterances], axis=0),
+            {style: Prosody.fit(own, model) for style, own in styles.items() if style},
+        )
+
+
+@dataclass(frozen=True)
+class CorpusProfile:
+    codebook: Codebook
+    norms: TimingNorms
+    signature_spread: np.ndarray  # how much a signature varies between one voice's utterances
+    voices: dict[str, VoiceProfile]
+
+    def nearest_voice(self, signature: np.ndarray) -> tuple[str, float]:
+        """The voice, and its distance: about 1 for an utterance of that voice itself."""
+        distances = {
+            name: float(
+                np.sqrt(np.mean(((signature - voice.signature) / self.signature_spread) ** 2))
+            )
+            for name, voice in self.voices.items()
+        }
+        nearest = min(distances, key=distances.__getitem__)
+        return nearest, distances[nearest]
+
+
+def blend_records(values: Sequence[Any], weights: Sequence[float]) -> Any:
+    """The weighted mean of like dataclasses, field by field."""
+    first: Any = values[0]
+    if dataclasses.is_dataclass(first):
+        return type(values[0])(**blend_records([vars(value) for value in values], weights))
+    if isinstance(first, dict):
+        shared = [key for key in first if all(key in value for value in values)]
+        return {key: blend_records([value[key] for value in values], weights) for key in shared}
+    mean = np.average(values, axis=0, weights=weights)
+    return round(float(mean)) if isinstance(first, int) else mean

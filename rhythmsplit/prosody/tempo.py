@@ -1,0 +1,144 @@
+"""How fast a voice speaks, and the new length that its tempo gives each segment of other speech."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
+
+from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.audio.frames import runs
+from rhythmsplit.config import RhythmSettings
+
+USUAL_CUES = np.array([0.077, 0.93, 0.697, 0.452])  # `Analysis.tempo_cues`, over 249 voices
+# They add up to more than 1, because slow speech also breaks into more syllables and sounds.
+CUE_WEIGHTS = np.array([0.55, 0.35, 0.4, 0.0])
+LOCAL_WEIGHTS = np.array([0.3, 0.0, 0.0, 0.7]) / USUAL_CUES
+# Of a reading's local slowness, this share is its own. The rest belongs to its words.
+OWN_SHARE, WORD_FRAMES = 0.35, 6
+FINAL_FRAMES, FINAL_TRAVEL = 16, 0.55  # Before a pause, anyone's travel falls to about this.
+RESPONSE = 0.85  # of travel to a change of tempo
+USUAL_PAUSE_FRAMES, USUAL_PAUSES = 20, 8
+# A stretch is abnormal where local slowness exceeds the level by enough, summed over frames.
+ABNORMAL_LEVEL = 0.25
+TRUSTED_FRAMES = 110  # Less speech than this says little of a tempo.
+FACTOR_RANGE = (0.25, 3.0)
+
+
+@dataclass(frozen=True)
+class TimingNorms:
+    """Reads tempo from the labeller. A run keeps the norms that its voices were measured with."""
+
+    evidence_scale = 2.8  # Travel comes in bursts, so it takes more of it to show a slow stretch.
+
+    def slowness(self, recordings: Sequence[Analysis], counted: Sequence[np.ndarray]) -> float:
+        """The log of how much longer than usual the `counted` frames last."""
+        pairs = zip(recordings, counted, strict=True)
+        cues = np.concatenate([analysis.tempo_cues[mask] for analysis, mask in pairs]).mean(axis=0)
+        return float(CUE_WEIGHTS @ np.log(USUAL_CUES / (cues + 1e-6)).clip(-1.5, 1.5))
+
+    def local_slowness(self, analysis: Analysis, measures: dict[str, float]) -> np.ndarray:
+        """(frames,) beyond that of the voice with these `measures`, if any. It is 0 in pauses."""
+        usual = measures.get("travel") or mean_travel([analysis])
+        ahead = sliding_window_view(np.pad(analysis.speech, (0, FINAL_FRAMES)), FINAL_FRAMES + 1)
+        expected = np.where(ahead.all(axis=1), 1, FINAL_TRAVEL) * analysis.speech
+        return (expected - analysis.tempo_cues @ LOCAL_WEIGHTS / usual) / RESPONSE
+
+    def quirks(self, local: np.ndarray, speech: np.ndarray) -> np.ndarray:
+        """(frames,) the part of `local` slowness that another reading would not have."""
+        near, spoken = (
+            ndimage.gaussian_filter1d(1.0 * one, WORD_FRAMES) for one in (local, speech)
+        )
+        return OWN_SHARE * near / (spoken + 1e-6) * speech
+
+
+@dataclass(frozen=True)
+class RhythmProfile:
+    slowness: float  # the log of how much longer than usual its speech lasts
+    num_frames: int  # of speech behind that
+    log_pause_frames: float
+    measures: dict[str, float] = field(default_factory=dict)  # the rhythm model's own
+
+    @classmethod
+    def fit(
+        cls,
+        recordings: Sequence[Analysis],
+        norms: TimingNorms,
+        counted: Sequence[np.ndarray] | None = None,
+    ) -> "RhythmProfile":
+        """The tempo is that of the `counted` frames: by default, all the speech."""
+        counted = counted or [analysis.speech for analysis in recordings]
+        slowness = norms.slowness(recordings, counted) if any(map(np.any, counted)) else 0.0
+        pauses = [one.segments.frames[one.segments.is_inner_pause] for one in recordings]
+        usual = np.full(USUAL_PAUSES, USUAL_PAUSE_FRAMES * np.exp(slowness))
+        pause = np.log(np.concatenate([*pauses, usual])).mean()
+        return cls(slowness, int(sum(map(np.sum, counted))), float(pause))
+
+    def toward(self, other: "RhythmProfile", share: float) -> "RhythmProfile":
+        def between(own: float, others: float) -> float:
+            return own + share * (others - own)
+
+        measures = {
+            key: between(own, other.measures.get(key, own)) for key, own in self.measures.items()
+        }
+        pause = between(self.log_pause_frames, other.log_pause_frames)
+        return RhythmProfile(
+            between(self.slowness, other.slowness), self.num_frames, pause, measures
+        )
+
+    def joined(self, other: "RhythmProfile") -> "RhythmProfile":
+        total = self.num_frames + other.num_frames
+        return replace(self.toward(other, other.num_frames / max(1, total)), num_frames=total)
+
+    def leaning_on(self, prior: "RhythmProfile") -> "RhythmProfile":
+        """Borrow the tempo and the pauses from `prior`, where too little speech was heard."""
+        return self.toward(prior, 1 - min(1, self.num_frames / TRUSTED_FRAMES) ** 2)
+
+
+def speech_factors(
+    analysis: Analysis,
+    tempo: float,
+    source: RhythmProfile,
+    norms: TimingNorms,
+    settings: RhythmSettings,
+) -> np.ndarray:
+    """(segments,) how much longer each is to last, as the speech's log length grows by `tempo`."""
+    segments = analysis.segments
+    frames, spoken = segments.frames, segments.is_speech
+    # Classes decide how the speech shares its time; tempo alone decides how much it has.
+    elasticity = np.array([settings.sonorant_elasticity, settings.obstruent_elasticity, 1.0])
+    shares = np.exp(tempo * elasticity[segments.classes])
+    if spoken.any():
+        shares *= np.exp(tempo) / np.average(shares[spoken], weights=frames[spoken])
+
+    local = norms.local_slowness(analysis, source.measures)
+    # Evidence adds up over frames, and a slow speaker's ordinary vowel has more of them.
+    evidence = settings.repair_evidence * norms.evidence_scale * np.exp(source.slowness)
+    stretch = abnormal_stretch(local, evidence)
+    evened = 1 - settings.speech_regression * norms.quirks(local - stretch, analysis.speech).clip(
+        -1, 1
+    )
+    evened *= np.exp(-settings.repair_gain * stretch)
+    return (shares * np.add.reduceat(evened, segments.edges[:-1]) / frames).clip(*FACTOR_RANGE)
+
+
+def abnormal_stretch(local: np.ndarray, evidence: float) -> np.ndarray:
+    """(frames,) the mean slowness of each stretch too slow to be chance, and zero elsewhere."""
+    gains = (local - ABNORMAL_LEVEL).tolist()
+    # Viterbi with two states. `lead` is how far "abnormal" is ahead; entering it has a price.
+    lead, leads = -np.inf, []
+    for gain in gains:
+        lead = min(0.0, max(lead, -evidence)) + gain
+        leads.append(lead)
+    abnormal, state = np.zeros(len(local), bool), False
+    for frame in reversed(range(len(local))):
+        state = abnormal[frame] = leads[frame] > (-evidence if state else 0)
+    edges = runs(abnormal)
+    return np.repeat(np.add.reduceat(local, edges[:-1]) / np.diff(edges), np.diff(edges)) * abnormal
+
+
+def mean_travel(recordings: Sequence[Analysis]) -> float:
+    """How fast the labeller's probabilities change outside pauses. It is 1 in usual speech."""
+    cues = sum(analysis.tempo_cues.sum(axis=0) for analysis in recordings) @ LOCAL_WEIGHTS
+    return float((cues + 1) / (sum(analysis.speech.sum() for analysis in recordings) + 1))

@@ -1,1 +1,0 @@
-"""Each voice's rhythm and pitch, and the models that give them to other speech."""

@@ -1,0 +1,71 @@
+"""What all our figures share. They are made without pyplot, so they need no display."""
+
+import io
+import logging
+import threading
+import warnings
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib import font_manager, rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+from rhythmsplit.utils.files import atomic_path
+
+log = logging.getLogger(__name__)
+_SAVING = threading.Lock()  # Matplotlib's settings and fonts are shared between threads.
+
+
+def literal(text: str) -> str:
+    """Keep Matplotlib from reading a user's dollar signs as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def draw_image(
+    axes: Axes, values: np.ndarray, extent: Any, colours: str, top: float, depth: float
+) -> None:
+    axes.imshow(
+        values, colours, vmin=top - depth, vmax=top, origin="lower", aspect="auto", extent=extent
+    )
+
+
+def figure_bytes(figure: Figure, kind: str = "png", dpi: int = 110) -> bytes:
+    buffer = io.BytesIO()
+    # Journals refuse the Type 3 fonts that a PDF would otherwise have.
+    with _SAVING, warnings.catch_warnings(), rc_context({"pdf.fonttype": 42}):
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        _find_fonts(figure)
+        figure.savefig(buffer, format=kind, dpi=dpi)
+    return buffer.getvalue()
+
+
+@cache
+def _letters_of(font: str) -> set[str]:
+    return set(map(chr, font_manager.get_font(font).get_charmap()))
+
+
+def _find_fonts(figure: Figure) -> None:
+    """Give text in another script a font that has its letters, or say that there is none."""
+    fonts = [one for one in font_manager.fontManager.ttflist if "Last Resort" not in one.name]
+    boxes = set()
+    for text in figure.findobj(Text):
+        usual = _letters_of(font_manager.findfont(text.get_fontproperties()))
+        if lacking := set("".join(text.get_text().split())) - usual:
+            if font := next((one for one in fonts if lacking <= _letters_of(one.fname)), None):
+                text.set_fontfamily([*text.get_fontfamily(), font.name])
+            else:
+                boxes.add(text.get_text())
+    if boxes:
+        log.warning(
+            "No font here has the letters of %r, so they are boxes. Install one.", min(boxes)
+        )
+
+
+def save_figure(figure: Figure, path: Path, dpi: int = 110) -> None:
+    """As PNG, PDF or SVG, by the suffix."""
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(figure_bytes(figure, path.suffix.lower()[1:] or "png", dpi))

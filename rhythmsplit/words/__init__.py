@@ -1,1 +1,0 @@
-"""Finding a transcript's words in a recording, and measuring them."""
