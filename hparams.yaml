@@ -115,6 +115,7 @@ model:
   synthesiser_width: auto   # channels of the learned synthesiser (128)
   synthesiser_blocks: auto  # its ConvNeXt blocks (2)
   bursts: auto              # it also shapes its noise every 2 ms (false)
+  refiner: auto             # the width of a last stage on the spectrogram below 4 kHz (0: none)
   synthesis_frames: 48      # of each item, synthesised in training; those stages take half a batch
   spectral_share: auto      # of train.steps: the synthesiser against the recording's spectra (0.15; 0 when fine-tuning)
   adversarial_share: auto   # then against discriminators too; the envelope takes the steps before (0.45; 0.55)
@@ -135,6 +136,7 @@ train:
   max_skipped_steps: 20     # stop after this many non-finite losses in a row
   warm_start: auto          # where the first weights come from (--warm-start): base, a run, a checkpoint, or none to train from scratch; auto is base wherever it fits
   warm_start_ignore: []     # layers to leave out of it, such as [output, blocks.4]
+  extra_losses: []          # terms that a plugin registers, added to the model's own loss
   log_every: 50             # steps between log entries
   validate_every: 250       # steps between validations
   validation_clips: 48      # held-out utterances scored; at least one a voice

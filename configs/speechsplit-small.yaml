@@ -8,8 +8,8 @@ model:
   content_size: 32          # its bottleneck: LSTM channels in each direction,
   content_stride: 2         # kept once in this many frames
   pitch_width: 32           # the same three for the pitch encoder
-  pitch_size: 8
-  pitch_stride: 8
+  pitch_size: 16
+  pitch_stride: 4
   rhythm_width: 64          # and for the rhythm encoder
   rhythm_size: 1
   rhythm_stride: 4
@@ -26,6 +26,7 @@ model:
   perturbation: 1.0         # how far the encoders' mels are warped and equalised in training
   resampled_rate: 0.3       # share of the items whose content and pitch are resampled
   block_resampling: false   # resample again after each of the encoders' blocks
+  absolute_pitch: true      # the pitch code holds F0 itself, learned from transposed copies; else only its contour
 
 loader:
   max_len_pad: 64

@@ -26,6 +26,7 @@ model:
   perturbation: 1.0         # how far the encoders' mels are warped and equalised in training
   resampled_rate: 0.3       # share of the items whose content and pitch are resampled
   block_resampling: false   # resample again after each of the encoders' blocks
+  absolute_pitch: false      # the pitch code holds F0 itself, learned from transposed copies; else only its contour
 
 loader:
   max_len_pad: 64

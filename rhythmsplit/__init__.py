@@ -11,8 +11,8 @@ from rhythmsplit.registry import load_plugins, register
 
 if TYPE_CHECKING:
     from rhythmsplit.analysis.analysis import Analysis
-    from rhythmsplit.analysis.corpus import Tables
     from rhythmsplit.analysis.segmentation import Segmentation
+    from rhythmsplit.analysis.tables import Tables
     from rhythmsplit.config import Layout, Precision
     from rhythmsplit.conversion.converter import Converter
     from rhythmsplit.conversion.result import Conversion
@@ -32,6 +32,7 @@ __all__ = [
     "measure",
     "register",
     "segment",
+    "segment_np",
 ]
 
 
@@ -80,10 +81,12 @@ def segment(
     model: "Converter | None" = None,
     *,
     method: str | Path = "phones",
-    seed: int = 0,
+    seed: int | None = None,
     q: float | None = None,
     text: str = "",
     lexicon: str | Path | None = None,
+    language: str = "en",
+    min_pause_s: float = 0.12,
 ) -> "Segmentation":
     """Find a recording's phones and syllables, and with a transcript its words.
 
@@ -92,20 +95,23 @@ def segment(
         model: from `load`, to give each segment one of its units.
         method: what cuts the `units` tier: "phones", "units", "segment_np" or a plugin's.
             Or the run of a labeller that you have fine-tuned.
-        seed: of segment_np's draws.
-        q: a fixed quantile instead of them.
-        text: its English transcript, to align.
-        lexicon: a file of words that the dictionary lacks, each with its ARPAbet phones.
+        seed: for segment_np to draw its quantiles at random, as in training.
+        q: or one quantile. With neither, its segments are of a phone's size.
+        text: its transcript, to align.
+        lexicon: a file of words, each with its phones in ARPAbet or the IPA.
+        language: of the transcript, as espeak-ng calls it.
+        min_pause_s: the shortest silence that is a pause.
     """
     from rhythmsplit.analysis.segmentation import Segmentation
-
-    result = Segmentation.of(audio, (model or load()).analyser, method, seed, q)
-    if not text:
-        return result
     from rhythmsplit.analysis.words import WordFinder
 
-    aligner = WordFinder(Path(lexicon) if lexicon else None).aligner
-    return result.with_words(lambda analysis: aligner(analysis, text, result.name))
+    q, seed = (None, None) if method == "phones" else (q, seed)
+    options = SegmentOptions(
+        method=method, seed=seed, q=q, align=bool(text), text=text, min_pause_s=min_pause_s
+    )
+    return Segmentation.of(
+        audio, (model or load()).analyser, options, WordFinder(lexicon, language)
+    )
 
 
 def measure(
@@ -138,18 +144,21 @@ def measure(
     )
 
 
-def analyse(audio: Any, text: str = "", *, lexicon: str | Path | None = None) -> "Analysis":
+def analyse(
+    audio: Any, text: str = "", *, lexicon: str | Path | None = None, language: str = "en"
+) -> "Analysis":
     """Take a recording apart, with its words, for any number of edits.
 
     Args:
         audio: a path, a file's bytes, or (samples, sample rate).
-        text: its English transcript. A TextGrid or `.wrd` of words beside it is used instead.
-        lexicon: a file of words that the dictionary lacks, each with its ARPAbet phones.
+        text: its transcript. A TextGrid or `.wrd` of words beside it is used instead.
+        lexicon: a file of words, each with its phones in ARPAbet or the IPA.
+        language: of the transcript, as espeak-ng calls it.
     """
     from rhythmsplit.analysis.words import WordFinder
     from rhythmsplit.audio.files import Recording
 
-    analysis, finder = load().analyse(audio), WordFinder(Path(lexicon) if lexicon else None)
+    analysis, finder = load().analyse(audio), WordFinder(lexicon, language)
     analysis.labels = finder.labels_of(analysis, Recording(audio).name, text)
     return analysis
 
@@ -170,3 +179,10 @@ def continuum(first: "Stimulus", last: "Stimulus", steps: int) -> list["Stimulus
     if not (hasattr(steps, "__index__") and 2 <= steps <= MAX_STEPS):
         raise RhythmSplitError(f"A continuum has 2 to {MAX_STEPS} steps. Correct {steps!r}.")
     return [first.toward(last, step / (steps - 1)) for step in range(steps)]
+
+
+def segment_np(codes: Any, *args: Any, **options: Any) -> tuple[Any, Any]:
+    """AutoPST's cuts of (frames, channels) codes. See `analysis.segmenters.segment_np`."""
+    from rhythmsplit.analysis import segmenters
+
+    return segmenters.segment_np(codes, *args, **options)

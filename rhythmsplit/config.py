@@ -218,6 +218,7 @@ class TrainSettings:
     max_skipped_steps: Count = 20
     warm_start: str = "auto"
     warm_start_ignore: tuple[str, ...] = ()
+    extra_losses: tuple[str, ...] = ()
     log_every: Count = 50
     validate_every: Count = 250
     validation_clips: Count = 48

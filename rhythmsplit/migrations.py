@@ -21,6 +21,7 @@ BASE_SETTINGS = {
     "synthesiser_width": 160,
     "synthesiser_blocks": 3,
     "bursts": True,
+    "refiner": 0,
     "widening": 1.3,
     "perturbed_rate": 0.6,
     "reference_frames": 160,
@@ -29,10 +30,21 @@ BASE_SETTINGS = {
 # Each model's settings that came after a release, and what a run stored without them means.
 PLAIN_MEL = {"centred_mel": False, "mel_loss": "l2"}
 LATER_SETTINGS: dict[str, Values] = {
-    "default": {"synthesiser": "world", "code_dropout": 0.0, "bursts": False, "voice_size": 0},
+    "default": {
+        "synthesiser": "world",
+        "code_dropout": 0.0,
+        "bursts": False,
+        "voice_size": 0,
+        "refiner": 0,
+    },
     "mel_vocoder": {"synthesiser": "world"},
     "speechsplit": PLAIN_MEL
-    | {"perturbation": 0.0, "resampled_rate": 1.0, "block_resampling": True},
+    | {
+        "perturbation": 0.0,
+        "resampled_rate": 1.0,
+        "block_resampling": True,
+        "absolute_pitch": False,
+    },
     "autopst": PLAIN_MEL
     | {"pointer": False, "duration_head": False, "duration_noise": 0.0}
     | {"input": "cepstra", "perturbed_rate": 0.0, "code_noise": 0.0},
@@ -47,6 +59,8 @@ FIRST_SETTINGS = {
     "conversion.reference_steps": 50,
 }
 REPLACED_MODEL = "model.old"  # where an export that was cut short left the model, before 0.4.0
+# What release 0.3.0 measured its runs' voices with, and so must measure other speech with.
+FIRST_CUE_WEIGHTS = [0.55, 0.35, 0.4, 0.0, 0.0, 0.0]
 
 
 def upgrade_config(values: Values) -> Values:
@@ -96,6 +110,7 @@ def upgrade_model(description: Values) -> Values:
         profile["codebook"].pop("sonority", None)
         if "pace" in profile["norms"]:
             _upgrade_profile(profile, settings)
+        profile["norms"].setdefault("cue_weights", FIRST_CUE_WEIGHTS)
     for name in RETIRED_SETTINGS:
         settings.pop(f"rhythm.{name}", None)
     return description | {"settings": settings, "model": _upgrade_section(description["model"])}

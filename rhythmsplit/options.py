@@ -52,7 +52,11 @@ def check_options(options: Any) -> None:
 def changed(options: Any) -> dict[str, Any]:
     """The fields of a dataclass that are not at their defaults."""
     values = ((one, getattr(options, one.name)) for one in fields(options))
-    return {one.name: value for one, value in values if value != one.default}
+    return {
+        one.name: value
+        for one, value in values
+        if value is not one.default and (one.default is None or value != one.default)
+    }
 
 
 @dataclass(frozen=True)
@@ -242,13 +246,19 @@ class SegmentOptions:
     method: Any = option(
         "phones", "--method METHOD", "phones, units, segment_np, a plugin's, or a labeller's run"
     )
-    seed: int = option(0, "--seed N", "of segment_np's draws", Between(0))
-    q: float | None = option(None, "--quantile Q", "a fixed q for segment_np", Between(0, 2))
+    seed: int | None = option(
+        None, "--seed N", "draw segment_np's quantiles, as in training", Between(0)
+    )
+    q: float | None = option(None, "--quantile Q", "of segment_np's threshold", Between(0, 2))
     align: bool = option(False, "--align", "add words and the phones' names, from a transcript")
     text: str = option("", "--text TEXT", "one recording's transcript (default: the corpus's)")
+    language: str = option("en", "--language CODE", "of the transcript, as espeak-ng calls it")
     lexicon: Any = option(None, "--lexicon FILE", "words, each with its phones")
+    turns: bool = option(False, "--turns", "speakers' turns, from a TextGrid, RTTM, EAF or CHAT")
+    min_pause_s: float = option(0.12, "--min-pause SECONDS", "the shortest pause", Between(0, 10))
     words: bool = option(False, "--words", "take the words from the labels beside each recording")
     by: str | None = option(None, "--by COLUMN", "compare groups: style, or a list's column")
+    measures: Any = option(None, "--measures NAME,...", "to draw for the groups")
     against: Any = option(None, "--against LABELS", "a label file or folder to score against")
     tier: str | None = option(None, "--tier TIER", "of those (default: phones, else the finest)")
     tolerance_s: float = option(0.02, "--tolerance SECONDS", "of a match", Between(1e-4, 1))
@@ -261,12 +271,18 @@ class SegmentOptions:
 
     def __post_init__(self) -> None:
         check_options(self)
-        if isinstance(self.vowels, str):
-            object.__setattr__(self, "vowels", self.vowels.replace(",", " ").split())
+        for name in ("vowels", "measures"):
+            if isinstance(listed := getattr(self, name), str):
+                object.__setattr__(self, name, listed.replace(",", " ").split())
+        if self.turns and (self.format != "TextGrid" or self.against or self.text or self.words):
+            raise RhythmSplitError(
+                "--turns writes TextGrids, with no --against, --text or --words. Leave one out."
+            )
         if self.align and self.words:
             raise RhythmSplitError("--align finds the words, and --words reads them. Give one.")
         needs = {
-            "--align": (self.align, {"text", "lexicon"}),
+            "--align": (self.align, {"text", "lexicon", "language"}),
+            "--by": (self.by, {"measures"}),
             "--against": (self.against, {"tolerance_s"}),
             "a picture's --format": (self.format in PICTURES, {"start_s", "end_s", "width"}),
             "another --method": (self.method != "phones", {"seed", "q"}),

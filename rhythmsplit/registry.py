@@ -41,6 +41,11 @@ BUILT_IN = {
         "units": "rhythmsplit.analysis.segmenters:UnitSegmenter",
         "segment_np": "rhythmsplit.analysis.segmenters:RandomSegmenter",
     },
+    "resampler": {
+        "segment_np": "rhythmsplit.models.autopst.resamplers:SimilarityResampler",
+        "random": "rhythmsplit.models.autopst.resamplers:RandomResampler",
+    },
+    "loss": {},
     "rhythm model": {
         "phrases": "rhythmsplit.prosody.rhythm_models:PhraseRhythm",
         "uniform": "rhythmsplit.prosody.rhythm_models:UniformRhythm",
@@ -64,7 +69,7 @@ def register(kind: str, name: str) -> Callable[[T], T]:
     """A class decorator that makes a part known to configs and commands.
 
     Args:
-        kind: "model", "teacher", "segmenter", "rhythm model" or "renderer".
+        kind: "model", "teacher", "segmenter", "resampler", "loss", "rhythm model" or "renderer".
         name: what a config calls it. Case does not matter, and a built-in name is refused.
     """
     if kind not in PARTS:

@@ -101,7 +101,8 @@ def test_a_plugins_renderer_and_segmenter_serve_a_stored_model(run, unseen):
     converter = rhythmsplit.load(run, plugin=PLUGGED, settings={"conversion.renderer": "hum"})
     wave = converter.convert(unseen / "mid/100.wav", "low").wave
     assert np.abs(wave).max() == pytest.approx(0.1, abs=1e-3)
-    assert set(converter.segment(unseen / "mid/100.wav", "grid").segments.frames[:-1]) == {5}
+    segments = rhythmsplit.segment(unseen / "mid/100.wav", converter, method="grid").segments
+    assert set(segments.frames[:-1]) == {5}
     unmeasured = rhythmsplit.load(run, settings={"rhythm.model": "lengths"})
     with pytest.raises(RhythmSplitError, match="training did not measure"):
         unmeasured.convert(unseen / "mid/100.wav", "low")

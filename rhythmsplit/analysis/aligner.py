@@ -1,171 +1,286 @@
-"""Forced alignment. pocketsphinx places the words, and the labeller then moves every edge."""
+"""Forced alignment in any language: a Viterbi search over the labeller's probabilities.
 
-import logging
-from dataclasses import dataclass, field
+Between any two words may lie a pause, or speech that the transcript lacks, and any run of words may
+go unspoken. A long recording is searched a window at a time.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
-from pocketsphinx import Decoder
 
-from rhythmsplit.analysis.analysis import Analysis
-from rhythmsplit.analysis.labeller import (
-    CLASS_OF_PHONE,
-    MEMBERS,
-    PHONES,
-    SOUNDS,
-    STEP_S,
-    syllables_of,
-)
-from rhythmsplit.analysis.pronouncing import Lexicon, Word
-from rhythmsplit.audio.files import to_int16
-from rhythmsplit.audio.frames import SAMPLE_RATE
+from rhythmsplit.analysis.labeller import MEMBERS, PHONES, STEP_S, classes_of, syllables_of
+from rhythmsplit.analysis.pronouncing import Lexicon
 from rhythmsplit.errors import TranscriptError
-from rhythmsplit.labels.tiers import Interval, Tiers, tier_of
+from rhythmsplit.labels.alphabets import is_vowel, nearest_phones
+from rhythmsplit.labels.tiers import UNKNOWN, Interval, Tier, Tiers
+from rhythmsplit.labels.transcripts import Word, words_in
+from rhythmsplit.utils.native import compiled
 
-log = logging.getLogger(__name__)
-# Wider than pocketsphinx's own, which lose the path in noise and in a learner's speech.
-BEAMS = {"beam": 1e-80, "wbeam": 1e-60, "pbeam": 1e-80}
-# Right transcripts score up to 0.8, and a few of learners' more. Wrong ones mostly pass 1.4.
-DOUBTFUL_MISFIT, MAX_MISFIT = 0.9, 1.35
 STOPS = ("B", "CH", "D", "G", "JH", "K", "P", "T")  # Each begins with its closure.
-CLASS_SHARE, FLOOR = 0.15, 1e-4  # A phone is also heard in others of its class.
+CLASS_SHARE, FLOOR = 0.15, 1e-3  # A phone may also be taken for others of its class.
 BOUNDARY_WEIGHT, BOUNDARY_FLOOR = 3.0, 0.01
-PULL, DELAY_STEPS = 0.5, 1.0  # toward pocketsphinx's edge, for each step; it is this early
-REACH_STEPS, MIN_PHONE_STEPS, MIN_PAUSE_STEPS, PAUSE_COST = 15, 2, 5, 4.0
+# In nats: for a pause, a word that may be a label, each stretch of other speech and each of its
+# steps, and each run of unspoken words and each of its words.
+PAUSE_COST, OPTIONAL_COST, OTHER_COST, OTHER_STEP_COST = 4.0, 10.0, 60.0, 1.4
+SKIP_COST, SKIP_WORD_COST = 100.0, 8.0
+# A sentence is wrong if its phones fall short of the likeliest by this a step, and a margin.
+MAX_SHORTFALL, SHORTFALL_MARGIN = 0.72, 25.0
+WINDOW_STEPS, KEPT_STEPS, WINDOW_WORDS = 3000, 2000, 300
+UTTERANCE_MARGIN_S = 0.3
+# For settling the edges: how far the labeller is trusted, their reach in steps, and log lengths.
+TRUST, REACH, LENGTH_SPREAD, USUAL_LENGTHS = 0.4, 20, 0.5, (1.0, 1.3)  # consonants', vowels'
 
 
 class Placed(NamedTuple):
-    text: str
-    phones: tuple[str, ...]
-    start: int  # in steps of 10 ms
+    """One phone of the path."""
+
+    word: int  # or -1 between words
+    phone: str  # or "pause", or UNKNOWN
+    start: int  # in steps
     end: int
+    shortfall: float  # in nats, against the likeliest phone of each step
 
 
 @dataclass(frozen=True)
 class Aligner:
-    lexicon: Lexicon = field(default_factory=Lexicon)
+    lexicon: Lexicon
 
-    def __call__(self, analysis: Analysis, transcript: str, name: str) -> Tiers:
-        """`words`, `syllables`, `phones` and `phone_names`, of the recording called `name`."""
-        words = self.lexicon.words_of(transcript)
+    def __call__(self, evidence: np.ndarray, length_s: float, utterances: Tier, name: str) -> Tiers:
+        """`words`, `syllables`, `phones`, `phone_names`, each word's `fit`, and any `unaligned`.
+
+        Args:
+            evidence: from `Probabilities.evidence`.
+            length_s: of the recording.
+            utterances: the transcript, whose times bound the search.
+            name: of the recording, for messages.
+        """
+        words: list[Word] = []
+        path: list[Placed] = []
+        middles_s = [0, *((a.end_s + b.start_s) / 2 for a, b in pairwise(utterances)), np.inf]
+        for one, (low_s, high_s) in zip(utterances, pairwise(middles_s), strict=True):
+            start = round(max(low_s, one.start_s - UTTERANCE_MARGIN_S) / STEP_S)
+            end = round(min(high_s, one.end_s + UTTERANCE_MARGIN_S) / STEP_S)
+            start = max(start, path[-1].end if path else 0)
+            first, opening = len(words), words[-1].sentence + 1 if words else 0
+            words += [w._replace(sentence=opening + w.sentence) for w in words_in(one.label)]
+            path += self._path(evidence[:end], start, words, first)
         if not words:
             raise TranscriptError(f"{name}: its transcript has no words. Give them with --text.")
-        if guessed := dict.fromkeys(word.text for word in words if word.is_guessed):
-            log.warning(
-                "%s: not in the English dictionary, so guessed from the spelling: %s. "
-                "Give their phones in a --lexicon.",
-                name,
-                ", ".join(guessed),
+        tiers = _tiers(path, words, length_s)
+        if not tiers["words"]:
+            raise TranscriptError(
+                f"{name}: its transcript does not fit the recording. Give its own words, and its "
+                f"--language if that is not {self.lexicon.language}."
             )
-        if placed := _place_words(analysis.wave, words):
-            tiers, misfit = place_phones(analysis, placed)
-            if DOUBTFUL_MISFIT < misfit < MAX_MISFIT:
-                log.warning(
-                    "%s: its transcript fits poorly. Check the words and their edges.", name
-                )
-            if misfit < MAX_MISFIT:
-                return tiers
-        raise TranscriptError(
-            f"{name}: its transcript does not fit the recording. Give all of its words, in "
-            "English. For another language, use --words with a TextGrid beside it."
+        return {name: tier for name, tier in tiers.items() if tier}
+
+    def _path(
+        self, evidence: np.ndarray, start: int, words: list[Word], first: int
+    ) -> list[Placed]:
+        path: list[Placed] = []
+        while start < len(evidence):
+            is_last = len(evidence) - start <= WINDOW_STEPS
+            own = words[first : first + WINDOW_WORDS]
+            found = self._search(evidence[start : start + WINDOW_STEPS], own, is_last)
+            if not is_last:  # Its end is unsure, so it is cut between two words before that.
+                pairs = enumerate(pairwise(found), start=1)
+                cuts = (n for n, (a, b) in pairs if a.word != b.word and a.end <= KEPT_STEPS)
+                found = found[: max(cuts, default=1)]
+                if found[-1].word < 0:
+                    found[-1] = found[-1]._replace(end=min(found[-1].end, KEPT_STEPS))
+            path += [
+                Placed(word + first * (word >= 0), phone, begin + start, end + start, shortfall)
+                for word, phone, begin, end, shortfall in found
+            ]
+            start, first = path[-1].end, first + 1 + max(one.word for one in found)
+        return path
+
+    def _search(self, evidence: np.ndarray, words: Sequence[Word], must_end: bool) -> list[Placed]:
+        """Each phone is two states, and so lasts two steps or more. Word n leaves junction n."""
+        names, states = {"pause": 0, UNKNOWN: 1}, list[tuple[float, ...]]()
+        for number in range(len(words) + 1):
+            pause_cost = PAUSE_COST * (0 < number < len(words))
+            states += [
+                (0, 1, 1, number, number, pause_cost, -1),
+                (1, 1, 1, number, number, OTHER_COST, -1),
+            ]
+        for number, word in enumerate(words):
+            for phones in self.lexicon.pronunciations(word.text):
+                for place, phone in enumerate(phones, start=1):
+                    column, cost = (
+                        names.setdefault(phone, len(names)),
+                        OPTIONAL_COST * word.is_optional,
+                    )
+                    source, goal = (
+                        number if place == 1 else -1,
+                        number + 1 if place == len(phones) else -1,
+                    )
+                    states += [
+                        (column, 1, 0, source, -1, cost, number),
+                        (column, 0, 1, -1, goal, 0, number),
+                    ]
+        probabilities, boundary = evidence[:, :-1], evidence[:, -1].astype(float)
+        likeliest = (probabilities @ _likenesses()).max(axis=1, keepdims=True)
+        weights = np.array([_weights(name) for name in names]).T
+        fit = np.log((probabilities @ weights + FLOOR) / (likeliest + FLOOR)).clip(max=0)
+        fit[:, 1] = fit[:, 0].clip(-OTHER_STEP_COST)
+        gains = BOUNDARY_WEIGHT * np.log((boundary + np.r_[1, boundary[:-1]]) / 2 + BOUNDARY_FLOOR)
+        table, optional = np.array(states, np.int32), np.array([w.is_optional for w in words], bool)
+        path = _viterbi(fit.astype(float), gains, table, optional, must_end)
+        columns, spellings = table[path, 0], list(names)
+        starts = np.flatnonzero((table[path, 1] == 1) & (np.diff(path, prepend=-1) != 0))
+        shortfalls = -np.add.reduceat(fit[np.arange(len(path)), columns], starts)
+        phones, owners = tuple(spellings[one] for one in columns[starts]), table[path[starts], 6]
+        usual = np.array([USUAL_LENGTHS[is_vowel(one)] for one in phones]) * (owners >= 0)
+        edges = _settled(fit[:, columns[starts]], gains, np.r_[starts, len(path)], usual)
+        return list(
+            map(Placed, owners.tolist(), phones, edges[:-1], edges[1:], shortfalls.tolist())
         )
 
 
-def _place_words(wave: np.ndarray, words: list[Word]) -> list[Placed]:
-    """Nothing, if no path leads through them all."""
-    # A new decoder each time, since one adapts to what it has heard.
-    decoder = Decoder(lm=None, dict=None, bestpath=False, loglevel="FATAL", **BEAMS)
-    entries = {}
-    for index, word in enumerate(words):
-        for number, phones in enumerate(word.pronunciations, start=1):
-            entries[key := f"w{index}" + f"({number})" * (number > 1)] = word.text, phones
-            decoder.add_word(key, " ".join(phones), False)
-    decoder.set_align_text(" ".join(f"w{index}" for index in range(len(words))))
-    decoder.start_utt()
-    decoder.process_raw(
-        to_int16(wave * (0.5 / (np.abs(wave).max() + 1e-9))).tobytes(), full_utt=True
-    )
-    decoder.end_utt()
-    found = [one for one in decoder.seg() or () if one.word in entries]
-    placed = [Placed(*entries[one.word], one.start_frame, one.end_frame + 1) for one in found]
-    return placed if len(placed) == len(words) else []
-
-
-def _heard_as() -> np.ndarray:
-    """(the labeller's phones, the dictionary's): how much one counts as the other."""
+@cache
+def _likenesses() -> np.ndarray:
+    """(the labeller's phones, the transcript's): how much one counts as the other."""
     weights = np.maximum(np.eye(len(PHONES)), CLASS_SHARE * MEMBERS @ MEMBERS.T)
     closure, silence = PHONES.index("CL"), PHONES.index("SIL")
     stops = list(map(PHONES.index, STOPS))
     weights[closure, stops], weights[closure, silence], weights[silence, stops] = 1, 0.1, 0.05
-    return weights
+    return weights.astype(np.float32)
 
 
-def place_phones(analysis: Analysis, words: list[Placed]) -> tuple[Tiers, float]:
-    """The tiers, and the misfit: in nats a step of speech, against the likeliest phones."""
-    phones, boundary = analysis.probabilities.phones, analysis.probabilities.boundary
-    fit = np.log(phones @ _heard_as() + FLOOR)
-    fit -= fit.max(axis=1, keepdims=True)
-    between = np.r_[0, (boundary[1:] + boundary[:-1]) / 2, 0]
-    edges = _best_edges(fit, BOUNDARY_WEIGHT * np.log(between + BOUNDARY_FLOOR), words)
-    labels = [phone for word in words for phone in ("SIL", *word.phones)] + ["SIL"]
-    path = np.repeat(list(map(PHONES.index, labels)), np.diff(edges))
-    spoken = max(1, np.sum((path != PHONES.index("SIL")) | (phones[:, -1] < 0.5)))
-    misfit = -fit[np.arange(len(path)), path].sum() / spoken
-
-    length_s = len(analysis.wave) / SAMPLE_RATE
-    edges_s = np.where(edges == len(fit), length_s, (edges - 0.5) * STEP_S)
-    return _tiers(tier_of(edges_s.clip(0, length_s), labels), words), float(misfit)
+@cache
+def _weights(phone: str) -> np.ndarray:
+    nearest = ("SIL",) if phone in ("pause", UNKNOWN) else nearest_phones(phone)
+    return _likenesses()[:, list(map(PHONES.index, nearest))].max(axis=1)
 
 
-def _best_edges(fit: np.ndarray, gains: np.ndarray, words: list[Placed]) -> np.ndarray:
-    """Where each phone begins, and the last ends. Around each word lies a pause, of any length.
+@compiled()
+def _viterbi(
+    fit: np.ndarray,
+    gains: np.ndarray,
+    states: np.ndarray,
+    is_optional: np.ndarray,
+    must_end: bool,
+) -> np.ndarray:
+    """Each step's state.
 
-    `fit` is (steps, phones), and `gains` (steps + 1,) are for an edge before each step.
+    A row of `states` has its column of `fit`, whether it opens a phone, whether it may repeat, the
+    junctions that it follows and leads to (or -1), and the cost of coming from that junction.
     """
+    steps, count, junctions = len(fit), len(states), len(is_optional) + 1
+    scores, reached = np.full(count, -np.inf), np.full(junctions, -np.inf)
+    moved = np.zeros((steps, count), np.bool_)
+    came_from, reached[0] = np.zeros((steps + 1, junctions), np.int32), 0.0
+    for step in range(steps + 1):
+        skipping, skipped_from = -np.inf, 0
+        for at in range(1, junctions):
+            if reached[at - 1] - SKIP_COST > skipping:
+                skipping, skipped_from = reached[at - 1] - SKIP_COST, came_from[step, at - 1]
+            skipping -= SKIP_WORD_COST
+            if skipping > reached[at]:
+                reached[at], came_from[step, at] = skipping, skipped_from
+            if is_optional[at - 1] and reached[at - 1] > reached[at]:
+                reached[at], came_from[step, at] = reached[at - 1], came_from[step, at - 1]
+        if step == steps:
+            break
+        before, reached = reached, np.full(junctions, -np.inf)
+        for state in range(count - 1, -1, -1):
+            column, opens, repeats, source, goal, cost, _ = states[state]
+            entry = scores[state - 1] if source < 0 else before[source] - cost
+            entry += gains[step] * opens * (step > 0)
+            moved[step, state] = not repeats or entry > scores[state]
+            scores[state] = (entry if moved[step, state] else scores[state]) + fit[step, column]
+            if goal >= 0 and scores[state] > reached[goal]:
+                reached[goal], came_from[step + 1, goal] = scores[state], state
+    path = np.zeros(steps, np.int64)
+    state = came_from[steps, junctions - 1] if must_end else int(scores.argmax())
+    for step in range(steps - 1, -1, -1):
+        path[step] = state
+        if moved[step, state]:
+            state = state - 1 if states[state, 3] < 0 else came_from[step, states[state, 3]]
+    return path
+
+
+def _settled(
+    fit: np.ndarray,
+    gains: np.ndarray,
+    edges: np.ndarray,
+    usual: np.ndarray,
+) -> list[int]:
+    """The path's edges, each moved to the median of its posterior when lengths count too.
+
+    The best path is arbitrary between two sounds that the labeller cannot tell apart. `fit` has a
+    column for each phone of the path, and `usual` its relative length, or 0 for any.
+    """
+    if not usual.any():
+        return edges.tolist()
     summed, total = np.r_[0 * fit[:1], fit.cumsum(axis=0)], len(fit)
-    times, best = np.zeros(1, int), np.zeros(1)  # where the path so far may end, and its scores
-    trail: list[tuple[int, np.ndarray]] = []
+    usual = usual * np.exp(np.log(np.diff(edges)[usual > 0] / usual[usual > 0]).mean())
+    near = [np.arange(max(1, edge - REACH), min(total, edge + REACH)) for edge in edges[1:-1]]
+    near, steps = [edges[:1], *near, edges[-1:]], []
+    for number, (starts, ends) in enumerate(pairwise(near)):
+        lengths, own = ends - starts[:, None], summed[:, number]
+        scores = TRUST * (own[ends] + (gains[starts] - own[starts])[:, None])
+        if usual[number]:
+            scores -= np.log(lengths.clip(1) / usual[number]) ** 2 / (2 * LENGTH_SPREAD**2)
+        steps.append(np.exp((scores - scores[lengths > 0].max()).clip(-100, 0)) * (lengths > 0))
 
-    def extend(phone: str, ends: np.ndarray, aim: float | None) -> None:
-        nonlocal times, best
-        own, is_pause = summed[:, PHONES.index(phone)], phone == "SIL"
-        opening = best - own[times]
-        record = np.maximum.accumulate(opening)
-        holder = np.maximum.accumulate(np.where(opening == record, np.arange(len(times)), 0))
-        is_inner = is_pause and bool(trail) and ends[0] < total
-        latest = ends - (MIN_PAUSE_STEPS if is_inner else 1 if is_pause else MIN_PHONE_STEPS)
-        last = np.searchsorted(times, latest, "right") - 1
-        scores = np.where(last >= 0, record[last] + own[ends] + gains[ends], -np.inf)
-        starts = times[holder[last]]
-        if is_pause:
-            skipped = np.where(np.isin(ends, times), np.interp(ends, times, best.clip(-1e9)), -1e9)
-            scores -= PAUSE_COST * is_inner
-            scores, starts = np.maximum(scores, skipped), np.where(skipped > scores, ends, starts)
-        times, best = ends, scores - (0 if aim is None else PULL * np.abs(ends - aim - DELAY_STEPS))
-        trail.append((ends[0], starts))
+    def pass_through(beliefs: np.ndarray, step: np.ndarray) -> np.ndarray:
+        return (following := beliefs @ step) / following.sum()
 
-    for word in words:
-        span = np.arange(max(0, word.start - REACH_STEPS), min(total, word.end + REACH_STEPS) + 1)
-        extend("SIL", span, word.start)
-        for number, phone in enumerate(word.phones, start=1):
-            extend(phone, span, word.end if number == len(word.phones) else None)
-    extend("SIL", np.array([total]), None)
-    edges = [total]
-    for first, starts in reversed(trail):
-        edges.append(starts[edges[-1] - first])
-    return np.array(edges[::-1])
-
-
-def _tiers(phones: list[Interval], words: list[Placed]) -> Tiers:
-    ends = np.cumsum([len(word.phones) + 1 for word in words])
-    spans = [
-        Interval(phones[end - len(word.phones)].start_s, phones[end - 1].end_s, word.text)
-        for word, end in zip(words, ends, strict=True)
+    forward = accumulate(steps, pass_through, initial=np.ones(1))
+    backward = list(accumulate((step.T for step in steps[::-1]), pass_through, initial=np.ones(1)))
+    shares = (np.cumsum(one * backward.pop()) for one in forward)
+    return [
+        int(own[np.searchsorted(share, share[-1] / 2)])
+        for own, share in zip(near, shares, strict=True)
     ]
-    named = [one for one in phones if one.end_s > one.start_s]
+
+
+def _tiers(path: list[Placed], words: list[Word], length_s: float) -> Tiers:
+    def span(phones: Sequence[Placed], label: str) -> Interval:
+        start_s, end_s = ((step - 0.5) * STEP_S for step in (phones[0].start, phones[-1].end))
+        end_s = length_s if end_s > length_s - STEP_S else end_s
+        return Interval(round(min(max(0, start_s), length_s), 6), round(end_s, 6), label)
+
+    def excess(phones: Sequence[Placed], allowed: float = 0.0) -> float:
+        return sum(one.shortfall - allowed * (one.end - one.start) for one in phones)
+
+    said = {word: list(own) for word, own in groupby(path, lambda one: one.word) if word >= 0}
+    other = [
+        span([one], "the transcript lacks this speech") for one in path if one.phone == UNKNOWN
+    ]
+    unaligned, wrong, last = other, set[int](), path[:1]
+    for _, group in groupby(range(len(words)), lambda number: words[number].sentence):
+        numbers = [n for n in group if n in said or not words[n].is_optional]
+        phones = [phone for number in numbers for phone in said.get(number, ())]
+        unspoken = [number for number in numbers if number not in said]
+        if excess(phones, MAX_SHORTFALL) > SHORTFALL_MARGIN or 2 * len(unspoken) > len(numbers):
+            unspoken, wrong = numbers, wrong | set(numbers)
+        if unspoken and (last := phones or last[-1:]):
+            text = " ".join(words[number].text for number in unspoken)
+            unaligned.append(span(last, f"{text!r} is not what is said"))
+        last = phones or last
+    said = {number: own for number, own in said.items() if number not in wrong}
+    named = [span([one], one.phone) for own in said.values() for one in own]
+    spans = [span(own, words[number].text) for number, own in said.items()]
+    vowels = set(filter(is_vowel, {one.label for one in named}))
+    classed = [
+        one._replace(label=kind) for one, kind in zip(named, classes_of(named, vowels), strict=True)
+    ]
+    rest = [
+        span([one], UNKNOWN if one.word >= 0 else one.phone) for one in path if one.word not in said
+    ]
+    fits = (np.exp(-excess(own) / (own[-1].end - own[0].start)) for own in said.values())
     return {
         "words": spans,
-        "phones": [one._replace(label=CLASS_OF_PHONE[one.label]) for one in named],
-        "phone_names": [one for one in named if one.label != "SIL"],
-        "syllables": syllables_of(named, SOUNDS["vowel"].split(), spans),
+        "phones": sorted(classed + rest),
+        "phone_names": named,
+        "syllables": syllables_of(named, vowels, spans),
+        "fit": [one._replace(label=f"{fit:.2f}") for one, fit in zip(spans, fits, strict=True)],
+        "unaligned": sorted(unaligned),
     }

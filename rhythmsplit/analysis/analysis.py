@@ -4,7 +4,7 @@ from copy import copy
 from typing import Any, Protocol
 
 import numpy as np
-from scipy import fft
+from scipy import fft, ndimage
 
 from rhythmsplit import registry
 from rhythmsplit.analysis.labeller import (
@@ -22,10 +22,12 @@ from rhythmsplit.audio.frames import (
     SAMPLE_RATE,
     count_frames,
     edges_to_seconds,
+    is_room_tone,
     level_db,
     loudness_db,
     resample,
     seconds_to_edges,
+    windows,
 )
 from rhythmsplit.audio.pauses import Window
 from rhythmsplit.audio.pitch import DEFAULT_F0_HZ, track_f0
@@ -38,6 +40,8 @@ from rhythmsplit.utils.parallel import lazy
 MAX_EDITED_STRETCH, MAX_EDITED_EXTRA_S = 20, 60
 SIGNATURE_CEPSTRA = slice(1, 25)
 DEFAULTS = Config()
+# Music's harmonics correlate this well over a note's frames, in sound this near the loudest.
+STEADY, NOTE_FRAMES, LOUD_DB, MIN_MUSIC_S = 0.75, 6, 15.0, 2.0
 
 
 class Teacher(Protocol):
@@ -165,6 +169,19 @@ class Analysis:
     def speech(self) -> np.ndarray:
         """(frames,) False in pauses."""
         return labels_at(self.tiers["phones"], np.arange(self.num_frames) * FRAME_S) != "pause"
+
+    @property
+    def is_music(self) -> bool:
+        """Whether seconds of sound hold few syllables, or notes too steady for a voice."""
+        loud = np.flatnonzero(self.level[:-NOTE_FRAMES] > self.loudness_db - LOUD_DB)
+        if len(loud) * FRAME_S < MIN_MUSIC_S or is_room_tone(self.level):
+            return False
+        frames = windows(self.wave, 1024)[loud[:: len(loud) // 40] + np.c_[[0, NOTE_FRAMES]]]
+        spectra = np.abs(fft.rfft(frames * np.hanning(1024)))[..., :256] ** 0.5
+        now, later = spectra - ndimage.uniform_filter1d(spectra, 15)
+        products = [(a * b).sum(axis=1) for a, b in ((now, later), (now, now), (later, later))]
+        steadiness = np.median(products[0] / np.sqrt(products[1] * products[2] + 1e-20))
+        return bool(self.speech[loud].mean() < 0.5 or steadiness > STEADY)
 
     @lazy
     def tempo_cues(self) -> np.ndarray:

@@ -1,7 +1,9 @@
 """Figures for a paper: one recording's segmentation, and groups of speakers by their rhythm."""
 
+import logging
+import math
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import cycle
+from itertools import cycle, pairwise
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,9 @@ from rhythmsplit.labels.tiers import Interval, Tier, cut
 from rhythmsplit.utils.drawing import draw_image, literal
 
 CONTOUR_COLOUR, BOUNDARY_COLOUR = "#0072b2", "#d55e00"
+log = logging.getLogger(__name__)
 FONT_POINTS = 7
+ROW_S, PAGE_S, MAX_ROWS = 10, 30, 12
 WINDOW, COLUMNS, RANGE_DB = 96, 2000, 55  # A window of 6 ms shows formants and bursts.
 HEIGHTS = (0.45, 1.15, 0.45)  # inches: the waveform, the spectrogram and F0
 TIER_HEIGHT, MARGINS = 0.2, 0.75
@@ -39,10 +43,31 @@ def segmentation_figure(
     span_s: tuple[float, float],
     width: float,
 ) -> Figure:
-    """The first tier's boundaries are drawn on the spectrogram too."""
+    """A long span is drawn in rows."""
     heights = [*HEIGHTS, *[TIER_HEIGHT] * len(tiers)]
-    figure = Figure(figsize=(width, sum(heights) + MARGINS), layout="constrained")
+    count = math.ceil((span_s[1] - span_s[0]) / ROW_S - 1e-9)
+    if count > MAX_ROWS:
+        log.warning("A picture is hard to read past %d s. A .pdf has pages.", ROW_S * MAX_ROWS)
+    count = min(count, MAX_ROWS)
+    figure = Figure(figsize=(width, count * (sum(heights) + MARGINS)), layout="constrained")
     figure.get_layout_engine().set(h_pad=0.01, hspace=0)  # type: ignore[union-attr, call-arg]
+    places: Any = figure.subfigures(count) if count > 1 else [figure]
+    for place, own_s in zip(places, pairwise(np.linspace(*span_s, count + 1)), strict=True):
+        _draw_row(place, heights, wave, f0_hz, tiers, own_s, width)
+    add_legend(places[0], COLOURS, "outside upper right")
+    return figure
+
+
+def _draw_row(
+    figure: Any,
+    heights: list[float],
+    wave: np.ndarray,
+    f0_hz: np.ndarray,
+    tiers: Mapping[str, Sequence[Interval]],
+    span_s: tuple[float, float],
+    width: float,
+) -> None:
+    """The first tier's boundaries are drawn on the spectrogram too."""
     above, middle, below, *rows = figure.subplots(len(heights), sharex=True, height_ratios=heights)
     start_s, end_s = span_s
     shown = wave[round(start_s * SAMPLE_RATE) : round(end_s * SAMPLE_RATE)]
@@ -68,8 +93,6 @@ def segmentation_figure(
         axes.spines[:].set_linewidth(0.5)
     rows[-1].set_xlim(span_s)
     rows[-1].set_xlabel("time, s", fontsize=FONT_POINTS)
-    add_legend(figure, COLOURS, "outside upper right")
-    return figure
 
 
 def _draw_wave(axes: Axes, wave: np.ndarray, span_s: tuple[float, float]) -> None:
@@ -131,4 +154,27 @@ def group_figure(groups: Sequence[Row], speakers: Sequence[Sequence[Row]], by: s
         frameon=False,
         ncols=columns,
     )
+    return figure
+
+
+def interval_figure(
+    panels: Mapping[str, Mapping[str, Sequence[Any]]], has_zero: bool = False
+) -> Figure:
+    """A panel for each measure, with each name's value, its interval's ends, and any members."""
+    heights = [len(rows) + 1 for rows in panels.values()]
+    figure = Figure(
+        figsize=(7, 0.3 + 0.25 * sum(heights) + 0.35 * len(panels)), layout="constrained"
+    )
+    grid = figure.subplots(len(panels), squeeze=False, height_ratios=heights)[:, 0]
+    for axes, (title, rows) in zip(grid, panels.items(), strict=True):
+        for place, (values, colour) in enumerate(zip(rows.values(), cycle(GROUP_COLOURS))):
+            value, low, high, *members = np.array(values, float)
+            axes.plot(members, [place] * len(members), "o", color=colour, ms=4, alpha=0.3)
+            axes.plot([low, high], [place] * 2, "-", value, place, "o", color=colour)
+        axes.set(
+            yticks=range(len(rows)), yticklabels=map(literal, rows), ylim=(len(rows) - 0.5, -0.5)
+        )
+        axes.set_title(literal(title), loc="left", fontsize=9)
+        if has_zero:
+            axes.axvline(0, color="grey", linewidth=0.8)
     return figure

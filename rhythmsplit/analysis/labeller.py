@@ -14,8 +14,8 @@ from scipy import fft, ndimage, special
 
 from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE, interpolate, runs
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.labels.alphabets import plain_label
-from rhythmsplit.labels.tiers import Interval, Tier, Tiers, cut, tier_of
+from rhythmsplit.labels.alphabets import are_vocalic, nearest_phones, plain_label
+from rhythmsplit.labels.tiers import MIN_PAUSE_S, Interval, Tier, Tiers, cut, tier_of
 from rhythmsplit.pretrained import locate
 from rhythmsplit.utils.files import stamp
 
@@ -35,14 +35,15 @@ SOUNDS = {
 }
 PHONES = " ".join(SOUNDS.values()).split()
 MEMBERS = np.array([[phone in own.split() for own in SOUNDS.values()] for phone in PHONES])
-LAG, LOCAL_LAG = 4, 3  # steps
-SHARPNESS = 3  # An unsure labeller travels less far, and a soft or breathy voice is not slower.
+SHARP_LAGS, LOCAL_LAG = ((4, 4), (1, 2)), 3  # in steps: of phones and of classes, far and near
+SHARPNESS = (
+    3  # An unsure labeller's answers change less, and a soft or breathy voice is not slower.
+)
 PHONE_CLASSES = np.array(list(SOUNDS))
 CLASS_OF_PHONE = {phone: kind for kind, phones in SOUNDS.items() for phone in phones.split()}
 # A hump of either density holds about 1. A fainter boundary will do where the class changes.
 MIN_BOUNDARY, MIN_CHANGE_OF_CLASS, MIN_NUCLEUS = 0.45, 0.15, 0.33
 BOUNDARY_SMOOTHING, NUCLEUS_SMOOTHING = 0.3, 1.0  # in steps
-MIN_PAUSE_S = 0.12  # A shorter silence is a stop's closure.
 MIN_SILENCE = 0.3  # Closures that long are rare, so this probability makes one a pause.
 
 
@@ -77,6 +78,11 @@ class Probabilities(NamedTuple):
     boundary: np.ndarray  # (steps,) each boundary adds 1 to the steps around it
     nucleus: np.ndarray  # (steps,) and each syllable, early in its vowel
     hidden: np.ndarray  # (steps, channels) the last layer's input
+
+    @property
+    def evidence(self) -> np.ndarray:
+        """(steps, phones + 1): what aligning needs, small enough to keep for hours of speech."""
+        return np.c_[self.phones, self.boundary].astype(np.float16)
 
 
 class Labeller:
@@ -150,7 +156,7 @@ def _sharpened(shares: np.ndarray) -> np.ndarray:
     return shares**SHARPNESS / (shares**SHARPNESS).sum(axis=1, keepdims=True)
 
 
-def _travel(shares: np.ndarray, lag: int, num_frames: int) -> np.ndarray:
+def _change(shares: np.ndarray, lag: int, num_frames: int) -> np.ndarray:
     """(frames,) the squared distance between the roots of probabilities `lag` steps apart."""
     roots = np.pad(np.sqrt(shares), ((lag // 2, lag - lag // 2), (0, 0)), "edge")
     distances = np.square(roots[lag:] - roots[:-lag]).sum(axis=1)
@@ -158,23 +164,31 @@ def _travel(shares: np.ndarray, lag: int, num_frames: int) -> np.ndarray:
 
 
 def tempo_cues(probabilities: Probabilities, syllables: Tier, speech: np.ndarray) -> np.ndarray:
-    """(frames, 4): a frame's share of a syllable, and travel: sharp, sharp by class, and plain."""
+    """(frames, 6): a frame's share of a syllable, and how fast the phones' probabilities change.
+
+    The changes are of phones and of classes over 40 ms, of unsharpened phones over 30 ms, and of
+    phones and of classes over 10 and 20 ms.
+    """
     count, starts_s = len(speech), [one.start_s for one in syllables[1:]]
     owners = np.searchsorted(starts_s, np.arange(count) * FRAME_S, "right")
     phones = probabilities.phones
-    travels = [_travel(_sharpened(shares), LAG, count) for shares in (phones, phones @ MEMBERS)]
-    travels.append(_travel(phones, LOCAL_LAG, count))
-    return np.c_[1 / np.bincount(owners, speech).clip(1)[owners], *travels] * speech[:, None]
+    sharp = _sharpened(phones), _sharpened(phones @ MEMBERS)
+    far, near = (list(map(_change, sharp, lags, (count, count))) for lags in SHARP_LAGS)
+    changes = *far, _change(phones, LOCAL_LAG, count), *near
+    return np.c_[1 / np.bincount(owners, speech).clip(1)[owners], *changes] * speech[:, None]
 
 
-def find_phones(probabilities: Probabilities, length_s: float) -> Tiers:
+def find_phones(
+    probabilities: Probabilities, length_s: float, min_pause_s: float = MIN_PAUSE_S
+) -> Tiers:
     nuclei_s, masses = _humps(probabilities.nucleus, NUCLEUS_SMOOTHING)
     nuclei_s = nuclei_s[masses > MIN_NUCLEUS].clip(0, length_s - 1e-3)
     edges_s = _find_edges(probabilities, nuclei_s, length_s)
     shares = _shares_between(probabilities, edges_s)
     classes, is_long = PHONE_CLASSES[shares.argmax(axis=1)], np.diff(edges_s) >= MIN_PAUSE_S
     classes[(classes == "obstruent") & is_long & (shares[:, -1] > MIN_SILENCE)] = "pause"
-    classes[1:-1][((classes == "pause") & ~is_long)[1:-1]] = "obstruent"
+    is_short = np.diff(edges_s) < min(min_pause_s, MIN_PAUSE_S)
+    classes[1:-1][((classes == "pause") & is_short)[1:-1]] = "obstruent"
     holders, first = np.unique(np.searchsorted(edges_s[1:-1], nuclei_s), return_index=True)
     is_spoken = classes[holders] != "pause"
     holders, nuclei_s = holders[is_spoken], nuclei_s[first][is_spoken]
@@ -200,15 +214,8 @@ def syllables_of(phones: Tier, vowels: Collection[str], words: Tier) -> Tier:
     syllables: Tier = []
     for word in words:
         own = [one for one in cut(phones, *word[:2]) if one.end_s - one.start_s > STEP_S / 2]
-        classes = np.array(
-            [
-                "vowel"
-                if one.label in vowels
-                else CLASS_OF_PHONE.get(plain_label(one.label).upper(), "obstruent")
-                for one in own
-            ]
-        )
-        for start, end in _syllable_limits(classes, np.flatnonzero(classes == "vowel")).T:
+        nuclei = np.flatnonzero([one.label in vowels for one in own])
+        for start, end in _syllable_limits(np.array(classes_of(own, vowels)), nuclei).T:
             number = str(len(syllables) + 1)
             syllables.append(Interval(own[start].start_s, own[end - 1].end_s, number))
     return syllables
@@ -265,3 +272,18 @@ def _syllable_limits(classes: np.ndarray, holders: np.ndarray) -> np.ndarray:
     ordered = np.unique(limits)
     following = np.searchsorted(ordered, holders, "right")
     return ordered[[following - 1, following]]
+
+
+def classes_of(phones: Tier, vowels: Collection[str]) -> list[str]:
+    """Of named phones. A glide that ends a vowel is classed with it."""
+    names = (plain_label(one.label) for one in phones)
+    nearest = (
+        name.upper() if name.upper() in PHONES else "".join(nearest_phones(name)[:1])
+        for name in names
+    )
+    return [
+        "vowel"
+        if is_vocalic
+        else CLASS_OF_PHONE.get(name, "obstruent").replace("vowel", "sonorant")
+        for name, is_vocalic in zip(nearest, are_vocalic(phones, vowels), strict=True)
+    ]

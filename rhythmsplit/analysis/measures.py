@@ -1,17 +1,15 @@
-"""The measures of phonetics: the rhythm of labelled phones, and the prosody of each word."""
+"""A recording's or a speaker's rates, pauses, rhythm, F0 and level; and boundaries' scores."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from scipy import special
 
+from rhythmsplit.analysis.speech import RANGE_QUANTILES, REFERENCE_HZ, LabelledSpeech
 from rhythmsplit.audio.frames import FRAME_S
-from rhythmsplit.labels.tiers import Interval, Tier
 
-MIN_GAP_S = 1e-3
 STRETCH_S = 5.0  # A long recording counts as several samples of its speaker, of about this length.
 MIN_SAMPLES = 3  # for an interval
 # Those that have an interval. The other columns are counts.
@@ -26,58 +24,62 @@ MEASURES = (
     "varco_c",
     "npvi_v",
     "rpvi_c_ms",
+    "mean_run_syllables",
+    "mean_pause_s",
+    "level_db",
 )
+F0_MEASURES = ("f0_median_hz", "f0_range_st")
+F0_LEVELS = np.linspace(0, 1, 41)  # A recording's F0 is kept as these quantiles.
 # Every measure follows from the count, sum and sum of squares of these.
-QUANTITIES = ("vocalic", "consonantal", "pauses", "syllables", "npvi", "rpvi")
-REFERENCE_HZ = 100.0  # 0 semitones
-MIN_VOICED_FRAMES = 3
-RANGE_QUANTILES = (0.05, 0.95)
+QUANTITIES = ("vocalic", "consonantal", "pauses", "syllables", "npvi", "rpvi", "runs", "power")
 BOUNDARY_TOLERANCE_S = 0.02
 
 
 @dataclass(frozen=True)
 class Durations:
-    """What the measures need of one recording. All are in seconds."""
+    """What the measures need of one speaker in one recording. Lengths are in seconds."""
 
     moments: np.ndarray = field(repr=False)  # (stretches, QUANTITIES, 3)
+    f0: Sequence[float] = ()  # the number of voiced frames, and then its F0_LEVELS in semitones
 
     @classmethod
-    def of(
-        cls,
-        phones: Sequence[Interval],
-        syllables: Sequence[Interval] | None = None,
-        vowels: Collection[str] = ("vowel",),
-    ) -> "Durations":
-        """Without `syllables`, each vowel counts as one. Time that has no label is a pause."""
-        spoken = [phone for phone in phones if not phone.is_silence]
-        if syllables is None:
-            syllables = [phone for phone in spoken if phone.label in vowels]
+    def of(cls, speech: LabelledSpeech) -> "Durations":
         # Each quantity as rows of its time and its value
         found: dict[str, list[list[float]]] = {name: [] for name in QUANTITIES}
-        found["syllables"] = [[one.start_s, 1] for one in syllables if not one.is_silence]
-        kind_before, reached_s = "", spoken[0].start_s if spoken else 0.0
-        for start_s, end_s, label in spoken:
-            kind = "vocalic" if label in vowels else "consonantal"
-            if start_s - reached_s > MIN_GAP_S:
-                found["pauses"].append([reached_s, start_s - reached_s])
-                kind_before = "pauses"
-            if kind != kind_before:
-                found[kind].append([start_s, 0.0])
-            found[kind][-1][1] += end_s - start_s
-            kind_before, reached_s = kind, end_s
+        found["syllables"] = [[one.start_s, 1] for one in speech.syllables]
+        found["pauses"] = [[one.start_s, one.duration_s] for one in speech.pauses]
+        found["runs"] = [[one.start_s, 1] for one in speech.runs]
+        for one in speech.intervals:
+            found[one.label].append([one.start_s, one.end_s - one.start_s])
         for (_, a), (at_s, b) in pairwise(found["vocalic"]):
             found["npvi"].append([at_s, 2 * abs(a - b) / (a + b) if a + b else 0.0])
         found["rpvi"] = [[at_s, abs(a - b)] for (_, a), (at_s, b) in pairwise(found["consonantal"])]
+        frames = speech.frames_in(*speech.runs)
+        found["power"] = np.c_[frames * FRAME_S, 10 ** (speech.level[frames] / 10.0)].tolist()
 
         rows = [np.reshape(found[name], (-1, 2)) for name in QUANTITIES]
-        first_s = spoken[0].start_s if spoken else 0.0
-        count = max(1, round((reached_s - first_s) / STRETCH_S))
-        cuts_s = np.linspace(first_s, reached_s, count + 1)[1:-1]
+        first_s, last_s = (speech.runs[0].start_s, speech.runs[-1].end_s) if speech.runs else (0, 0)
+        count = max(1, round((last_s - first_s) / STRETCH_S))
+        cuts_s = np.linspace(first_s, last_s, count + 1)[1:-1]
         moments = np.zeros((count, len(QUANTITIES), 3))
         for number, own in enumerate(rows):
             powers = own[:, 1:] ** np.arange(3)
             np.add.at(moments[:, number], np.searchsorted(cuts_s, own[:, 0]), powers)
-        return cls(moments)
+        semitones = speech.semitones_in(*speech.runs)[1]
+        f0 = [len(semitones), *np.quantile(semitones, F0_LEVELS).tolist()] if len(semitones) else []
+        return cls(moments, f0)
+
+
+def _f0_measures(recordings: Sequence[Durations]) -> dict[str, float | None]:
+    """From the mixture of the recordings' distributions."""
+    if not (voiced := [one.f0 for one in recordings if one.f0]):
+        return dict.fromkeys(F0_MEASURES)
+    semitones = np.unique([own[1:] for own in voiced])
+    semitones = semitones[:: 1 + len(semitones) // 2000]
+    below = sum(own[0] * np.interp(semitones, own[1:], F0_LEVELS) for own in voiced)
+    levels = np.multiply([0.5, *RANGE_QUANTILES], sum(own[0] for own in voiced))
+    median, low, high = np.interp(levels, below, semitones).tolist()
+    return {"f0_median_hz": REFERENCE_HZ * 2 ** (median / 12), "f0_range_st": high - low}
 
 
 def _measures(moments: np.ndarray) -> dict[str, np.ndarray]:
@@ -106,13 +108,17 @@ def _measures(moments: np.ndarray) -> dict[str, np.ndarray]:
             "varco_c": 100 * delta_c / means["consonantal"],
             "npvi_v": 100 * means["npvi"],
             "rpvi_c_ms": 1000 * means["rpvi"],
+            "mean_run_syllables": counts["syllables"] / counts["runs"],
+            "mean_pause_s": means["pauses"],
+            "level_db": 10 * np.log10(means["power"]),
         }
 
 
 def rhythm_measures(recordings: Sequence[Durations]) -> dict[str, float | None]:
     """Of one recording, or of several pooled. A measure that they are too short for is None."""
     measures = _measures(np.concatenate([one.moments for one in recordings]).sum(axis=0))
-    return {name: value.item() if np.isfinite(value) else None for name, value in measures.items()}
+    known = {name: value.item() if np.isfinite(value) else None for name, value in measures.items()}
+    return known | _f0_measures(recordings)
 
 
 def pooled_intervals(recordings: Sequence[Durations]) -> dict[str, float | None]:
@@ -130,60 +136,11 @@ def pooled_intervals(recordings: Sequence[Durations]) -> dict[str, float | None]
 
 
 def interval(name: str, value: float, standard_error: float, count: int) -> dict[str, float | None]:
-    """Student's at 95 %, as the columns `<name>_low` and `<name>_high`. No measure is negative."""
-    half = special.stdtrit(count - 1, 0.975) * standard_error
-    ends = (
-        (max(0.0, float(value - half)), float(value + half)) if np.isfinite(half) else (None, None)
-    )
-    return {f"{name}_low": ends[0], f"{name}_high": ends[1]}
-
-
-def frames_in(span: Interval, count: int) -> np.ndarray:
-    """Those whose centres lie in it, or else the nearest."""
-    first, end = (min(count, int(np.ceil(time_s / FRAME_S))) for time_s in span[:2])
-    return np.arange(min(first, count - 1), max(end, min(first + 1, count)))
-
-
-def semitones_in(span: Interval, f0_hz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The times of its voiced frames, and their F0."""
-    frames = frames_in(span, len(f0_hz))
-    voiced = frames[f0_hz[frames] > 0]
-    return voiced * FRAME_S, 12 * np.log2(f0_hz[voiced].astype(float) / REFERENCE_HZ)
-
-
-def level_in(span: Interval, level: np.ndarray) -> float:
-    return float(10 * np.log10(np.mean(10 ** (level[frames_in(span, len(level))] / 10.0))))
-
-
-def measure_words(
-    words: Tier, syllables: Tier, f0_hz: np.ndarray, level: np.ndarray
-) -> list[dict[str, Any]]:
-    """A row for each. What a word has too little voicing for, or no next word, is None."""
-    middles_s = [(one.start_s + one.end_s) / 2 for one in syllables]
-    rows = []
-    for index, word in enumerate(words, start=1):
-        times_s, semitones = semitones_in(word, f0_hz)
-        pitch: list[float | None] = [None] * 3
-        if len(times_s) >= MIN_VOICED_FRAMES:
-            spread = np.ptp(np.quantile(semitones, RANGE_QUANTILES))
-            pitch = list(
-                map(float, (semitones.mean(), spread, np.polyfit(times_s, semitones, 1)[0]))
-            )
-        gap_s = round(words[index].start_s - word.end_s, 6) if index < len(words) else None
-        rows.append(
-            {
-                "index": index,
-                "word": word.label,
-                "start_s": word.start_s,
-                "end_s": word.end_s,
-                "duration_s": round(word.end_s - word.start_s, 6),
-                "syllables": int(np.ptp(np.searchsorted(middles_s, word[:2]))),
-                **dict(zip(("f0_mean_st", "f0_range_st", "f0_slope_st_per_s"), pitch, strict=True)),
-                "level_db": level_in(word, level),
-                "pause_after_s": gap_s and max(0.0, gap_s),
-            }
-        )
-    return rows
+    """Student's at 95 %, as the columns `<name>_low` and `<name>_high`."""
+    if not np.isfinite(half := special.stdtrit(count - 1, 0.975) * standard_error):
+        return {f"{name}_low": None, f"{name}_high": None}
+    least = -np.inf if name == "level_db" else 0.0
+    return {f"{name}_low": max(least, float(value - half)), f"{name}_high": float(value + half)}
 
 
 def count_hits(

@@ -1,123 +1,129 @@
-"""From an English transcript to its words, and the ways that each may be said."""
+"""The ways that a word may be said: by the user's lexicon, or else by espeak-ng."""
 
+import ctypes
+import difflib
 import re
-import unicodedata
+import threading
 from dataclasses import dataclass, field
-from functools import cache
-from itertools import islice, product
+from functools import cache, lru_cache
+from itertools import takewhile
 from pathlib import Path
-from typing import Any
 
-from num2words import num2words
-from pocketsphinx import get_model_path
+import espeakng_loader
 
 from rhythmsplit.analysis.labeller import PHONES
 from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.labels.alphabets import (
+    ARPABET_OF,
+    is_vowel,
+    nearest_phones,
+    plain_label,
+    sounds_in,
+)
+from rhythmsplit.labels.transcripts import plain_spelling, readings
 from rhythmsplit.utils.files import read_text
 
-Pronunciation = tuple[str, ...]  # ARPAbet, without stress
-Entries = dict[str, list[Pronunciation]]
+Pronunciation = tuple[str, ...]  # in ARPAbet or the IPA, without stress
 ARPABET = frozenset(PHONES) - {"CL", "SIL"}
-# A hyphen or an apostrophe may lie within a word, and a point, comma or colon within a number.
-WORD = re.compile(r"[$£€]?[^\W_]+(?:(?:['\u2019-]|(?<=\d)[.,:](?=\d))[^\W_]+)*%?|&")
-PART = re.compile(r"\d[\d,]*(?:\.\d+)?(?:st|nd|rd|th)?|[^\W\d_]+(?:'[^\W\d_]+)*|[$£€%&]")
-SIGNS = {"$": "dollars", "£": "pounds", "€": "euros", "%": "percent", "&": "and"}
-MAX_PRONUNCIATIONS, MAX_DIGITS, MIN_STEM = 12, 15, 4
-# For guessing: each spelling's commonest sound. Longer ones come first.
-SPELLINGS = dict(
-    pair.split(":")
-    for pair in """
-    tion:SH_AH_N ch:CH sh:SH th:TH ph:F ck:K ng:NG qu:K_W ee:IY ea:IY oo:UW ou:AW ai:EY ay:EY
-    oi:OY oy:OY au:AO er:ER ir:ER ur:ER a:AE b:B c:K d:D e:EH f:F g:G h:HH i:IH j:JH k:K l:L m:M
-    n:N o:AA p:P q:K r:R s:S t:T u:AH v:V w:W x:K_S y:IY z:Z""".split()  # noqa: SIM905
-)
+# From espeak-ng's speak_lib.h: no sound, no exit on an error, UTF-8, and the IPA parted by "_".
+SYNCHRONOUS, DONT_EXIT, UTF8, IPA_PARTED = 2, 0x8000, 1, 2 | ord("_") << 8
+NOT_PHONES = re.compile(r"\([a-z-]+\)|[\u02c8\u02cc\d.\"^-]|(?<=[^_ \u02c8\u02cc])\u025c(?=_|$| )")
+HUMS = re.compile(r"m+-?h?m+|hm+")
+LOCK = threading.Lock()  # espeak-ng has one voice at a time.
 
 
-@dataclass(frozen=True)
-class Word:
-    text: str  # as it was written, without the punctuation around it
-    pronunciations: list[Pronunciation]
-    is_guessed: bool
+class _Voice(ctypes.Structure):
+    _fields_ = tuple((name, ctypes.c_char_p) for name in ("name", "languages", "identifier"))
 
 
 @cache
-def _dictionary() -> Entries:
-    entries: Entries = {}
-    for line in read_text(Path(get_model_path("en-us/cmudict-en-us.dict"))).splitlines():
-        word, *phones = line.split()
-        entries.setdefault(word.partition("(")[0], []).append(tuple(phones))
-    return entries
+def _espeak() -> tuple[ctypes.CDLL, dict[str, bytes]]:
+    """The library, and its voices by their languages' codes."""
+    library, voices = ctypes.CDLL(espeakng_loader.get_library_path()), {}
+    library.espeak_Initialize(SYNCHRONOUS, 0, espeakng_loader.get_data_path().encode(), DONT_EXIT)
+    library.espeak_TextToPhonemes.restype = ctypes.c_char_p
+    library.espeak_ListVoices.restype = ctypes.POINTER(ctypes.POINTER(_Voice))
+    for voice in (one.contents for one in takewhile(bool, library.espeak_ListVoices(None))):
+        for code in (voice.languages[1:], re.split(rb"[/\\]", voice.identifier)[-1]):
+            voices[code.decode().lower()] = voice.identifier
+    return library, voices | {"en": voices["en-us"], "zh": voices["cmn"], "no": voices["nb"]}
 
 
-def _plain(text: str) -> str:
-    letters = unicodedata.normalize("NFKD", text.casefold().replace("\u2019", "'"))
-    return "".join(letter for letter in letters if not unicodedata.combining(letter))
+def spoken(text: str, language: str) -> list[str]:
+    """espeak-ng's words for a text, each as IPA phones with their stress, parted by "_"."""
+    with LOCK:
+        library, voices = _espeak()
+        _choose_voice(voices[language])
+        rest, said = ctypes.c_char_p(text.encode()), []
+        while rest.value:
+            said += library.espeak_TextToPhonemes(ctypes.byref(rest), UTF8, IPA_PARTED).split()
+    return [word.decode() for word in said]
+
+
+@lru_cache(maxsize=1)
+def _choose_voice(identifier: bytes) -> None:
+    _espeak()[0].espeak_SetVoiceByName(identifier)
+
+
+@lru_cache(maxsize=100_000)
+def _pronunciations(word: str, language: str) -> list[Pronunciation]:
+    """Each reading alone, and before another word, where a small word has its weak form."""
+    said = [["m"]] if HUMS.fullmatch(word.lower()) else []
+    for text in readings(word, language.startswith("en")):
+        said += [spoken(text, language), spoken(f"{text} pata", language)[:-1]]
+    found = []
+    for words in said:
+        # espeak-ng writes a vowel and the r or l after it as one phone.
+        parted = re.sub(r"(?<=[^_])(?=[ɹlɚ](_|$))", "_", NOT_PHONES.sub("", "_".join(words)))
+        phones = [phone for phone in parted.split("_") if nearest_phones(phone)]
+        if language == "en":
+            sounds = sounds_in(" ".join(phones).replace("n\u0329", "ə n"))
+            phones = [ARPABET_OF[sound] for sound in sounds]
+        found.append(tuple(phones))
+    return list(dict.fromkeys(filter(None, found)))
 
 
 @dataclass(frozen=True)
 class Lexicon:
-    """The CMU dictionary, under the user's own entries."""
+    """Plain `en` is American English in ARPAbet. Every other language is in the IPA."""
 
-    own: Entries = field(default_factory=dict)
+    language: str = "en"
+    own: dict[str, list[Pronunciation]] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, path: Path) -> "Lexicon":
-        """Each line is a word and its phones, as in the CMU dictionary."""
-        own: Entries = {}
-        for number, line in enumerate(read_text(path).splitlines(), start=1):
-            if line.strip() and not line.startswith(("#", ";;;")):
-                word, *phones = line.split()
-                plain = tuple(phone.upper().rstrip("012") for phone in phones)
-                if not plain or set(plain) - ARPABET:
-                    raise RhythmSplitError(
-                        f"{path}: line {number} is not a word with its ARPAbet phones. "
-                        "Write it as: rhythm R IH DH AH M"
-                    )
-                own.setdefault(_plain(word).partition("(")[0], []).append(plain)
-        return cls(own)
+    def of(cls, language: str, path: Path | None = None) -> "Lexicon":
+        with LOCK:
+            known, code = _espeak()[1], language.lower().replace("_", "-")
+        if code not in known:
+            near = difflib.get_close_matches(code[:5], known, 5, 0.3)
+            raise RhythmSplitError(
+                f"Unknown language {language!r}. Give one of espeak-ng's codes, such as: "
+                f"{', '.join(near or ['en', 'de', 'pl'])}."
+            )
+        return cls(code, _read_lexicon(path) if path else {})
 
-    def words_of(self, transcript: str) -> list[Word]:
-        return list(map(self._word, WORD.findall(unicodedata.normalize("NFC", transcript))))
-
-    def _listed(self, word: str) -> list[Pronunciation]:
-        return self.own.get(word) or _dictionary().get(word, [])
-
-    def _word(self, text: str) -> Word:
-        if listed := self._listed(plain := _plain(text)):
-            return Word(text, listed, False)
-        parts = sorted(PART.findall(plain), key=lambda part: part in "$£€")
-        readings = [" ".join(one).split() for one in _some(list(map(_readings, parts)))]
-        said = [
-            sum(choice, ())
-            for reading in readings
-            for choice in _some([self._listed(word) or [self._guess(word)] for word in reading])
-        ]
-        is_guessed = not all(self._listed(word) for reading in readings for word in reading)
-        return Word(text, list(dict.fromkeys(filter(None, said))) or [("AH",)], is_guessed)
-
-    def _guess(self, word: str) -> Pronunciation:
-        """The longest listed word that it begins with, and the rest by its spelling."""
-        stems = (word[:end] for end in range(len(word), MIN_STEM - 1, -1))
-        stem = next(filter(self._listed, stems), "")
-        rest = re.sub(r"(.)\1(?<![eo])", r"\1", word[len(stem) :]).removesuffix("e")
-        sounds = "_".join(SPELLINGS[one] for one in re.findall("|".join(SPELLINGS), rest))
-        return (*(self._listed(stem)[0] if stem else ()), *filter(None, sounds.split("_")))
+    def pronunciations(self, word: str) -> list[Pronunciation]:
+        said = self.own.get(plain_spelling(word)) or _pronunciations(word, self.language)
+        return said or [("AH" if self.language == "en" else "ə",)]
 
 
-def _some(choices: list[list[Any]]) -> list[tuple[Any, ...]]:
-    return list(islice(product(*choices), MAX_PRONUNCIATIONS))
-
-
-def _readings(part: str) -> list[str]:
-    """A number may be read as an amount, as a year, or digit by digit."""
-    if not part[0].isdecimal():
-        return [SIGNS.get(part, part)]
-    number = part.replace(",", "").rstrip("stndrh")
-    digits = " ".join(num2words(int(digit)) for digit in number if digit != ".")
-    if len(number) > MAX_DIGITS:
-        return [digits]
-    forms = [num2words(number, ordinal=part[-1].isalpha() and "." not in number), digits]
-    if len(part) == 4 and part.isdecimal():
-        forms.append(num2words(int(part), to="year"))
-    forms = [re.sub(r"[-,]", " ", form) for form in forms]
-    return list(dict.fromkeys([*forms, *(form.replace(" and ", " ") for form in forms)]))
+def _read_lexicon(path: Path) -> dict[str, list[Pronunciation]]:
+    """Each line is a word, any of the Montreal aligner's probabilities, and its phones."""
+    entries: dict[str, list[Pronunciation]] = {}
+    for number, line in enumerate(read_text(path).splitlines(), start=1):
+        if not (fields := re.sub(r"(^|\s)(#|;;;).*", "", line).split()):
+            continue
+        phones = [one for one in fields[1:] if not re.fullmatch(r"[\d.e-]*\d", one)]
+        upper = [plain_label(phone).upper() for phone in phones]
+        if set(upper) <= ARPABET and any(map(is_vowel, upper)):
+            phones = upper
+        if phones in (["spn"], ["sil"]):
+            continue
+        if not phones or not all(set(nearest_phones(one) or "?") <= ARPABET for one in phones):
+            raise RhythmSplitError(
+                f"{path}: line {number} is not a word with its phones in ARPAbet or the IPA. "
+                "Write it as: rhythm R IH DH AH M"
+            )
+        word = plain_spelling(re.sub(r"\(\d+\)$", "", fields[0]))
+        entries.setdefault(word, []).append(tuple(phones))
+    return entries

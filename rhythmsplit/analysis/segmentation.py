@@ -1,9 +1,10 @@
 """One recording's segmentation, which measures, scores, saves and shows itself."""
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -12,25 +13,43 @@ import numpy as np
 from rhythmsplit import registry
 from rhythmsplit.analysis.analyser import Analyser
 from rhythmsplit.analysis.analysis import Analysis
-from rhythmsplit.analysis.labeller import load_labeller, syllables_of
+from rhythmsplit.analysis.labeller import STEP, find_phones, load_labeller, syllables_of
 from rhythmsplit.analysis.measures import (
     BOUNDARY_TOLERANCE_S,
     Durations,
     count_hits,
-    measure_words,
     rhythm_measures,
     scores_of,
 )
 from rhythmsplit.analysis.segments import Segments
-from rhythmsplit.analysis.teachers import CepstrumTeacher
+from rhythmsplit.analysis.speech import LabelledSpeech, frames_in, speakers_in
+from rhythmsplit.analysis.teachers import CepstrumTeacher, load_array
+from rhythmsplit.analysis.words import WordFinder, fitting, words_beside
 from rhythmsplit.audio.files import Audio, Recording
-from rhythmsplit.audio.frames import SAMPLE_RATE, level_db
-from rhythmsplit.config import Config
+from rhythmsplit.audio.frames import (
+    FRAME_S,
+    SAMPLE_RATE,
+    edges_to_seconds,
+    interpolate,
+    loudness_db,
+    runs,
+)
+from rhythmsplit.corpus.source import Source
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.labels.alphabets import find_vowels
 from rhythmsplit.labels.files import choose_tier, read_tiers, textgrid
-from rhythmsplit.labels.tiers import Interval, Tier, Tiers, cut, inner_boundaries, merged
-from rhythmsplit.options import PICTURES, Format
+from rhythmsplit.labels.tiers import (
+    MIN_PAUSE_S,
+    UNKNOWN,
+    Interval,
+    Tier,
+    Tiers,
+    cut,
+    inner_boundaries,
+    merged,
+    shifted,
+)
+from rhythmsplit.options import PICTURES, Format, SegmentOptions
 from rhythmsplit.pretrained import locate
 from rhythmsplit.utils.files import as_path, write_json, write_text
 
@@ -41,6 +60,10 @@ LABELS_VERSION = 1
 MAX_KEPT_S = 600  # A longer recording is read again when it is drawn or played.
 SHOWN_S, MIN_SHOWN_S = 10.0, 0.01  # the first in a notebook
 SUFFIXES = tuple(f".{name.lower()}" for name in get_args(Format))
+TIER_ORDER = ("phones", "phone_names", "syllables", "words", "fit", "unaligned")
+# A "pause" that is voiced for this long, and this near the speech's level, is a held hum.
+HUM_S, HUM_BELOW_DB = 0.3, 20.0
+PHONE_QUANTILE = 0.75  # of segment_np, for segments of a phone's size
 
 
 @dataclass(frozen=True)
@@ -50,100 +73,97 @@ class Segmentation:
     name: str
     method: str
     length_s: float
-    phones: list[Interval] = field(repr=False)  # by class, or as the user's labels have them
-    syllables: list[Interval] = field(repr=False)
+    tiers: Tiers = field(repr=False)
+    f0_hz: np.ndarray = field(repr=False)  # (frames,), 0 where unvoiced
+    level: np.ndarray = field(repr=False)  # (frames,) in dB
     segments: Segments = field(repr=False)  # the method's cuts, with any model's units
     audio: Audio = field(repr=False)  # the samples, or what a long recording is read from
-    settings: Config = field(repr=False)
-    has_units: bool = False
-    words: list[Interval] = field(default_factory=list, repr=False)
-    phone_names: list[Interval] = field(default_factory=list, repr=False)  # from aligning
-    vowels: Collection[str] = field(default=("vowel",), repr=False)  # among the phones' labels
+    options: SegmentOptions = field(repr=False)
 
     @classmethod
     def of(
         cls,
         audio: Audio,
         analyser: Analyser,
-        method: str | Path = "phones",
-        seed: int = 0,
-        q: float | None = None,
-        codes: np.ndarray | None = None,
+        options: SegmentOptions,
+        finder: WordFinder,
+        source: Source | None = None,
     ) -> "Segmentation":
-        """With no teacher, a `method` that needs codes cuts cepstra."""
-        analyser, method = with_method(analyser, method)
-        segmenter = registry.find("segmenter", method)()
+        """With no teacher, a method that needs codes cuts cepstra. `source` has any transcript."""
+        analyser, method = with_method(analyser, options.method)
+        segmenter, name = registry.find("segmenter", method)(), Recording(audio).name
         if analyser.teacher is None and method != "phones":
             analyser = replace(analyser, teacher=CepstrumTeacher())
-        waves, segments, length_s = [], [], 0.0
+        q = PHONE_QUANTILE if options.q is None and options.seed is None else options.q
+        waves, segments, contours, evidence, length_s = [], [], [], list[np.ndarray](), 0.0
         tiers: Tiers = {"phones": [], "syllables": []}
+        codes = (
+            load_array(options.codes) if isinstance(options.codes, str | Path) else options.codes
+        )
         for analysis in analyser.windows(audio, codes):
-            window = analysis.window
-            segments.append(analysis.cut_by(segmenter, seed, q).between(*window.own_frames))
+            window, own_s = analysis.window, len(analysis.wave) / SAMPLE_RATE
+            if options.min_pause_s < MIN_PAUSE_S:
+                analysis.tiers = find_phones(analysis.probabilities, own_s, options.min_pause_s)
+            segments.append(
+                analysis.cut_by(segmenter, options.seed or 0, q).between(*window.own_frames)
+            )
+            contours.append(np.array([analysis.f0, analysis.level])[:, slice(*window.own_frames)])
             _extend(tiers, analysis)
+            if options.align:
+                steps = np.arange(sum(map(len, evidence)), window.end // STEP + window.is_last)
+                own = interpolate(analysis.probabilities.evidence, steps - window.offset / STEP)
+                evidence.append(own.astype(np.float16))
             if (length_s := window.end / SAMPLE_RATE) <= MAX_KEPT_S:
                 waves.append(analysis.wave[window.lead : len(window.wave) - window.tail])
-        return cls(
-            Path(Recording(audio).name).name,
-            method,
-            length_s,
-            tiers["phones"],
-            tiers["syllables"],
-            Segments.joined(segments),
-            (np.concatenate(waves), SAMPLE_RATE) if length_s <= MAX_KEPT_S else audio,
-            analyser.settings,
-            bool(analyser.teacher),
-        )
+        (f0_hz, level), joined = np.concatenate(contours, axis=1), Segments.joined(segments)
+        source = source or Source(name, "", "", text=options.text)
+        if options.align:
+            aligned = finder.aligned(np.concatenate(evidence), length_s, source)
+            tiers |= aligned | {"phones": _filled(aligned["phones"], tiers["phones"], length_s)}
+        tiers["phones"] = _with_pauses_checked(tiers["phones"], f0_hz, level, options.min_pause_s)
+        if options.words:
+            tiers |= _known_tiers(source, length_s, options.vowels)
+        order = sorted(tiers, key=TIER_ORDER.index)
+        tiers = (joined.tiers(length_s) if analyser.teacher else {}) | {
+            key: tiers[key] for key in order
+        }
+        audio = (np.concatenate(waves), SAMPLE_RATE) if length_s <= MAX_KEPT_S else audio
+        return cls(Path(name).name, method, length_s, tiers, f0_hz, level, joined, audio, options)
 
-    def with_words(
-        self, find: Callable[[Analysis], Tiers], vowels: Collection[str] | None = None
-    ) -> "Segmentation":
-        """Any phones that `find` knows take the place of the labeller's."""
-        tiers = find(Analysis(self.wave, self.settings))
-        if not (phones := tiers.get("phones")):
-            return replace(self, words=tiers["words"])
-        vowels = find_vowels({one.label for one in phones if not one.is_silence}, vowels, self.name)
-        return replace(
-            self,
-            words=tiers["words"],
-            phones=phones,
-            phone_names=tiers.get("phone_names", []),
-            syllables=tiers.get("syllables") or syllables_of(phones, vowels, tiers["words"]),
-            vowels=vowels,
-        )
+    @property
+    def phones(self) -> Tier:
+        """By class, or as the user's labels have them."""
+        return self.tiers["phones"]
+
+    @property
+    def syllables(self) -> Tier:
+        return self.tiers["syllables"]
+
+    @property
+    def words(self) -> Tier:
+        return self.tiers.get("words", [])
+
+    @property
+    def phone_names(self) -> Tier:
+        return self.tiers.get("phone_names", [])
+
+    @cached_property
+    def speech(self) -> LabelledSpeech:
+        """Its `syllable_rows()`, `pause_rows()` and `word_rows()` are the tables' rows."""
+        return speakers_in(self.tiers, self.options, self.name, self.f0_hz, self.level)[""]
 
     def word_measures(self) -> list[dict[str, Any]]:
-        """A row for each word: its times, syllables, F0, level, and the pause after it."""
-        if not self.words:
-            return []
-        return measure_words(self.words, self.syllables, self.f0_hz, level_db(self.wave))
+        """A row for each word: its times, syllables, F0, level, fit, and the pause after it."""
+        return self.speech.word_rows()
+
+    def measures(self) -> dict[str, float | None]:
+        """Rates, pauses, the rhythm measures, F0 and level, as one row."""
+        return rhythm_measures([Durations.of(self.speech)])
 
     @cached_property
     def wave(self) -> np.ndarray:
         """At 16 kHz."""
         return Recording(self.audio).read()
-
-    @cached_property
-    def f0_hz(self) -> np.ndarray:
-        """(frames,), 0 where unvoiced."""
-        windows = Analyser(None, None, self.settings).windows(self.audio)
-        return np.concatenate([one.f0[slice(*one.window.own_frames)] for one in windows])
-
-    @property
-    def tiers(self) -> Tiers:
-        own = self.segments.tiers(self.length_s) if self.has_units else {}
-        names = "phones", "phone_names", "syllables", "words"
-        return own | {
-            name: tier for name in names if (tier := getattr(self, name)) or name == "syllables"
-        }
-
-    @property
-    def durations(self) -> Durations:
-        return Durations.of(self.phones, self.syllables, self.vowels)
-
-    def measures(self) -> dict[str, float | None]:
-        """Rates, pauses and the rhythm measures, as one row."""
-        return rhythm_measures([self.durations])
 
     def count_matches(
         self,
@@ -202,25 +222,41 @@ class Segmentation:
                 f"{self.name}: nothing can be shown from {start_s:g} to {end_s:g} s. "
                 f"Give a range of {MIN_SHOWN_S} s or more, within 0 to {self.length_s:.2f} s."
             )
-        tiers = {name: own for name, own in self.tiers.items() if name != "classes"}
+        tiers = {name: own for name, own in self.tiers.items() if name not in ("classes", "fit")}
         tiers |= {title: list(own) for title, own in (more or {}).items()}
         if reference:
             tiers["reference"] = choose_tier(read_tiers(Path(reference)), tier, reference)
         return segmentation_figure(self.wave, self.f0_hz, tiers, (start_s, end_s), width)
 
-    def save(self, path: str | Path, **figure_options: Any) -> None:
-        """The suffix chooses: .TextGrid, .txt (Audacity), .json, .png, .pdf or .svg."""
-        path = as_path(path, "save")
-        suffix, segments = check_suffix(path), self.segments.within(self.length_s)
-        if suffix[1:] in PICTURES:
-            from rhythmsplit.utils.drawing import save_figure
+    def save(self, path: str | Path, shift_s: float = 0.0, **figure_options: Any) -> None:
+        """The suffix chooses: .TextGrid, .txt (Audacity), .json, .png, .pdf or .svg.
 
-            save_figure(self.figure(**figure_options), path, dpi=200)
+        A long recording's PDF has several pages. Labels are written `shift_s` later.
+        """
+        path, tiers = as_path(path, "save"), shifted(self.tiers, shift_s)
+        suffix = check_suffix(path)
+        segments = [
+            (a + shift_s, b + shift_s, *rest) for a, b, *rest in self.segments.within(self.length_s)
+        ]
+        if suffix[1:] in PICTURES:
+            from rhythmsplit.analysis.figures import PAGE_S
+            from rhythmsplit.utils.drawing import save_figure, save_pages
+
+            start_s, end_s = (figure_options.pop(key, 0) for key in ("start_s", "end_s"))
+            end_s = min(end_s or np.inf, self.length_s)
+            if suffix == ".pdf" and end_s - start_s > PAGE_S:
+                starts_s = np.arange(start_s, end_s - MIN_SHOWN_S, PAGE_S)
+                save_pages(
+                    (self.figure(s, min(s + PAGE_S, end_s), **figure_options) for s in starts_s),
+                    path,
+                )
+            else:
+                save_figure(self.figure(start_s, end_s, **figure_options), path, dpi=200)
         elif suffix == ".textgrid":
-            write_text(path, textgrid(self.tiers))
+            write_text(path, textgrid(tiers, shift_s + self.length_s))
         elif suffix == ".txt":
             named = [(a, b, f"{unit} {kind}") for a, b, unit, kind in segments]
-            rows = named if self.has_units else self.phones
+            rows = named if "units" in tiers else tiers["phones"]
             write_text(path, "".join(f"{a:.6f}\t{b:.6f}\t{label}\n" for a, b, label in rows))
         else:
             keys = ("start_s", "end_s", "unit", "class")
@@ -231,7 +267,7 @@ class Segmentation:
                 "measures": self.measures(),
                 **{
                     name: [one._asdict() for one in tier]
-                    for name, tier in self.tiers.items()
+                    for name, tier in tiers.items()
                     if name not in ("units", "classes")
                 },
                 "length_s": self.length_s,
@@ -264,6 +300,14 @@ def with_method(analyser: Analyser, method: str | Path) -> tuple[Analyser, str]:
     return analyser, name
 
 
+def check_suffix(path: Path) -> str:
+    if path.suffix.lower() not in SUFFIXES:
+        raise RhythmSplitError(
+            f"{path}: unknown format. End --out with .TextGrid, .txt, .json, .png, .pdf or .svg."
+        )
+    return path.suffix.lower()
+
+
 def _extend(tiers: Tiers, analysis: Analysis) -> None:
     """Add a window's own phones, and the syllables whose nuclei are its own."""
     window, phones, syllables = analysis.window, tiers["phones"], tiers["syllables"]
@@ -276,9 +320,51 @@ def _extend(tiers: Tiers, analysis: Analysis) -> None:
             syllables.append(syllable._replace(label=str(len(syllables) + 1)))
 
 
-def check_suffix(path: Path) -> str:
-    if path.suffix.lower() not in SUFFIXES:
-        raise RhythmSplitError(
-            f"{path}: unknown format. End --out with .TextGrid, .txt, .json, .png, .pdf or .svg."
+def _filled(aligned: Tier, labelled: Tier, length_s: float) -> Tier:
+    """Between timed utterances, whatever the labeller takes for speech is unknown."""
+    edges_s = [0, *(time_s for one in aligned for time_s in one[:2]), length_s]
+    gaps = (span for span in zip(edges_s[::2], edges_s[1::2], strict=True) if span[0] < span[1])
+    between = (one for gap in gaps for one in cut(labelled, *gap))
+    phones = sorted(
+        [*aligned, *(one if one.is_silence else one._replace(label=UNKNOWN) for one in between)]
+    )
+    groups = groupby(phones, lambda one: one.is_spoken)
+    return [one for is_spoken, own in groups for one in (own if is_spoken else merged(list(own)))]
+
+
+def _with_pauses_checked(
+    phones: Tier, f0_hz: np.ndarray, level: np.ndarray, min_pause_s: float
+) -> Tier:
+    """A silence too short for a pause becomes a closure, and a held hum an unknown sound."""
+    is_hum, checked = (f0_hz > 0) & (level > loudness_db(level) - HUM_BELOW_DB), []
+    for number, one in enumerate(phones):
+        if one.is_silence and one.duration_s < min_pause_s and 0 < number < len(phones) - 1:
+            one = one._replace(label="obstruent")
+        elif one.is_silence and one.duration_s > HUM_S:
+            edges = runs(is_hum[frames := frames_in(one, len(level))])
+            for first, end in pairwise(frames[0] + edges):
+                if is_hum[first] and (end - first) * FRAME_S > HUM_S:
+                    start_s, end_s = (
+                        np.clip(edges_to_seconds(np.array([first, end])), *one[:2])
+                        .round(6)
+                        .tolist()
+                    )
+                    checked += [one._replace(end_s=start_s), Interval(start_s, end_s, UNKNOWN)]
+                    one = one._replace(start_s=end_s)
+        checked.append(one)
+    return [one for one in checked if one.duration_s > 0]
+
+
+def _known_tiers(source: Source, length_s: float, vowels: Collection[str] | None) -> Tiers:
+    """The words beside a recording. Any phones there take the place of the labeller's."""
+    tiers = fitting(words_beside(source.path, source.span_s), length_s, source.path)
+    if "phones" in tiers and "syllables" not in tiers:
+        labels = {one.label for one in tiers["phones"] if one.is_spoken}
+        tiers["syllables"] = syllables_of(
+            tiers["phones"], find_vowels(labels, vowels, source.path), tiers["words"]
         )
-    return path.suffix.lower()
+    return {
+        name: tiers[name]
+        for name in (TIER_ORDER if "phones" in tiers else ["words"])
+        if name in tiers
+    }

@@ -1,33 +1,43 @@
 """A recording's words: aligned from a transcript, or read from the label files beside it."""
 
+import logging
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE
 from rhythmsplit.corpus.source import Source
 from rhythmsplit.errors import RhythmSplitError, TranscriptError
-from rhythmsplit.labels.files import find_tier, labels_beside, read_tiers
-from rhythmsplit.labels.tiers import Tiers
+from rhythmsplit.labels.files import (
+    UTTERANCE_SUFFIXES,
+    files_beside,
+    find_tier,
+    labels_beside,
+    read_tiers,
+    spoken_words,
+)
+from rhythmsplit.labels.tiers import Interval, Tier, Tiers
 
 if TYPE_CHECKING:
     from rhythmsplit.analysis.aligner import Aligner
 
+log = logging.getLogger(__name__)
 NAMES = ("words", "phones", "syllables")
+Span = tuple[float, float | None] | None
 
 
 @dataclass(frozen=True)
 class WordFinder:
-    """Each method returns a `words` tier, with `phones` and `syllables` where those are known."""
-
-    lexicon: Path | None = None
+    lexicon: str | Path | None = None
     language: str = "en"
 
     @property
     def files(self) -> list[Path]:
-        return [self.lexicon] if self.lexicon else []
+        return [Path(self.lexicon)] if self.lexicon else []
 
     @cached_property
     def aligner(self) -> "Aligner":
@@ -36,34 +46,62 @@ class WordFinder:
             from rhythmsplit.analysis.pronouncing import Lexicon
         except ImportError as error:
             raise RhythmSplitError(
-                f"Aligning needs pocketsphinx and num2words ({error}). Install the 'align' extra."
+                f"Aligning needs espeak-ng ({error}). Install the 'align' extra."
             ) from None
-        return Aligner(Lexicon.read(self.lexicon) if self.lexicon else Lexicon())
+        return Aligner(Lexicon.of(self.language, *self.files))
 
-    def aligned(self, analysis: Analysis, source: Source) -> Tiers:
-        """From the source's text; without any, from the text alone of the words beside it."""
-        text = source.text or " ".join(
-            one.label for one in tiers_beside(source.path, source.span_s).get("words", [])
+    def aligned(self, evidence: np.ndarray, length_s: float, source: Source) -> Tiers:
+        """From the source's text, or else from the transcript or the words beside it."""
+        utterances = (
+            [Interval(0, length_s, source.text)]
+            if source.text
+            else utterances_beside(source.path, source.span_s)
         )
-        if not text:
+        if not utterances:
             raise TranscriptError(
-                f"{source.path}: it has no transcript. Give --text, or a transcripts.tsv."
+                f"{source.path}: it has no transcript. Give --text or a transcripts.tsv, or put a "
+                ".txt, .srt, .vtt, .cha or TextGrid beside it."
             )
-        return self.aligner(analysis, text, source.path)
+        tiers = self.aligner(evidence, length_s, utterances, source.path)
+        for start_s, end_s, cause in tiers.get("unaligned", ()):
+            times = f"{source.start_s + start_s:.1f} to {source.start_s + end_s:.1f} s"
+            log.warning("%s, %s: %s. It is left out of the measures.", source.path, times, cause)
+        return tiers
 
     def labels_of(self, analysis: Analysis, path: str, text: str = "") -> Tiers:
         """The tiers beside the recording at `path`. If those lack words, any `text` is aligned."""
-        tiers = tiers_beside(path)
+        tiers, length_s = tiers_beside(path), len(analysis.wave) / SAMPLE_RATE
         if "words" in tiers:
-            return fitting(tiers, len(analysis.wave) / SAMPLE_RATE, path)
-        return tiers | (self.aligner(analysis, text, path) if text else {})
+            return fitting(tiers, length_s, path)
+        if text:
+            source = Source(path, "", "", text=text)
+            tiers |= self.aligned(analysis.probabilities.evidence, length_s, source)
+        return tiers
 
-    def read(self, analysis: Analysis, source: Source) -> Tiers:
-        tiers = words_beside(source.path, source.span_s)
-        return fitting(tiers, len(analysis.wave) / SAMPLE_RATE, source.path)
+
+def transcripts_beside(audio: Path) -> list[Path]:
+    return [*files_beside(audio, UTTERANCE_SUFFIXES), *labels_beside(audio)]
 
 
-def words_beside(path: str, span_s: tuple[float, float | None] | None = None) -> Tiers:
+def utterances_beside(path: str, span_s: Span = None) -> Tier:
+    """The first timed transcript's. Of a tier of words only the text is taken."""
+    for file in transcripts_beside(Path(path)):
+        tiers = read_tiers(file, span_s)
+        if words := spoken_words(tiers):
+            return [Interval(0, 1e6, " ".join(one.label for one in words))]
+        has_text = file.suffix.lower() in UTTERANCE_SUFFIXES
+        spoken = ([one for one in tier if not one.is_silence] for tier in tiers.values())
+        if own := [
+            one
+            for tier in spoken
+            if has_text or any(" " in one.label for one in tier)
+            for one in tier
+        ]:
+            return sorted(own)
+    return []
+
+
+def words_beside(path: str, span_s: Span = None) -> Tiers:
     if "words" not in (tiers := tiers_beside(path, span_s)):
         raise TranscriptError(
             f"{path}: no TextGrid or .wrd beside it has a tier of words. Add one, as "
@@ -72,15 +110,15 @@ def words_beside(path: str, span_s: tuple[float, float | None] | None = None) ->
     return tiers
 
 
-def tiers_beside(path: str, span_s: tuple[float, float | None] | None = None) -> Tiers:
+def tiers_beside(path: str, span_s: Span = None) -> Tiers:
     """Those of all its label files, the best first. `words` and `syllables` lose silences."""
     tiers: Tiers = {}
     for labels in reversed(labels_beside(Path(path))):
         own = read_tiers(labels, span_s)
         named = {name: tier for name in NAMES if (tier := find_tier(own, name))}
         tiers |= named | {k: v for k, v in own.items() if all(v is not n for n in named.values())}
-    for name in {"words", "syllables"} & tiers.keys():
-        tiers[name] = [one for one in tiers[name] if not one.is_silence]
+    tiers["words"] = spoken_words(tiers)
+    tiers["syllables"] = [one for one in tiers.get("syllables", []) if not one.is_silence]
     return {name: tier for name, tier in tiers.items() if tier}
 
 

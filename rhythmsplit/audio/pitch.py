@@ -13,9 +13,11 @@ from rhythmsplit.config import F0_RANGE_HZ
 from rhythmsplit.utils.native import compiled, pyworld
 
 WINDOW = 720  # 45 ms: over two periods of the lowest F0
-FFT_SIZE = 1024
+FFT_SIZE, BLOCK_FRAMES = 1024, 2000
 BAND_HZ = (45.0, 1500.0)  # Voicing shows below this band's top, hum and rumble below its bottom.
 FEW_PERIODS_HZ = 65.0  # Below this the window reads too high, and WORLD's StoneMask corrects it.
+# In whisper and creak a formant repeats too, but it has died away where a voice still repeats.
+FORMANT_HZ, RINGING_S, LASTING_SHARE = 400.0, 0.006, 0.7
 CANDIDATES = 5
 VOICING_THRESHOLD = 0.42
 SILENCE_LEVEL = 0.03  # relative to the loud frames
@@ -33,15 +35,22 @@ ABOVE_NOISE = 6.0  # times the level of the quietest frames
 
 def track_f0(wave: np.ndarray, range_hz: tuple[float, float] = F0_RANGE_HZ) -> np.ndarray:
     """F0 in Hz for each frame of a 16 kHz wave, (frames,), with 0 where it is unvoiced."""
-    f0_hz = _search(wave, range_hz)
+    frames = windows(wave.astype(np.float32), WINDOW)
+    blocks = np.array_split(frames, 1 + len(frames) // BLOCK_FRAMES)
+    found = zip(*(_candidates(block, range_hz) for block in blocks), strict=True)
+    choices_hz, periodicity, lasting, level = map(np.concatenate, found)
+    f0_hz = _search(choices_hz, periodicity, level)
+    starts = runs(f0_hz > FORMANT_HZ)[:-1]
+    lost = ((LASTING_SHARE * periodicity - lasting) * (choices_hz == f0_hz[:, None])).sum(axis=1)
+    dies = np.repeat(np.add.reduceat(lost, starts) > 0, np.diff(starts, append=len(f0_hz)))
+    f0_hz[dies & (f0_hz > FORMANT_HZ)] = 0
     if len(low := np.flatnonzero((f0_hz > 0) & (f0_hz < FEW_PERIODS_HZ))):
         refined = pyworld().stonemask(wave.astype(float), f0_hz[low], low * FRAME_S, SAMPLE_RATE)
         f0_hz[low] = np.where(refined > 0, refined, f0_hz[low])
     return f0_hz.astype(np.float32)
 
 
-def _search(wave: np.ndarray, range_hz: tuple[float, float]) -> np.ndarray:
-    f0_hz, periodicity, level = _candidates(wave, range_hz)
+def _search(f0_hz: np.ndarray, periodicity: np.ndarray, level: np.ndarray) -> np.ndarray:
     loud = _loud_level(level, periodicity.max(axis=1))
     unvoiced = VOICING_THRESHOLD + 1.2 * np.maximum(0, 1 - level / (SILENCE_LEVEL * loud + 1e-9))
     octaves = np.log2(f0_hz)
@@ -94,12 +103,9 @@ def _expected_octaves(
     return np.minimum(own, local), np.maximum(own, local)
 
 
-def _candidates(
-    wave: np.ndarray, range_hz: tuple[float, float]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each frame's strongest periodicities: F0 and strength (frames, candidates), and its level."""
+def _candidates(frames: np.ndarray, range_hz: tuple[float, float]) -> tuple[np.ndarray, ...]:
+    """Each frame's best F0s, their strengths after one period and after several, and its level."""
     taper = np.hanning(WINDOW).astype(np.float32)
-    frames = windows(wave.astype(np.float32), WINDOW)
     spectrum = fft.rfft((frames - frames.mean(axis=1, keepdims=True)) * taper, FFT_SIZE)
     hz = np.fft.rfftfreq(FFT_SIZE, 1 / SAMPLE_RATE)
     band = 1 / (1 + (hz / BAND_HZ[1]) ** 4) * (1 - 1 / (1 + (hz / BAND_HZ[0]) ** 8))
@@ -116,14 +122,15 @@ def _candidates(
     height = at - 0.25 * (before - after) * shift
     height = np.where(height > 1, 1 / np.maximum(height, 1), height)
     frame, lags = peaks[0], shortest + peaks[1] + shift
+    later = (lags * np.ceil(RINGING_S * SAMPLE_RATE / lags)).round().astype(int)
+    near = (later[:, None] + np.arange(-1, 2)).clip(max=longest + 1)
+    lasting = correlation[frame[:, None], near].max(axis=1)
     order = np.lexsort((OCTAVE_COST * np.log2(lags) - height, frame))
     rank = np.arange(len(frame)) - np.searchsorted(frame, frame)
     best, places = order[rank < CANDIDATES], (frame[rank < CANDIDATES], rank[rank < CANDIDATES])
-    f0_hz, periodicity = (
-        np.full((len(frames), CANDIDATES), none) for none in (float(range_hz[0]), -1.0)
-    )
-    f0_hz[places], periodicity[places] = SAMPLE_RATE / lags[best], height[best]
-    return f0_hz, periodicity, np.sqrt(np.maximum(products[:, 0], 0))
+    found = np.full((len(frames), CANDIDATES, 3), (range_hz[0], -1.0, -1.0))
+    found[places] = np.c_[SAMPLE_RATE / lags[best], height[best], lasting[best]]
+    return *found.transpose(2, 0, 1), np.sqrt(np.maximum(products[:, 0], 0))
 
 
 @compiled()

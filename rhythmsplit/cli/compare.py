@@ -6,35 +6,42 @@ from functools import partial
 from rhythmsplit.cli.arguments import Parser, add_overwrite
 from rhythmsplit.errors import RhythmSplitError
 
-SUFFIXES = (".txt", ".csv", ".tex")
+SUFFIXES = (".txt", ".csv", ".tex", ".png", ".pdf")
 
 
 def add_arguments(parser: Parser) -> None:
     parser.paths(
         "results", "RESULTS", "of evaluate, reproduce or listening; differences are from the first"
     )
-    parser.option("--out PATH", "a .txt, .csv or .tex file, or a folder for all three")
+    parser.option("--out PATH", "a .txt, .csv, .tex, .png or .pdf file, or a folder for all")
     add_overwrite(parser)
 
 
 def run(args: Namespace) -> int:
     from rhythmsplit.corpus.lists import write_csv
     from rhythmsplit.corpus.outputs import OutputFolder
-    from rhythmsplit.evaluation.comparison import compare, comparison_table
+    from rhythmsplit.evaluation.comparison import compare, comparison_figure, comparison_table
+    from rhythmsplit.utils.drawing import save_figure
     from rhythmsplit.utils.files import write_text
 
     paths = [args.out / f"comparison{suffix}" for suffix in SUFFIXES] if args.out else []
     if args.out and args.out.suffix.lower() in SUFFIXES:
         paths = [args.out]
     elif args.out and args.out.is_file():
-        raise RhythmSplitError(f"{args.out}: --out takes .txt, .csv, .tex or a folder. Change it.")
+        raise RhythmSplitError(
+            f"{args.out}: --out takes a folder, or {', '.join(SUFFIXES)}. Change it."
+        )
     table = comparison_table(rows := compare(args.results))
     savers = {
         ".csv": partial(write_csv, rows=rows),
         ".tex": partial(write_text, text=table.latex() + "\n"),
         ".txt": partial(write_text, text=table.text() + "\n"),
     }
-    for path in paths:
+    if figure := comparison_figure(rows):
+        savers |= dict.fromkeys([".png", ".pdf"], partial(save_figure, figure))
+    elif paths == [args.out] and args.out.suffix.lower() not in savers:
+        raise RhythmSplitError(f"{args.out}: nothing to draw. Give two results with shared cases.")
+    for path in (path for path in paths if path.suffix.lower() in savers):
         out = OutputFolder(path.parent, "compare", args.overwrite)
         folders = [one.parent if one.is_file() else one for one in args.results]
         out.spare(file for one in folders for file in one.iterdir() if not out.entry(file))

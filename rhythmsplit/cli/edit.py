@@ -13,7 +13,8 @@ def add_arguments(parser: Parser) -> None:
     )
     parser.add_argument("table", type=Path, metavar="TABLE", help=text)
     parser.option("--out DIR", "for each <name>.wav, its TextGrid, and manifest.csv", required=True)
-    parser.option("--lexicon FILE", "words that the dictionary lacks, each with its ARPAbet phones")
+    parser.option("--language CODE", "of the text, as espeak-ng calls it", default="en")
+    parser.option("--lexicon FILE", "words, each with its phones in ARPAbet or the IPA")
     parser.option("--praat", "also write each stimulus's PitchTier and DurationTier")
     add_overwrite(parser)
 
@@ -24,7 +25,9 @@ def run(args: Namespace) -> int:
     from rhythmsplit.corpus.outputs import OutputFolder
 
     folder = OutputFolder(args.out, "edit", args.overwrite)
-    count, runner = make_stimuli(args.table, folder, WordFinder(args.lexicon), args.praat)
+    count, runner = make_stimuli(
+        args.table, folder, WordFinder(args.lexicon, args.language), args.praat
+    )
     if not runner.ranks.is_main:
         return 0
     print(f"Wrote {count} stimuli into {args.out}, with {STIMULI}")

@@ -5,7 +5,6 @@ import tempfile
 import time
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass
-from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ from rhythmsplit.conversion.result import Conversion
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.evaluation.figures import speech_figure
 from rhythmsplit.utils.drawing import save_figure
+from rhythmsplit.utils.files import digest
 
 MAX_UPLOAD_S = 600
 FIGURE_INCHES = 6.5
@@ -30,8 +30,10 @@ SPEED, DURATION, LABELS = "Speed", "Exact length", "Labels"
 PROSODY = ["rhythm", "pitch"]
 # The picture's buttons get a strip of their own above it.
 STYLE = "#picture img { padding-top: 32px }"
-# On a narrow screen the notes lie below the button, often out of sight.
-SHOW_NOTES = "() => document.getElementById('notes').scrollIntoView({block: 'nearest'})"
+SHOW_NOTES = """() => {
+  document.getElementById('convert').focus({preventScroll: true});
+  document.getElementById('notes').scrollIntoView({block: 'nearest'});
+}"""
 RECORDING = {"sources": ["upload", "microphone"], "type": "filepath", "buttons": []}
 
 
@@ -48,20 +50,20 @@ class Actions:
         self.converter = converter
         self.scratch = tempfile.TemporaryDirectory(prefix="rhythmsplit-")
 
-    def convert(self, source: str | None, **options: Any) -> Shown:
-        """A refusal names an upload as its owner knows it."""
+    def convert(self, source: str | None, upload: str | None = None, **options: Any) -> Shown:
+        """The browser renames and resamples what it trims, so `upload` gives the name and rate."""
+        if not source:
+            raise RhythmSplitError("There is no recording yet. Upload or record one.")
         try:
-            return self._convert(source, options)
+            return self._convert(source, upload or source, options)
         except RhythmSplitError as error:
             message = str(error)
             files = (source, *map(options.get, ("reference", "timing", "timing_from")))
-            for upload in filter(None, files):
-                message = message.replace(upload, Path(upload).name)
+            for path in filter(None, files):  # Its owner knows it by its name alone.
+                message = message.replace(path, Path(path).name)
             raise RhythmSplitError(message) from None
 
-    def _convert(self, source: str | None, options: dict[str, Any]) -> Shown:
-        if not source:
-            raise RhythmSplitError("There is no recording yet. Upload or record one.")
+    def _convert(self, source: str, upload: str, options: dict[str, Any]) -> Shown:
         started, source_s = time.perf_counter(), Recording(source).measured_length_s()
         if "duration" in options:
             check_duration(source, source_s, options["duration"])
@@ -72,12 +74,12 @@ class Actions:
             )
         job = self.converter.prepare(**options)
         if job.request.keeps_samples:
-            job = job.with_options(output_rate="source")
+            job = job.with_options(output_rate=Recording(upload).rate)
         result, changes = job.convert(source), _changes(job)
         # One conversion runs at a time, and Gradio copies these files before the next begins.
         for earlier in Path(self.scratch.name).iterdir():
             earlier.unlink()
-        name = "-".join([Path(source).stem[:60], *(changes or ["unchanged"])])
+        name = "-".join([Path(upload).stem[:60], *(changes or ["unchanged"])])
         name = re.sub(r"[^\w.+-]+", "-", name).encode()[:180].decode(errors="ignore")
         wav, grid, picture = (
             Path(self.scratch.name, f"{name}.{suffix}") for suffix in ("wav", "TextGrid", "png")
@@ -103,7 +105,8 @@ def _changes(job: Job) -> list[str]:
     elif aspects and options.to:
         changes.append(f"to {options.to}")
     if aspects and options.reference is not None:
-        changes.append(f"like {Path(str(options.reference)).stem[:40]}")
+        reference = Path(str(options.reference))  # Two recordings may have one name.
+        changes.append(f"like {reference.stem[:40]} {digest(reference)[:4]}")
     strength = options.strength_of("rhythm")
     made = {
         f"only {' and '.join(aspects)}": 0 < len(aspects) < len(ASPECTS),
@@ -230,7 +233,7 @@ def build_page(converter: Converter) -> Any:
             with gradio.Column(scale=2):
                 controls = Controls(converter)
             with gradio.Column(scale=3):
-                button = gradio.Button("Convert", variant="primary")
+                button = gradio.Button("Convert", variant="primary", elem_id="convert")
                 notes = gradio.Textbox(label="Notes", elem_id="notes", lines=2, interactive=False)
                 sound = gradio.Audio(
                     label="Converted", type="filepath", buttons=["download"], elem_id="converted"
@@ -247,55 +250,28 @@ def build_page(converter: Converter) -> Any:
                 )
         outputs, optional = [sound, picture, notes, downloads], list(controls.showing_at_first)
 
+        upload = gradio.State()
+
         def press(values: dict[Any, Any]) -> tuple[Any, ...]:
             try:
-                return astuple(actions.convert(values[controls.source], **controls.options(values)))
+                files = values[controls.source], values[upload]
+                return astuple(actions.convert(*files, **controls.options(values)))
             except RhythmSplitError as error:
                 return None, None, f"Not converted. {error}", None
 
-        def convert(
-            source: str | None,
-            voice: str,
-            reference: str | None,
-            aspects: list[str],
-            speed: float,
-            shift: float,
-        ) -> tuple[Any, ...]:
-            """The route for programs. A reference takes the place of the voice."""
-            target: dict[str, Any] = {"reference": reference} if reference else {"to": voice}
-            target = {} if target == {"to": OWN_VOICE} else target | {"aspects": aspects}
-            try:
-                return astuple(actions.convert(source, speed=speed, pitch_shift=shift, **target))
-            except RhythmSplitError as error:
-                raise gradio.Error(escape(str(error)), print_exception=False) from None
-
-        private = {"api_visibility": "private"}
-        one_at_a_time = {"concurrency_limit": 1, "concurrency_id": "convert"}
+        quiet, source = {"api_visibility": "private", "show_progress": "hidden"}, controls.source
         changes = [switch.change for switch in controls.switches]
+        gradio.on(changes, controls.updates, controls.switches, optional, **quiet)
         gradio.on(
-            changes,
-            controls.updates,
-            controls.switches,
-            optional,
-            show_progress="hidden",
-            **private,
+            [source.upload, source.stop_recording], lambda path: path, source, upload, **quiet
         )
-        everything = {controls.source, controls.voice, controls.shift, *optional}
-        cleared = button.click(
-            lambda: (None, None, "Converting...", None),
-            None,
-            outputs,
-            show_progress="hidden",
-            **private,
-        )
+        # Notes describe one result, and go when it or its source does.
+        gradio.on([source.clear, sound.clear], lambda: [None] * 4, None, outputs, **quiet)
+        everything = {source, upload, controls.voice, controls.shift, *optional}
+        cleared = button.click(lambda: (None, None, "Converting...", None), None, outputs, **quiet)
         pressed = cleared.then(
-            press, everything, outputs, show_progress_on=notes, **one_at_a_time, **private
+            press, everything, outputs, show_progress_on=notes, api_visibility="private"
         )
         for event in (cleared, pressed):
-            event.then(None, js=SHOW_NOTES, **private)
-        routed = ("source", "voice", "reference", "aspects", "speed", "shift")
-        inputs = [getattr(controls, name) for name in routed]
-        gradio.Button(visible=False).click(
-            convert, inputs, outputs, api_name="convert", **one_at_a_time
-        )
+            event.then(None, js=SHOW_NOTES, **quiet)
     return page

@@ -34,13 +34,8 @@ def run(args: Namespace) -> int:
                 is_checkout = Path(sys.argv[0]).name == "main.py"
                 program = ["python", sys.argv[0]] if is_checkout else ["rhythmsplit"]
                 source, target = example
-                options = [
-                    "--model",
-                    folder.root,
-                    "--to",
-                    target,
-                    "--out",
-                    folder.root / "converted.wav",
-                ]
+                options = ["--model", folder.root, "--to", target]
+                options += [part for name in args.plugin for part in ("--plugin", name)]
+                options += ["--out", folder.root / "converted.wav"]
                 print(f"Try next: {shlex.join(map(str, [*program, 'convert', source, *options]))}")
     return len(inventory.dropped.get("unreadable", []))

@@ -12,8 +12,9 @@ from rhythmsplit import registry
 from rhythmsplit.analysis.analyser import Analyser
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.analysis.labeller import PHONES, STEP_S, Labeller
+from rhythmsplit.audio import world
 from rhythmsplit.audio.files import Audio
-from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE
+from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE, resample
 from rhythmsplit.config import Config, Precision
 from rhythmsplit.config_file import with_conversion_settings
 from rhythmsplit.conversion.job import Job
@@ -23,13 +24,11 @@ from rhythmsplit.conversion.request import Request
 from rhythmsplit.conversion.result import Conversion
 from rhythmsplit.conversion.voices import Voices
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.models.base import find_renderer
 from rhythmsplit.options import Options, Target
 from rhythmsplit.pretrained import BASE
 from rhythmsplit.prosody.rhythm_models import RhythmModel
 from rhythmsplit.prosody.tempo import TimingNorms
 from rhythmsplit.registry import Abilities
-from rhythmsplit.utils.devices import choose_device
 
 
 class Track(NamedTuple):
@@ -55,6 +54,7 @@ class Converter:
         settings: Mapping[str, Any] | None = None,
     ) -> None:
         self._base = cache(partial(Converter, BASE, device, precision, settings=settings))
+        self._again = partial(Converter, run, device, precision, vocoder, vocoder_config, settings)
         self.bundle: Any = None
         self.known_voices: Voices | None = None
         self.abilities, setup = Abilities(), None
@@ -79,7 +79,9 @@ class Converter:
         vocoder_config: str | Path,
         settings: Mapping[str, Any],
     ) -> Setup:
-        from rhythmsplit.models.bundle import load_bundle  # These import torch.
+        from rhythmsplit.models.base import find_renderer  # These import torch.
+        from rhythmsplit.models.bundle import load_bundle
+        from rhythmsplit.utils.devices import choose_device
 
         self.bundle = bundle = load_bundle(run).with_settings(settings)
         self.device, model = choose_device(device), bundle.model
@@ -180,6 +182,43 @@ class Converter:
                     Track(frames_s, values) if values.ndim > 1 else Track(middle_s, values[None])
                 )
         return tracks
+
+    def decode(self, codes: Mapping[str, Any], to: str) -> np.ndarray:
+        """A 16 kHz wave of a voice, from the model's own codes, which may be swapped or edited.
+
+        Args:
+            codes: `content`, and any `rhythm` and `pitch`, as `arrays` gives them or as arrays.
+            to: one of its voices.
+        """
+        import torch
+
+        if not (self.known_voices and hasattr(model := self.bundle.model, "decode_codes")):
+            raise RhythmSplitError("This model cannot decode codes. Load a run that has its own.")
+        voice, wanted = self.known_voices.known(to), self.arrays((np.zeros(4096), SAMPLE_RATE))
+        arrays = {}
+        for name in wanted.keys() & {"content", "rhythm", "pitch"}:
+            given, width = codes.get(name), wanted[name].values.shape[1]
+            arrays[name] = values = np.asarray(getattr(given, "values", given), np.float32)
+            if values.shape[1:] != (width,) or not len(values) or not np.isfinite(values).all():
+                raise RhythmSplitError(f"Give the {name} code as (frames, {width}) finite numbers.")
+        with torch.inference_mode():
+            decoded = model.decode_codes(arrays, voice.timbre or voice.row)
+        if isinstance(decoded, world.WorldFrames):
+            return world.synthesise(decoded)
+        if decoded.ndim == 2:
+            return self.vocode(decoded)
+        return resample(decoded, self.abilities.sample_rate, SAMPLE_RATE)
+
+    def untrained(self) -> "Converter":
+        """A control: the same run, whose network has random weights."""
+        import torch
+
+        model = (other := self._again()).bundle.model
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)
+            fresh = type(model)(model.settings, model.sizes)
+        model.load_state_dict(dict(fresh.named_parameters()), strict=False)
+        return other
 
     def vocode(self, mel: np.ndarray) -> np.ndarray:
         """A 16 kHz wave from a (frames, 80) mel."""

@@ -68,6 +68,10 @@ class Job:
             rendered = self.renderer.render(analysis, plan, request)
             check_finite(rendered.wave, self.renderer, "wave")
             own = seams.join(rendered, window, timing)
+            if analysis.is_music:
+                start_s = window.start / SAMPLE_RATE
+                warning = f"From {start_s:.0f} s it seems to be no speech, and may convert badly."
+                own = replace(own, warnings=(*own.warnings, warning))
             yield Conversion(
                 **vars(own),
                 source=Speech.of(analysis, analysis.segments),

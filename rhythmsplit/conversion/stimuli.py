@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rhythmsplit.analysis.analysis import Analysis
-from rhythmsplit.analysis.measures import MIN_VOICED_FRAMES, frames_in, level_in
+from rhythmsplit.analysis.speech import MIN_VOICED_FRAMES, frames_in, level_in
 from rhythmsplit.audio.files import CONVERTED_NOTICE, write_wav
 from rhythmsplit.audio.frames import (
     FRAME_S,
@@ -50,11 +50,16 @@ class Stimulus:
     source: Analysis = field(repr=False)
     edits: tuple[Edit, ...]
     changes: Changes = field(repr=False)
+    attenuation_db: float = 0.0  # of all of it, where a gain would otherwise clip
     varied: tuple[str, ...] = ()  # the amounts that change along its continuum
 
     @classmethod
     def of(cls, source: Analysis, edits: Sequence[Edit]) -> "Stimulus":
-        return cls(source, tuple(edits), Changes.of(edits, source))
+        changes, (wave, rate) = Changes.of(edits, source), source.original
+        ticks = (np.arange(len(changes.gain_db)) * TICK_S * rate).astype(int).clip(0, len(wave) - 1)
+        peaks = np.maximum.reduceat(np.abs(wave), ticks) * 10 ** (changes.gain_db / 20)
+        excess_db = 20 * np.log10(peaks.max(initial=1, where=changes.gain_db > 0))
+        return cls(source, tuple(edits), changes, float(excess_db))
 
     def toward(self, other: "Stimulus", share: float) -> "Stimulus":
         """A step of the continuum from this stimulus to another. Its edits have its own amounts."""
@@ -73,9 +78,9 @@ class Stimulus:
             if between.get("low_pass_hz") == NEUTRAL["low_pass_hz"]:
                 del between["low_pass_hz"]
             edits.append(replace(place, **between))
-        return Stimulus(
-            self.source, tuple(edits), self.changes.toward(other.changes, share), varied
-        )
+        changes = self.changes.toward(other.changes, share)
+        attenuation_db = max(self.attenuation_db, other.attenuation_db)  # one for all its steps
+        return Stimulus(self.source, tuple(edits), changes, attenuation_db, varied)
 
     @property
     def sample_rate(self) -> int:
@@ -84,7 +89,8 @@ class Stimulus:
     @cached_property
     def wave(self) -> np.ndarray:
         cutoff_hz = min(filter(None, (edit.low_pass_hz for edit in self.edits)), default=None)
-        return render(self.source, self.changes, cutoff_hz)
+        changes = replace(self.changes, gain_db=self.changes.gain_db - self.attenuation_db)
+        return render(self.source, changes, cutoff_hz)
 
     @property
     def length_s(self) -> float:
@@ -128,7 +134,8 @@ class Stimulus:
                 | {
                     "place_stretch": stretch,
                     "measured_pitch_shift": shift,
-                    "measured_gain_db": gain_db,
+                    "measured_gain_db": gain_db + self.attenuation_db,
+                    "attenuation_db": self.attenuation_db,
                 }
             )
         return rows

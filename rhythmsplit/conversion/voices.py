@@ -13,8 +13,6 @@ from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio.files import Audio
 from rhythmsplit.audio.frames import FRAME_S, is_silent
 from rhythmsplit.errors import AudioError, RhythmSplitError
-from rhythmsplit.models.bundle import Bundle, save_bundle
-from rhythmsplit.models.decoders import Decoder
 from rhythmsplit.prosody.pitch import PitchProfile
 from rhythmsplit.prosody.rhythm_models import Prosody, RhythmModel, VoiceProfile, blend_records
 from rhythmsplit.prosody.tempo import TRUSTED_FRAMES
@@ -24,7 +22,8 @@ from rhythmsplit.utils.run_folder import RunFolder
 from rhythmsplit.utils.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from rhythmsplit.models.decoders import Timbre
+    from rhythmsplit.models.bundle import Bundle
+    from rhythmsplit.models.decoders import Decoder, Timbre
 
 # How far a trained voice's recording may lie from its signature. That of one sentence is noisy.
 KNOWN_VOICE_DISTANCE, SENTENCE_ALLOWANCE, SENTENCE_S = 1.0, 0.55, 3.0
@@ -32,6 +31,7 @@ KNOWN_VOICE_DISTANCE, SENTENCE_ALLOWANCE, SENTENCE_S = 1.0, 0.55, 3.0
 MIN_REFERENCE_S, SHORT_REFERENCE_S = 1.0, 6.0
 log = logging.getLogger(__name__)
 MIN_SPEECH_S, ADVISED_SPEECH_S, MAX_AUDIO_S = 3.0, 7.0, 900.0
+WHISPER_SHARE = 0.1  # Less of the speech than this is voiced.
 
 
 @dataclass(frozen=True)
@@ -57,14 +57,18 @@ class Voice:
                 f"The reference has {frames * FRAME_S:.1f} s of speech, too little to show a "
                 "tempo, so that leans on the source's. Give 3 s or more."
             )
-        return cls("the reference", None, prosody, notes=tuple(notes))
+        warnings = ["The reference seems to be no speech. Give a voice."] * reference.is_music
+        if prosody and (reference.f0 > 0).sum() < WHISPER_SHARE * reference.speech.sum():
+            prosody = replace(prosody, pitch=PitchProfile.fit([np.zeros(1)]))
+            warnings.append("The reference is whispered or creaky, so the pitch stays as it is.")
+        return cls("the reference", None, prosody, notes=tuple(notes), warnings=tuple(warnings))
 
 
 class Voices:
-    def __init__(self, bundle: Bundle, abilities: Abilities) -> None:
+    def __init__(self, bundle: "Bundle", abilities: Abilities) -> None:
         self.abilities = abilities
         self.bundle, self.profile = bundle, bundle.profile
-        self.decoder = cast(Decoder, bundle.model)
+        self.decoder = cast("Decoder", bundle.model)
         self._owners = {
             name: (owner.model, row)
             for owner in (bundle, *bundle.enrolled)
@@ -93,7 +97,7 @@ class Voices:
             return Voice(name, row)
         profile = self.profile.voices[name]
         timbre = (
-            cast(Decoder, model).timbre(row, profile.prosody.pitch)
+            cast("Decoder", model).timbre(row, profile.prosody.pitch)
             if self.has_decoder and "timbre" in self.abilities.to_voice
             else None
         )
@@ -128,10 +132,14 @@ class Voices:
         )
 
     def with_timbre(
-        self, heard: Voice, reference: Analysis, named: str | Mapping[str, float] | None
+        self, given: Voice, reference: Analysis, named: str | Mapping[str, float] | None
     ) -> Voice:
         """The reference's voice, with a known voice's timbre if it is one, or else a new one."""
-        speech_s, notes, warnings = reference.speech.sum() * FRAME_S, list(heard.notes), []
+        speech_s, notes, warnings = (
+            reference.speech.sum() * FRAME_S,
+            [*given.notes],
+            [*given.warnings],
+        )
         if named is not None:
             voice, is_unseen = self.known(named), False
         elif not self.names:
@@ -169,7 +177,7 @@ class Voices:
             notes.append(f"Timbre comes from the nearest trained voice, {voice.name}.")
         level_db = reference.loudness_db if is_unseen else voice.loudness_db
         return Voice(
-            heard.name, voice.row, heard.prosody, level_db, timbre, (*notes,), (*warnings,)
+            given.name, voice.row, given.prosody, level_db, timbre, (*notes,), (*warnings,)
         )
 
 
@@ -185,6 +193,8 @@ def enroll(
 
     The voice gets its own copy of the decoder, so every other voice converts exactly as before.
     """
+    from rhythmsplit.models.bundle import Bundle, save_bundle  # It imports torch.
+
     bundle, run = converter.bundle, RunFolder(out)
     if not converter.abilities.learns_voices or not (bundle.profile and converter.rhythm_model):
         raise RhythmSplitError(
@@ -214,7 +224,7 @@ def enroll(
 
     voice = VoiceProfile.fit({"": analyses}, converter.rhythm_model)
     steps = bundle.settings.conversion.enrolment_steps if steps is None else steps
-    decoder = cast(Decoder, bundle.model).adapt(analyses, voice.prosody.pitch, steps)
+    decoder = cast("Decoder", bundle.model).adapt(analyses, voice.prosody.pitch, steps)
     profile = replace(bundle.profile, voices=bundle.profile.voices | {name: voice})
     minutes = sum(analysis.num_frames for analysis in analyses) * FRAME_S / 60
     about = {"minutes": {name: {"": minutes}}}

@@ -7,7 +7,7 @@ import io
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -160,7 +160,7 @@ def _find_header(path: Path, text: str) -> tuple[str, int, list[str]]:
     lines = [(n, line) for n, line in enumerate(text.split("\n"), start=1) if line.strip()]
     for number, line in lines[:HEADER_SEARCH_LINES]:
         for delimiter in DELIMITERS:
-            cells = line.split(delimiter)
+            cells = next(_cells(line, delimiter), (0, []))[1]
             names = [column_name(cell) for cell in cells]
             if "path" not in names and {"source", "reference"} <= set(names):  # a list of pairs
                 cells[names.index("source")] = names[names.index("source")] = "path"
@@ -170,7 +170,7 @@ def _find_header(path: Path, text: str) -> tuple[str, int, list[str]]:
                 }:
                     raise _bad(path, number, f"two columns mean {min(repeated)}", "Remove one.")
                 _check_near_misses(path, number, names)
-                return delimiter, number, next(_cells(line, delimiter))[1]
+                return delimiter, number, cells
         for delimiter in sorted(DELIMITERS, key=lambda mark: (line + mark).index(mark)):
             first, *others = line.split(delimiter)
             if _is_audio(first) and (others or "|" not in line):
@@ -286,7 +286,12 @@ def _typed(path: Path, line: int, column: str, cell: str) -> str | float:
     return cell
 
 
-def write_csv(path: Path, rows: Iterable[dict[str, Any]], digits: int | None = None) -> None:
+def write_csv(
+    path: Path,
+    rows: Iterable[dict[str, Any]],
+    digits: int | None = None,
+    header: Sequence[str] = (),
+) -> None:
     def safe(cell: Any) -> Any:
         """A spreadsheet would run text that looks like a formula."""
         if isinstance(cell, str) and cell.startswith(FORMULA_STARTS):
@@ -294,7 +299,7 @@ def write_csv(path: Path, rows: Iterable[dict[str, Any]], digits: int | None = N
         return round(cell, digits) if digits and isinstance(cell, float) else cell
 
     rows, buffer = list(rows), io.StringIO()
-    columns = list(dict.fromkeys(key for row in rows for key in row))
+    columns = list(dict.fromkeys(key for row in [header, *rows] for key in row))
     lines: list[list[Any]] = [columns, *([row.get(key) for key in columns] for row in rows)]
     csv.writer(buffer, lineterminator="\n").writerows(map(safe, line) for line in lines)
     write_text(path, buffer.getvalue())

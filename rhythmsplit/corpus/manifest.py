@@ -98,8 +98,8 @@ def read_manifest(path: Path) -> list[Utterance]:
         check_version(path, row, MANIFEST_VERSION, "manifest", ADVICE)
         del row["version"]
         try:
-            place = row.get("path") and os.path.normpath(folder / row["path"])
-            utterances.append(Utterance(**row | {"path": place or ""}))
+            row["path"] = os.path.normpath(folder / row["path"]) if row.get("path") else ""
+            utterances.append(Utterance(**row))
         except TypeError:
             raise DamagedError(f"{path}, line {line}: the manifest is damaged. {ADVICE}") from None
     return utterances

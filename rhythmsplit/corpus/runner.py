@@ -127,7 +127,7 @@ class Runner:
         folder.spare(
             [*self.reads, *(one for task in tasks for one in (Path(task.source.path), *task.reads))]
         )
-        folder.claim(folder.root / name for name in self.tables)
+        folder.claim(folder.root / name for name in self.tables if not self.is_named)
         current = {}
         for number, task in enumerate(tasks):
             entries = [folder.entry(path) or {} for path in task.outputs]

@@ -9,9 +9,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from matplotlib.figure import Figure
+
+from rhythmsplit.analysis.figures import interval_figure
 from rhythmsplit.errors import DamagedError, RhythmSplitError
-from rhythmsplit.evaluation.listening import are_answers, read_answers
-from rhythmsplit.evaluation.metrics import Samples, difference, mean
+from rhythmsplit.evaluation.listening import (
+    are_answers,
+    listeners_difference,
+    listeners_mean,
+    read_answers,
+)
+from rhythmsplit.evaluation.metrics import Samples, difference
 from rhythmsplit.evaluation.summary import MEASURES
 from rhythmsplit.evaluation.tables import ResultTable, describe
 from rhythmsplit.utils.files import read_text, read_versioned_json
@@ -25,7 +33,7 @@ COLUMNS = ("value", "low", "high", "n")
 class Result:
     kind: str  # "evaluate", or an experiment's name
     figures: dict[str, dict[str, Any]]  # by measure
-    samples: dict[str, Samples]  # likewise, where its cases were kept
+    samples: dict[str, Any]  # likewise, where its cases were kept
 
 
 def read_result(path: Path) -> Result:
@@ -87,7 +95,9 @@ def _by_name(paths: Sequence[Path]) -> dict[str, Result]:
     """A listening test gives a result for each of its systems."""
     if all(map(are_answers, paths)):
         return {
-            system: Result("listening", {name: mean(own[name]) or {} for name in own}, own)
+            system: Result(
+                "listening", {name: listeners_mean(name, own[name]) for name in own}, own
+            )
             for system, own in read_answers(paths).items()
         }
     results = list(map(read_result, paths))
@@ -108,7 +118,8 @@ def compare(paths: Sequence[Path]) -> list[dict[str, Any]]:
         for name, result in named.items():
             figure, gap = result.figures.get(measure, {}), None
             if result is not results[0]:
-                gap = difference(*(one.samples.get(measure, {}) for one in (result, results[0])))
+                subtract: Any = listeners_difference if result.kind == "listening" else difference
+                gap = subtract(*(one.samples.get(measure, {}) for one in (result, results[0])))
             rows.append(
                 {"measure": measure, "result": name}
                 | {key: figure.get(key) for key in COLUMNS}
@@ -130,3 +141,14 @@ def comparison_table(rows: Sequence[dict[str, Any]]) -> ResultTable:
             line.append(describe(gap, "+") or "-")
     header = ["", first, *(cell for name in others for cell in (name, f"{name} - {first}"))]
     return ResultTable(header, list(lines.values()))
+
+
+def comparison_figure(rows: Sequence[dict[str, Any]]) -> Figure | None:
+    """Each result's difference from the first, with its interval, if any has one."""
+    panels: dict[str, dict[str, list[Any]]] = defaultdict(dict)
+    for row in rows:
+        if row["difference_value"] is not None:
+            title = MEASURES[row["measure"]].label if row["measure"] in MEASURES else row["measure"]
+            gap = [row[f"difference_{key}"] for key in COLUMNS[:3]]
+            panels[title][f"{row['result']} - {rows[0]['result']}"] = gap
+    return interval_figure(panels, has_zero=True) if panels else None

@@ -17,6 +17,7 @@ from pydantic_core import to_jsonable_python
 
 from rhythmsplit import __version__
 from rhythmsplit.analysis.segmentation import Segmentation
+from rhythmsplit.analysis.words import WordFinder
 from rhythmsplit.audio.frames import SAMPLE_RATE
 from rhythmsplit.conversion.converter import Converter
 from rhythmsplit.conversion.job import Job
@@ -39,6 +40,7 @@ from rhythmsplit.evaluation.scoring import SYSTEMS, Panel, recordings_of, score_
 from rhythmsplit.evaluation.summary import case_rows, summarise, summary_rows, write_report
 from rhythmsplit.labels.files import labels_beside, phones_beside, read_tiers
 from rhythmsplit.models.bundle import conversion_settings, describe_model
+from rhythmsplit.options import SegmentOptions
 from rhythmsplit.utils.files import write_json
 from rhythmsplit.utils.parallel import count_workers, made_once
 from rhythmsplit.utils.vocabulary import Vocabulary
@@ -169,7 +171,8 @@ class Evaluation:
                     )
                 if labels := phones_beside(Path(case.source.path)):
                     method = converter.bundle.settings.rhythm.segmenter
-                    found = Segmentation.of(audio, converter.analyser, method, codes=codes)
+                    options = SegmentOptions(method=method, codes=codes)
+                    found = Segmentation.of(audio, converter.analyser, options, WordFinder())
                     finest = max(read_tiers(labels, case.source.span_s).values(), key=len)
                     measured["source"]["boundaries"] = found.count_matches(finest)
             return [measured]

@@ -3,10 +3,10 @@
 import hashlib
 import json
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from rhythmsplit.audio.frames import set_loudness
 from rhythmsplit.corpus.outputs import OutputFolder
@@ -14,8 +14,8 @@ from rhythmsplit.corpus.source import Source, find_audio, read_source, stem
 from rhythmsplit.errors import AudioError, DamagedError, RhythmSplitError
 from rhythmsplit.evaluation import pages
 from rhythmsplit.evaluation.cases import cases_in_folder
-from rhythmsplit.evaluation.metrics import Figures, Samples, samples_of_cases
-from rhythmsplit.utils.files import read_versioned_json, write_json
+from rhythmsplit.evaluation.metrics import rating
+from rhythmsplit.utils.files import read_text, read_versioned_json, write_json
 from rhythmsplit.utils.parallel import progress
 
 LISTENING_LEVEL_DB = -26.0
@@ -27,6 +27,13 @@ INSTRUCTIONS = (
 VERSION, KEY = 1, "key-{}.json"
 ANSWERS_ADVICE = "Give the files that listeners saved, in the folder that listening wrote."
 MOS = "Mean opinion score, 1 to 5"
+# By listener and item: the sentence, the score and the listener.
+Ratings: TypeAlias = dict[tuple[str, str], tuple[str, float, str]]
+ONE_PLAYER_AT_A_TIME = pages.Html(
+    """<script>addEventListener("play", ({ target }) =>
+    document.querySelectorAll("audio").forEach((one) => one === target || one.pause()), true)
+    </script>"""
+)
 
 
 def _recordings(folder: Path) -> dict[str, Source]:
@@ -61,7 +68,12 @@ def write_listening(
     cases = {str(c.output): c for c in cases_in_folder(sources, systems[first])[0]}
     sounds: dict[str, dict[str, str]] = {}
     real: dict[str, dict[str, str]] = {}
-    problems = []
+    problems = [
+        f"{source.path}: the other folders have no clip of this name."
+        for own in recordings.values()
+        for item, source in own.items()
+        if item not in set(common)
+    ]
     # At even steps through parallel folders, one sentence would come again and again.
     chosen = sorted(random.Random(0).sample(common, min(limit, len(common))))
     for item in progress(chosen, "Levelling", unit="item"):
@@ -74,8 +86,8 @@ def write_listening(
             problems.append(str(error))
     if not sounds:
         raise RhythmSplitError(
-            problems[0]
-            if problems
+            problems[-1]
+            if common
             else f"{systems[first]}: no recording has the same name in every folder. "
             "Give folders that are laid out alike."
         )
@@ -97,7 +109,7 @@ def write_listening(
         ),
     }
     key = {"version": VERSION, "test": test[:16], "systems": list(systems), "clips": clips}
-    demo = [pages.tag("p", "Every clip is at the same loudness.")]
+    demo = [ONE_PLAYER_AT_A_TIME, pages.tag("p", "Every clip is at the same loudness.")]
     for item in sounds:
         players = (
             pages.player_of(address, name)
@@ -107,6 +119,7 @@ def write_listening(
     blind = (
         pages.tag("p", INSTRUCTIONS),
         pages.tag("main"),
+        ONE_PLAYER_AT_A_TIME,
         pages.tag("script", pages.Html(f"const TEST = {json.dumps(trials)};{SCRIPT.read_text()}")),
     )
     savers: dict[Path, Callable[[Path], object]] = {
@@ -124,45 +137,61 @@ def write_listening(
 def are_answers(path: Path) -> bool:
     if path.is_dir():
         return any(path.glob(KEY.format("*"))) and not (path / "results.json").exists()
-    return path.name.startswith("answers") and path.suffix == ".json"
+    return path.is_file() and '"listening_test"' in read_text(path)
 
 
-def _cases(answers: dict[str, Any], key: dict[str, Any]) -> list[tuple[str, str, Figures]]:
-    clips, first = dict(enumerate(key["clips"])), key["systems"][0]
-    rated: list[tuple[str, str, str, float]] = []
-    for one in answers["mos"]:
-        system, item = clips[one["clip"]]
-        rated.append((system, item, MOS, range(1, 6).index(one["score"]) + 1))
-    for one in answers["ab"]:
-        (number,) = (number for number in one["clips"] if clips[number][0] != first)
-        system, item = clips[number]
-        rated.append((system, item, f"Preferred to {first}, %", 100 * (one["chosen"] == number)))
-    return [
-        (repr((answers["listener"], item)), Path(item).name, {system: {measure: (value, 1)}})
-        for system, item, measure, value in rated
-    ]
-
-
-def read_answers(paths: Sequence[Path]) -> dict[str, dict[str, Samples]]:
-    """By system and measure. A listener's file counts once, however many copies there are."""
-    files = [f for p in paths for f in (sorted(p.rglob("answers*.json")) if p.is_dir() else [p])]
+def read_answers(paths: Sequence[Path]) -> dict[str, dict[str, Ratings]]:
+    """By system and measure. A listener's file counts once, whatever its copies are called."""
+    files = [one for one in paths if one.is_file()]
+    for file in sorted(file for one in paths for file in one.rglob("[!.]*") if file.is_file()):
+        if file.suffix.lower() in (".json", ".txt", ".dat", "") and are_answers(file):
+            files.append(file)
+        elif file.name.startswith("answers"):
+            raise DamagedError(f"{file}: the answers are damaged. {ANSWERS_ADVICE}")
     if not files:
         raise RhythmSplitError(f"{paths[0]}: nobody has answered yet. {ANSWERS_ADVICE}")
-    cases, keys = [], []
+    found: dict[str, dict[str, Ratings]] = {}
+    first_key = None
     for file in files:
         answers = read_versioned_json(file, VERSION, "file of answers", ANSWERS_ADVICE)
         try:
-            name = KEY.format(answers["listening_test"])
+            name, listener = KEY.format(answers["listening_test"]), answers["listener"]
             places = (folder / name for folder in file.absolute().parents)
             if not (place := next(filter(Path.is_file, places), None)):
                 raise RhythmSplitError(
                     f"{file}: its test's {name} is not beside it. {ANSWERS_ADVICE}"
                 )
-            keys.append(read_versioned_json(place, VERSION, "key", ANSWERS_ADVICE))
-            cases += _cases(answers, keys[-1])
+            key = read_versioned_json(place, VERSION, "key", ANSWERS_ADVICE)
+            if key != (first_key := first_key or key):
+                raise RhythmSplitError(f"{file}: it answers another test than {files[0]}. Move it.")
+            found = {system: found.get(system, {}) for system in key["systems"]}
+            for system, item, measure, score in _ratings(answers, key):
+                rated = Path(item).name, score, listener
+                found[system].setdefault(measure, {})[listener, item] = rated
         except (KeyError, TypeError, ValueError):
             raise DamagedError(f"{file}: the answers are damaged. {ANSWERS_ADVICE}") from None
-        if keys[-1] != keys[0]:
-            raise RhythmSplitError(f"{file}: it answers another test than {files[0]}. Move it.")
-    samples = samples_of_cases(cases)
-    return {system: samples.get(system, {}) for system in keys[0]["systems"]}
+    return found
+
+
+def listeners_mean(measure: str, ratings: Ratings) -> dict[str, Any]:
+    return rating(list(ratings.values()), (1, 5) if measure == MOS else (0, 100))
+
+
+def listeners_difference(ratings: Ratings, baseline: Ratings) -> dict[str, Any] | None:
+    """Of opinion scores, over the items that a listener rated for both systems."""
+    gaps = [
+        (sentence, score - baseline[case][1], listener)
+        for case, (sentence, score, listener) in ratings.items()
+        if case in baseline
+    ]
+    return rating(gaps, (-4, 4)) if gaps else None
+
+
+def _ratings(answers: dict[str, Any], key: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
+    """Each answer's system, item, measure and score."""
+    clips, first = dict(enumerate(key["clips"])), key["systems"][0]
+    for one in answers["mos"]:
+        yield *clips[one["clip"]], MOS, range(1, 6).index(one["score"]) + 1
+    for one in answers["ab"]:
+        (number,) = (number for number in one["clips"] if clips[number][0] != first)
+        yield *clips[number], f"Preferred to {first}, %", 100 * (one["chosen"] == number)

@@ -88,7 +88,9 @@ def bootstrap(
     freedom = max(1, len(groups) - 1)
     widening = special.stdtrit(freedom, 0.975) / special.ndtri(0.975) * np.sqrt(1 + 1 / freedom)
     low, high = value + widening * (np.quantile(kept, [0.025, 0.975], method="weibull") - value)
-    return value, float(low), float(high)
+    # No mean of groups lies beyond the groups' own, so neither does its interval.
+    own = [one for one in map(statistic, map(list, groups)) if one is not None] + kept
+    return value, float(max(low, min(own))), float(min(high, max(own)))
 
 
 def estimate(
@@ -146,3 +148,25 @@ def difference(samples: Samples, baseline: Samples) -> dict[str, Any] | None:
     shared = [name for name in baseline if name in samples]
     found = estimate(_by_sentence(baseline, shared), gap)
     return found and found | {"left_out": len(samples) + len(baseline) - 2 * len(shared)}
+
+
+def rating(cases: Sequence[Sequence[Any]], scale: tuple[float, float]) -> dict[str, Any]:
+    """The mean of (sentence, score, listener) ratings, with a 95 % interval on their scale.
+
+    The variances between listeners and between sentences add up. Wilson's interval is then taken
+    for as many independent ratings as would have that variance (Korn and Graubard, 1998).
+    """
+    sentences, scores, listeners = map(np.array, zip(*cases, strict=True))
+    shares, variance, counts = (scores - scale[0]) / np.ptp(scale), 0.0, []
+    share, found = shares.mean(), {"value": float(scores.mean()), "n": len(scores)}
+    for names in (sentences, listeners):
+        sums = np.bincount(np.unique(names, return_inverse=True)[1], shares - share) / len(shares)
+        variance += (sums**2).sum() * len(sums) / max(1, len(sums) - 1)
+        counts.append(len(sums))
+    if min(counts) < 2:
+        return found
+    size = share * (1 - share) / variance if variance > 1e-12 else min(counts)
+    ratio = special.stdtrit(min(counts) - 1, 0.975) ** 2 / size
+    margin = np.sqrt(ratio * share * (1 - share) + ratio**2 / 4) * np.array([-1, 1])
+    low, high = scale[0] + np.ptp(scale) * ((share + ratio / 2 + margin) / (1 + ratio)).clip(0, 1)
+    return found | {"low": float(low), "high": float(high)}

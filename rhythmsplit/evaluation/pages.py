@@ -24,8 +24,8 @@ table { border-collapse: collapse; margin: 1em 0; font-variant-numeric: tabular-
 th, td { padding: .3em .8em; border-bottom: 1px solid #e4e4e4;
   text-align: left; vertical-align: top }
 pre { background: #f5f5f5; padding: .8em; white-space: pre-wrap; overflow-wrap: anywhere }
-figure { display: inline-block; max-width: 100%; margin: .3em 1em .3em 0 }
-figcaption { font-size: 13px; color: #555 }
+figure { display: inline-block; width: 300px; max-width: 100%; margin: .3em 1em .3em 0 }
+figcaption { font-size: 13px; color: #555; overflow-wrap: anywhere }
 button { font: inherit; padding: .5em 1em; margin: 0 .5em .5em 0 }
 .notice { background: #fff4d6; padding: .6em 1em }
 """

@@ -12,6 +12,7 @@ import torch
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.analysis.measures import Durations, rhythm_measures
 from rhythmsplit.analysis.segments import CLASSES
+from rhythmsplit.analysis.speech import LabelledSpeech
 from rhythmsplit.audio.frames import FRAME_S
 from rhythmsplit.corpus.inputs import read_recording
 from rhythmsplit.corpus.runner import Row
@@ -195,7 +196,7 @@ def score_cases(
     for case in cases:
         text = texts[case]
         for system, source in recordings_of(case, systems).items():
-            durations = Durations.of(seen[source].tiers["phones"], seen[source].tiers["syllables"])
+            durations = Durations.of(LabelledSpeech(seen[source].tiers))
             row: Row = {
                 "system": system,
                 "sentence": sentence_of(case.source),

@@ -1,8 +1,6 @@
 // The trials of a listening test. TEST holds its sounds, by number, and the pairs to compare.
 const SCALE = [["1 Bad", 1], ["2 Poor", 2], ["3 Fair", 3], ["4 Good", 4], ["5 Excellent", 5]];
 const main = document.querySelector("main");
-const listener = Math.random().toString(36).slice(2, 10);
-const answers = { version: TEST.version, listening_test: TEST.test, listener, mos: [], ab: [] };
 
 const shuffled = (items) =>
   items.map((item) => [Math.random(), item]).sort((a, b) => a[0] - b[0]).map(([, item]) => item);
@@ -10,19 +8,33 @@ const shuffled = (items) =>
 const add = (parent, name, properties) =>
   parent.appendChild(Object.assign(document.createElement(name), properties));
 
-const trials = [
-  ...shuffled(TEST.sounds.map((_, number) => [number])),
-  ...shuffled(TEST.pairs).map(shuffled),
-];
+// The order of trials and the answers outlast a reload. Each test has its own entry.
+const ENTRY = `rhythmsplit-${TEST.test}`;
+const listener = Math.random().toString(36).slice(2, 10);
+const { trials, answers } = JSON.parse(localStorage.getItem(ENTRY)) ?? {
+  trials: [
+    ...shuffled(TEST.sounds.map((_, number) => [number])),
+    ...shuffled(TEST.pairs).map(shuffled),
+  ],
+  answers: { version: TEST.version, listening_test: TEST.test, listener, mos: [], ab: [] },
+};
+
+function wasPlayedWhole({ played, duration }) {
+  const lengths = Array.from({ length: played.length }, (_, n) => played.end(n) - played.start(n));
+  return lengths.reduce((sum, length) => sum + length, 0) > 0.95 * duration;
+}
 
 function finish() {
   add(main, "h2", { textContent: "Thank you" });
-  add(main, "a", {
+  const link = add(main, "a", {
     textContent: "Save your answers",
-    download: `answers-${listener}.json`,
+    download: `answers-${answers.listener}.json`,
     href: URL.createObjectURL(new Blob([JSON.stringify(answers)], { type: "application/json" })),
-    onclick: () => (window.onbeforeunload = null),
   });
+  const onclick = () => (localStorage.removeItem(ENTRY), location.reload());
+  const next = { textContent: "Begin again for the next listener", onclick, disabled: true };
+  const button = add(add(main, "p"), "button", next);
+  link.onclick = () => void (button.disabled = false);
 }
 
 function show(position) {
@@ -43,19 +55,20 @@ function show(position) {
     const onclick = () => {
       if (isPair) answers.ab.push({ clips, chosen: value });
       else answers.mos.push({ clip: clips[0], score: value });
-      window.onbeforeunload = () => true;
+      localStorage.setItem(ENTRY, JSON.stringify({ trials, answers }));
       show(position + 1);
     };
     add(row, "button", { textContent, onclick, disabled: true });
   }
+  const hint = add(main, "p");
   const unheard = new Set(players);
   for (const player of players) {
-    player.onplay = () => players.forEach((other) => other === player || other.pause());
     player.onended = () => {
-      unheard.delete(player);
+      if (wasPlayedWhole(player)) unheard.delete(player);
+      else hint.textContent = "Part of that clip was skipped. Play it from its start.";
       for (const button of row.children) button.disabled = unheard.size > 0;
     };
   }
 }
 
-show(0);
+show(answers.mos.length + answers.ab.length);

@@ -3,9 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Callable, Collection
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.labels.tiers import Tier
 
 ARPABET_VOWELS = "aa ae ah ao aw ax ax-h axr ay eh el em en eng er ey ih ix iy ow oy uh uw ux"
 ARPABET_CONSONANTS = (
@@ -13,13 +16,29 @@ ARPABET_CONSONANTS = (
     "w wh y z zh"
 )
 IPA_VOWELS = "aeiouyæøœɐɑɒɔɘəɚɛɜɝɞɤɨɪɯɵɶʉʊʌʏᵻᵿɿʅ"  # noqa: RUF001
-SYLLABIC_MARKS = "\u0329\u030d"
+SYLLABIC_MARKS, NON_SYLLABIC_MARKS = "\u0329\u030d", "\u032f\u0311"
+# For each ARPAbet phone, the IPA's sounds that are nearest to it; after a slash, others like it.
+LIKENESSES = """
+    AA ɑ a ɒ ɶ / ɔ ɐ, AE æ / a, AH ʌ ə ɐ ɘ ɤ / a ɜ ɵ œ ɯ, AO ɔ / o ɒ, AW aʊ au, AY aɪ ai,
+    EH ɛ œ / e, ER ɚ ɜ ɝ ɞ / ø œ, EY eɪ ei e, IH ɪ ᵻ ɨ ʏ ɿ ʅ / e ə ø y, IY i / y j,
+    OW oʊ əʊ ou o, OY ɔɪ ɔi, UH ʊ ɵ ø ɯ ᵿ / o ʏ ɨ, UW u y ʉ / ʊ ɯ, B b ɓ ʙ / p β,
+    CH tʃ tɕ ʈʂ tʂ / c, D d ɖ ɗ ɟ / t ɾ r ð, DH ð, F f ɸ / x χ, G g ɡ ɢ ɠ ɣ ʄ ʛ / k ɟ,
+    HH h ɦ x χ ħ ʕ ʜ ʢ / ç ʁ ɣ ʔ, JH dʒ dʑ dʐ ɖʐ / ɟ, K k q c ʡ ǃ ǁ ǂ / x χ, L l ɫ ɭ ʎ ʟ ɺ / ɾ r,
+    M m ɱ, N n ɲ ɳ, NG ŋ ɴ / ɲ, P p ʘ, R ɹ r ɻ ʁ ʀ ɽ / ɾ, S s / ts, SH ʃ ʂ ɕ ç ɬ ɧ,
+    T t ʈ ɾ ʔ ts ǀ, TH θ, V v β ʋ ⱱ, W w ʍ ɰ ɥ / ʋ, Y j ʝ / ɥ ʎ, Z z dz, ZH ʒ ʐ ʑ ɮ
+"""  # noqa: RUF001
+ARPABET_OF = {
+    sound: entry.split()[0]
+    for entry in LIKENESSES.split(",")
+    for sound in entry.partition("/")[0].split()[1:]
+}
+IPA_SOUND = re.compile("|".join(sorted(ARPABET_OF, key=len, reverse=True)))
 SAMPA_VOWEL = r"[@3IU]\\|[aeiouyAEIMOQUVY1236789@{}&](?!\\)"
 SAMPA_MARKS = r"_\\|_.\\?|[:~`'%=\"]\\?"
 WORD_POSITION = re.compile(r"(?<=.)_[BIES]$")  # Kaldi's
 STRESS = re.compile(r"(?<=[A-Za-z])[012]$")
 # Of Vowels, Glides and Consonants. Longer mixtures are syllables or words.
-VOWEL_SHAPE, CONSONANT_SHAPE = re.compile("G?V{1,3}G?"), re.compile("[CG]{1,3}")
+VOWEL_SHAPE, CONSONANT_SHAPE = re.compile("G?V{1,3}G{0,2}"), re.compile("[CG]{1,3}")
 
 # Each gives a label's kind: "vowel", "consonant", or None if it does not have that label.
 Alphabet = Callable[[str], str | None]
@@ -51,12 +70,16 @@ def _ipa(label: str) -> str | None:
             shape += (
                 "V" if sign in IPA_VOWELS else "G" if sign in "jwɥɹ" else "C" if is_ipa else "?"
             )
+        elif sign in NON_SYLLABIC_MARKS:
+            shape = shape[:-1] + "G"
         elif category not in ("Mn", "Lm", "Sk", "No") and sign not in ":'":
             return None
     return _kind_of(shape, any(mark in signs for mark in SYLLABIC_MARKS))
 
 
 def _sampa(label: str) -> str | None:
+    if "_^" in label and len(label) == 3:  # a vowel that is marked non-syllabic
+        return "consonant"
     signs = re.sub(SAMPA_MARKS, "", WORD_POSITION.sub("", label.strip()))
     symbols = re.findall(rf"({SAMPA_VOWEL})|([jwH]|r\\)(?!\\)|([A-Za-z45?]\\?)|.", signs)
     shape = "".join("V" if v else "G" if g else "C" if c else "?" for v, g, c in symbols)
@@ -105,3 +128,37 @@ def find_vowels(
 
 def _some(labels: Collection[str]) -> str:
     return ", ".join(map(repr, sorted(labels)[:12])) + (", ..." if len(labels) > 12 else "")
+
+
+def sounds_in(phone: str) -> list[str]:
+    """The IPA's sounds that make up a phone, without their marks."""
+    letters = unicodedata.normalize("NFD", phone).replace("c\u0327", "ç")
+    return IPA_SOUND.findall("".join(one for one in letters if not unicodedata.combining(one)))
+
+
+@cache
+def nearest_phones(phone: str) -> tuple[str, ...]:
+    """The ARPAbet phones that one of ARPAbet or the IPA may be taken for, the nearest first."""
+    if (name := plain_label(phone)).isupper():
+        return (name,)
+    sounds, entries = sounds_in(phone), map(str.split, LIKENESSES.split(","))
+    similar = [name for name, *own in entries if set(sounds) & set(own)]
+    return tuple(dict.fromkeys([*map(ARPABET_OF.__getitem__, sounds), *similar]))
+
+
+def is_vowel(phone: str) -> bool:
+    """Of one phone in upper-case ARPAbet or the IPA."""
+    return ALPHABETS["ARPAbet" if phone.isupper() else "the IPA"](phone) == "vowel"
+
+
+def are_vocalic(phones: Tier, vowels: Collection[str]) -> list[bool]:
+    """Vowels are, and as in Ramus, Nespor and Mehler (1999) a glide that ends one."""
+    glides = {"j", "w", "ɥ", "ɰ", *(["y"] if "y" not in vowels else [])}
+    found = [one.label in vowels for one in phones]
+    for number, (before, one) in enumerate(pairwise(phones), start=1):
+        label = plain_label(one.label).lower()
+        is_glide = label in glides or any(mark in label for mark in (*NON_SYLLABIC_MARKS, "_^"))
+        if is_glide and found[number - 1] and one.start_s - before.end_s < 1e-3:
+            after = phones[number + 1] if number + 1 < len(phones) else one
+            found[number] |= not (after.label in vowels and after.start_s - one.end_s < 1e-3)
+    return found

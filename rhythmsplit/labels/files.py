@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
@@ -21,6 +21,10 @@ SAVE_AS_TEXT = "Open it in Praat, and choose Save > Save as text file."
 TIMIT_RATE = 16_000
 TIMIT_TIERS = {".phn": "phones", ".wrd": "words"}
 SUBTITLES = (".srt", ".vtt")
+TURN_SUFFIXES, UTTERANCE_SUFFIXES = (".rttm", ".eaf", ".cha"), (*SUBTITLES, ".cha", ".eaf")
+CHAT_LINE = re.compile(r"^\*(\w+):\s((?:.|\n\t)*)", re.MULTILINE)
+CHAT_TIMES = re.compile("\x15(\\d+)_(\\d+)\x15")
+OTHER_NAMES = {"words": "ORT-MAU", "phones": "MAU", "syllables": "MAS"}  # WebMAUS's
 LABEL_SUFFIXES = (".textgrid", ".labels.txt", *TIMIT_TIERS, *SUBTITLES)
 # Lists and transcripts have these suffixes too, so how the file begins decides.
 BEGINNINGS = {
@@ -30,6 +34,7 @@ BEGINNINGS = {
 BESIDE = (".TextGrid", ".textgrid", ".labels.txt", ".phn", ".PHN", *BEGINNINGS, ".wrd", ".WRD")
 CUE = re.compile(r"^ *([\d:.,]+) *--> *([\d:.,]+).*((?:\n.*\S.*)*)", re.MULTILINE)
 ROUNDING_S = 1.5e-3  # Times that were rounded apart may overlap by this much.
+NO_TEXT = "[turn]"
 
 
 def read_textgrid(path: Path) -> Tiers:
@@ -116,6 +121,8 @@ def read_points(path: Path, kind: str) -> tuple[np.ndarray, np.ndarray]:
         raise RhythmSplitError(f"{path}: no such {kind}. Check the path.")
     tokens = _tokens(read_text(path))
     with suppress(ValueError, IndexError):
+        if tokens[1:2] + tokens[4:] == ['"DurationTier"', "0"] and kind == "DurationTier":
+            return np.zeros(1), np.ones(1)  # To Praat, no points mean no change.
         times_s, values = np.array(tokens[5:], float).reshape(int(tokens[4]), 2).T
         is_usable = len(values) and np.isfinite([times_s, values]).all() and (values > 0).all()
         if tokens[1] == f'"{kind}"' and is_usable:
@@ -187,13 +194,21 @@ def _read(_place: Path, path: Path, _stamp: str) -> Tiers:
             tiers = read_textgrid(path)
         elif suffix in SUBTITLES:
             tiers = {"subtitles": sorted(map(_cue, CUE.findall(text)))}
+        elif suffix in TURN_SUFFIXES:
+            tiers = {}
+            for speaker, turn in sorted(_turns(path, text), key=lambda pair: pair[1]):
+                own = tiers.setdefault(speaker, [])
+                if own and turn.start_s < own[-1].end_s:  # A diariser's turns may overlap.
+                    start_s, end_s, label = own.pop()
+                    turn = Interval(start_s, max(end_s, turn.end_s), f"{label} {turn.label}")
+                own.append(turn)
         elif suffix == ".json":
-            own = json.loads(text)
-            names = "phones", "syllables", *sorted({"phone_names", "words"} & own.keys())
-            tiers = {key: [Interval(**one) for one in own[key]] for key in names}
+            kept = json.loads(text)
+            names = [key for key in kept if isinstance(kept[key], list) and key != "segments"]
+            tiers = {key: [Interval(**one) for one in kept[key]] for key in names}
         else:
             tiers = _from_lines(text, TIMIT_TIERS.get(suffix))
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except (ValueError, LookupError, TypeError, AttributeError, SyntaxError):
         tiers = {}
     if not any(tiers.values()):
         raise RhythmSplitError(
@@ -227,6 +242,55 @@ def _cue(parts: tuple[str, str, str]) -> Interval:
     return Interval(start_s, end_s, " ".join(parts[2].split()))
 
 
+def _turns(path: Path, text: str) -> Iterator[tuple[str, Interval]]:
+    """Each speaker's name with a stretch of their speech, from RTTM, ELAN or CHAT."""
+    if path.suffix.lower() == ".rttm":
+        for fields in (line.split() for line in text.split("\n") if line.startswith("SPEAKER")):
+            start_s = float(fields[3])
+            yield fields[7], Interval(start_s, round(start_s + float(fields[4]), 6), NO_TEXT)
+    elif path.suffix.lower() == ".eaf":
+        from pympi.Elan import Eaf
+
+        document = Eaf(str(path), suppress_version_warning=True)
+        for name in document.get_tier_names():
+            if "PARENT_REF" not in (about := document.get_parameters_for_tier(name)):
+                for start_ms, end_ms, label in document.get_annotation_data_for_tier(name):
+                    turn = Interval(start_ms / 1000, end_ms / 1000, label or NO_TEXT)
+                    yield about.get("PARTICIPANT") or name, turn
+    else:
+        for speaker, line in CHAT_LINE.findall(text):
+            if times_ms := [int(one) for pair in CHAT_TIMES.findall(line) for one in pair]:
+                label = " ".join(CHAT_TIMES.sub("", line).split())
+                yield speaker, Interval(times_ms[0] / 1000, times_ms[-1] / 1000, label)
+
+
+def files_beside(audio: Path, suffixes: Sequence[str]) -> list[Path]:
+    """The first spelling of each suffix that exists."""
+    spellings = ([audio.with_suffix(one), audio.with_suffix(one.upper())] for one in suffixes)
+    return [found for own in spellings if (found := next(filter(Path.is_file, own), None))]
+
+
+def turns_beside(audio: Path) -> Tiers:
+    """Each speaker's turns. In a TextGrid, a tier's name or its `anna - ` is the speaker's."""
+    grids = [path for path in labels_beside(audio) if path.suffix.lower() == ".textgrid"]
+    if not (paths := files_beside(audio, TURN_SUFFIXES) + grids):
+        raise RhythmSplitError(
+            f"{audio}: no turns beside it. Add a TextGrid with a tier for each speaker, an .rttm, "
+            "an .eaf or a .cha of its name."
+        )
+    speakers: dict[str, Tiers] = {}
+    for key, tier in read_tiers(paths[0]).items():
+        speaker, _, kind = key.rpartition(" - ")
+        is_ours = (speaker or kind).lower().removesuffix("s") in ("phone", "word", "syllable")
+        if not (is_points(tier) or is_ours):
+            speakers.setdefault(speaker or kind, {})[kind] = [
+                one for one in tier if not one.is_silence
+            ]
+    if not speakers:
+        raise RhythmSplitError(f"{paths[0]}: it has no speaker's tier. Name a tier after each.")
+    return {name: own.get("turns") or min(own.values(), key=len) for name, own in speakers.items()}
+
+
 def _from_lines(text: str, timit_tier: str | None) -> Tiers:
     rate, found = TIMIT_RATE if timit_tier else 1, []
     for line in text.split("\n"):
@@ -241,9 +305,12 @@ def _from_lines(text: str, timit_tier: str | None) -> Tiers:
 
 
 def find_tier(tiers: Tiers, name: str) -> Tier | None:
-    """By its name, in any case, and in the singular or the plural."""
+    """By its name, in any case or number; as WebMAUS calls it; or as the one speaker's."""
     plain = {key.strip().lower().removesuffix("s"): tier for key, tier in reversed(tiers.items())}
-    return tiers.get(name, plain.get(name.lower().removesuffix("s")))
+    wanted = name.lower().removesuffix("s")
+    owned = [tier for key, tier in plain.items() if key.endswith(f" - {wanted}")]
+    other = tiers.get(OTHER_NAMES.get(name, ""), owned[0] if len(owned) == 1 else None)
+    return tiers.get(name, plain.get(wanted, other))
 
 
 def by_speaker(tiers: Tiers) -> dict[str, Tiers]:
@@ -272,3 +339,16 @@ def choose_tier(tiers: Tiers, name: str | None, path: Path | str) -> Tier:
     return find_tier(own, "phones") or max(
         own.values(), key=lambda tier: (not is_points(tier), len(tier))
     )
+
+
+def spoken_words(tiers: Tiers) -> Tier:
+    """Without silences. "pause", "pau" and "sp" are words, unless the phones there are silent."""
+    phones = find_tier(tiers, "phones")
+
+    def is_word(one: Interval) -> bool:
+        if one.label.lower() not in ("pause", "pau", "sp"):
+            return not one.is_silence
+        within = cut(phones or [], one.start_s + ROUNDING_S, one.end_s - ROUNDING_S)
+        return not phones or not all(phone.is_silence for phone in within)
+
+    return list(filter(is_word, find_tier(tiers, "words") or []))

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-# What aligners, TIMIT and we call a stretch with no speech, or with only a noise.
-SILENCES = re.compile(
-    r"|_|h#|sp|pau|pause|(sil|spn|nsn)(_[bies])?|<(p:?|sil|eps|usb|nib)>", re.IGNORECASE
-)
+# What aligners, TIMIT and we call a stretch with no speech, and a sound whose phones are not known.
+SILENCES = re.compile(r"|_|h#|sp|pau|pause|(sil|nsn)(_[bies])?|<(p:?|sil|eps|nib)>", re.IGNORECASE)
+UNKNOWN = "unknown"
+UNKNOWNS = re.compile(r"unknown|spn(_[bies])?|<usb>", re.IGNORECASE)
+MIN_PAUSE_S = 0.12  # A shorter silence is a stop's closure.
 
 
 class Interval(NamedTuple):
@@ -24,6 +25,14 @@ class Interval(NamedTuple):
     @property
     def is_silence(self) -> bool:
         return bool(SILENCES.fullmatch(self.label.strip()))
+
+    @property
+    def is_spoken(self) -> bool:
+        return not (self.is_silence or UNKNOWNS.fullmatch(self.label.strip()))
+
+    @property
+    def duration_s(self) -> float:
+        return round(self.end_s - self.start_s, 6)
 
 
 Tier = list[Interval]
@@ -66,3 +75,22 @@ def cut(tier: Tier, start_s: float, end_s: float, shift_s: float = 0.0) -> Tier:
 def inner_boundaries(intervals: Tier) -> np.ndarray:
     """Every edge but the first and the last."""
     return np.unique(np.round([interval[:2] for interval in intervals], 4))[1:-1]
+
+
+def shifted(tiers: Tiers, shift_s: float) -> Tiers:
+    return {name: cut(tier, -np.inf, np.inf, shift_s) for name, tier in tiers.items()}
+
+
+def union(spans: Iterable[Interval]) -> Tier:
+    """The time that any of them covers."""
+    joined: Tier = []
+    for one in sorted(spans):
+        if joined and one.start_s <= joined[-1].end_s:
+            joined[-1] = joined[-1]._replace(end_s=max(one.end_s, joined[-1].end_s))
+        else:
+            joined.append(one)
+    return joined
+
+
+def overlap_s(span: Interval, tier: Tier) -> float:
+    return round(sum(one.duration_s for one in cut(tier, span.start_s, span.end_s)), 6)

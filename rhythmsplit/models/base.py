@@ -18,6 +18,7 @@ from rhythmsplit.config import Config, SegmentationSettings
 from rhythmsplit.config_file import build, config_to_dict
 from rhythmsplit.data.batches import Batch, Needs
 from rhythmsplit.data.makers import Maker
+from rhythmsplit.errors import PluginError, RhythmSplitError
 from rhythmsplit.registry import Abilities
 
 MODELS = registry.PARTS["model"]
@@ -175,6 +176,26 @@ class Model(nn.Module, ABC):
             return self.tensor(standardise(clip.cepstrum[:, :count]))
         return (self.tensor(clip.cepstrum[:, :count]) - mean) / deviation
 
+    def add_loss(self, name: str) -> None:
+        """Add a registered term, which is called with the output of its `LAYER` and the batch."""
+        term, outputs = registry.find("loss", name, "train.extra_losses")(), list[Any]()
+        if (layer := dict(self.named_modules()).get(term.LAYER)) is None:
+            layers = [layer for layer, _ in self.named_modules() if 0 < len(layer.split(".")) < 3]
+            raise PluginError(
+                f"{name}: no layer {term.LAYER!r}. Choose from: {', '.join(layers[1:])}."
+            )
+
+        def add(_: Any, inputs: tuple[Any, ...], losses: dict[str, Tensor]) -> None:
+            if outputs:  # A stage may not run that layer.
+                losses[name] = term(outputs.pop(), inputs[0])
+                losses["loss"] = losses["loss"] + losses[name]
+
+        layer.register_forward_hook(
+            lambda _, __, output: outputs.__setitem__(slice(None), [output])
+        )
+        self.register_forward_pre_hook(lambda *_: outputs.clear())
+        self.register_forward_hook(add)
+
 
 def mel_sound(mel: Tensor) -> Callable[[], np.ndarray]:
     """A `Validation.sound` for a (frames, 80) mel."""
@@ -200,6 +221,7 @@ class MelRequest:
     remove: str = ""  # an input to silence
     codes: np.ndarray | None = None  # (frames, channels), the teacher's
     segmentation: SegmentationSettings = field(default_factory=SegmentationSettings)  # the run's
+    target_f0_hz: float = 0.0  # the level that a change of pitch goes to, where it is known
 
 
 @dataclass(frozen=True)
@@ -234,6 +256,14 @@ class MelModel(Model):
     def speaker_size(self) -> int:
         return getattr(self.settings, "speaker_size", 0) or self.sizes.num_voices
 
+    @classmethod
+    def aspects_to_voice(cls, settings: Any) -> frozenset[str]:
+        return cls.ASPECTS_TO_VOICE
+
+    def decode_codes(self, codes: Mapping[str, np.ndarray], voice: int) -> np.ndarray:
+        """Optional: a (frames, 80) mel, from such codes as `representations` gives."""
+        raise RhythmSplitError("This model cannot decode codes. Give it a `decode_codes` method.")
+
 
 def resolve_model(section: Mapping[str, Any]) -> tuple[str, type[Model], Any]:
     """The name, the class and the typed settings that a config's `model` section describes."""
@@ -258,6 +288,8 @@ def check_parts(config: Config) -> Config:
     registry.check("segmenter", config.rhythm.segmenter, "rhythm.segmenter")
     registry.check("rhythm model", config.rhythm.model, "rhythm.model")
     registry.check("renderer", config.conversion.retimer, "conversion.retimer")
+    for name in config.train.extra_losses:
+        registry.check("loss", name, "train.extra_losses")
     if config.conversion.renderer:
         registry.check("renderer", config.conversion.renderer, "conversion.renderer")
     return config

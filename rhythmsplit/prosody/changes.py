@@ -18,6 +18,7 @@ from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.labels.files import read_points
 from rhythmsplit.labels.tiers import Interval, Tier
 from rhythmsplit.options import Edit
+from rhythmsplit.prosody.pitch import PitchProfile
 from rhythmsplit.prosody.plan import MAX_REFERENCE_S, plan_after
 from rhythmsplit.prosody.time_map import MAX_STRETCH, TimeMap
 
@@ -130,7 +131,9 @@ class Changes:
         stretch *= (length_of(other) - pauses_s.sum()) / (
             self._inside(Interval(0, length_of(analysis), "")) @ stretch * TICK_S
         )
-        f0_hz = plan_after(analysis, other, alignment, frozenset({"pitch"})).f0_hz
+        own_hz, others_hz = (PitchProfile.fit([one.f0]).median_hz for one in (analysis, other))
+        pitch = frozenset({"pitch"})
+        f0_hz = plan_after(analysis, other, alignment, pitch, own_hz / others_hz).f0_hz
         return stretch, pauses_s, fill_unvoiced(f0_hz)
 
 

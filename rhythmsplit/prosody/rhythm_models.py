@@ -20,7 +20,7 @@ from rhythmsplit.prosody.tempo import (
     RhythmProfile,
     TimingNorms,
     abnormal_stretch,
-    mean_travel,
+    rate_of_change,
     speech_factors,
 )
 from rhythmsplit.prosody.time_map import TimeMap
@@ -70,7 +70,7 @@ class MeasuredRhythm(RhythmModel):
         speech_s = float(sum(analysis.speech.sum() for analysis in recordings)) * FRAME_S + 1e-9
         return {
             "syllable_rate": sum(len(one.tiers["syllables"]) for one in recordings) / speech_s,
-            "travel": mean_travel(recordings),
+            "travel": rate_of_change(recordings),
             "recording_s": speech_s / max(1, len(recordings)),
             **measure_pausing([analysis.segments for analysis in recordings]),
         }

@@ -11,14 +11,14 @@ from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio.frames import runs
 from rhythmsplit.config import RhythmSettings
 
-USUAL_CUES = np.array([0.077, 0.93, 0.697, 0.452])  # `Analysis.tempo_cues`, over 249 voices
-# They add up to more than 1, because slow speech also breaks into more syllables and sounds.
-CUE_WEIGHTS = np.array([0.55, 0.35, 0.4, 0.0])
-LOCAL_WEIGHTS = np.array([0.3, 0.0, 0.0, 0.7]) / USUAL_CUES
+USUAL_CUES = np.array([0.077, 0.93, 0.697, 0.452, 0.223, 0.33])  # `Analysis.tempo_cues`
+# Each cue shows 80 to 100 % of a known change of speed. With these weights it comes back whole.
+CUE_WEIGHTS = np.array([0.43, 0.0, 0.0, 0.0, 0.29, 0.41])
+LOCAL_WEIGHTS = np.array([0.3, 0.0, 0.0, 0.7, 0.0, 0.0]) / USUAL_CUES
 # Of a reading's local slowness, this share is its own. The rest belongs to its words.
 OWN_SHARE, WORD_FRAMES = 0.35, 6
-FINAL_FRAMES, FINAL_TRAVEL = 16, 0.55  # Before a pause, anyone's travel falls to about this.
-RESPONSE = 0.85  # of travel to a change of tempo
+FINAL_FRAMES, FINAL_RATE = 16, 0.55  # Before a pause, anyone's rate of change falls to about this.
+RESPONSE = 0.85  # of the rate of change to the tempo
 USUAL_PAUSE_FRAMES, USUAL_PAUSES = 20, 8
 # A stretch is abnormal where local slowness exceeds the level by enough, summed over frames.
 ABNORMAL_LEVEL = 0.25
@@ -30,19 +30,20 @@ FACTOR_RANGE = (0.25, 3.0)
 class TimingNorms:
     """Reads tempo from the labeller. A run keeps the norms that its voices were measured with."""
 
-    evidence_scale = 2.8  # Travel comes in bursts, so it takes more of it to show a slow stretch.
+    cue_weights: np.ndarray = field(default_factory=CUE_WEIGHTS.copy)
+    evidence_scale = 2.8  # Change comes in bursts, so it takes more of it to show a slow stretch.
 
     def slowness(self, recordings: Sequence[Analysis], counted: Sequence[np.ndarray]) -> float:
         """The log of how much longer than usual the `counted` frames last."""
         pairs = zip(recordings, counted, strict=True)
         cues = np.concatenate([analysis.tempo_cues[mask] for analysis, mask in pairs]).mean(axis=0)
-        return float(CUE_WEIGHTS @ np.log(USUAL_CUES / (cues + 1e-6)).clip(-1.5, 1.5))
+        return float(self.cue_weights @ np.log(USUAL_CUES / (cues + 1e-6)).clip(-1.5, 1.5))
 
     def local_slowness(self, analysis: Analysis, measures: dict[str, float]) -> np.ndarray:
         """(frames,) beyond that of the voice with these `measures`, if any. It is 0 in pauses."""
-        usual = measures.get("travel") or mean_travel([analysis])
+        usual = measures.get("travel") or rate_of_change([analysis])
         ahead = sliding_window_view(np.pad(analysis.speech, (0, FINAL_FRAMES)), FINAL_FRAMES + 1)
-        expected = np.where(ahead.all(axis=1), 1, FINAL_TRAVEL) * analysis.speech
+        expected = np.where(ahead.all(axis=1), 1, FINAL_RATE) * analysis.speech
         return (expected - analysis.tempo_cues @ LOCAL_WEIGHTS / usual) / RESPONSE
 
     def quirks(self, local: np.ndarray, speech: np.ndarray) -> np.ndarray:
@@ -138,7 +139,7 @@ def abnormal_stretch(local: np.ndarray, evidence: float) -> np.ndarray:
     return np.repeat(np.add.reduceat(local, edges[:-1]) / np.diff(edges), np.diff(edges)) * abnormal
 
 
-def mean_travel(recordings: Sequence[Analysis]) -> float:
+def rate_of_change(recordings: Sequence[Analysis]) -> float:
     """How fast the labeller's probabilities change outside pauses. It is 1 in usual speech."""
     cues = sum(analysis.tempo_cues.sum(axis=0) for analysis in recordings) @ LOCAL_WEIGHTS
     return float((cues + 1) / (sum(analysis.speech.sum() for analysis in recordings) + 1))

@@ -97,6 +97,8 @@ class Solver:
         self.corpus = corpus_digest(training)
         self._seed(0)
         self.model: Model = kind(settings, Sizes(len(self.data.voices), self.data.code_size))
+        for name in config.train.extra_losses:
+            self.model.add_loss(name)
         self.progress = Progress(**self._saved["progress"]) if self._saved else Progress()
         if self._saved:
             check_voices(

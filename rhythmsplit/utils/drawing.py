@@ -4,6 +4,7 @@ import io
 import logging
 import threading
 import warnings
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 from matplotlib import font_manager, rc_context
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
@@ -69,3 +71,12 @@ def save_figure(figure: Figure, path: Path, dpi: int = 110) -> None:
     """As PNG, PDF or SVG, by the suffix."""
     with atomic_path(path) as scratch:
         scratch.write_bytes(figure_bytes(figure, path.suffix.lower()[1:] or "png", dpi))
+
+
+def save_pages(figures: Iterable[Figure], path: Path) -> None:
+    """As one PDF."""
+    with atomic_path(path) as scratch, PdfPages(scratch) as pages:
+        for figure in figures:
+            with _SAVING, rc_context({"pdf.fonttype": 42}):
+                _find_fonts(figure)
+                pages.savefig(figure, dpi=200)

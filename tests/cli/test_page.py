@@ -5,7 +5,6 @@ import sys
 
 import pytest
 import soundfile
-from gradio_client import Client, handle_file
 from helpers import BROWSER, ROOT, median_f0, semitones
 from playwright.sync_api import expect, sync_playwright
 from praatio import textgrid
@@ -106,10 +105,10 @@ def test_the_page_as_a_newcomer_uses_it(page, address, run, unseen, tmp_path):
 
     large = {"files": {"name": "a.wav", "mimeType": "audio/wav", "buffer": bytes(2 << 20)}}
     assert page.request.post(f"{address}/gradio_api/upload", multipart=large).status == 413
-    soundfile.write(tmp_path / "silence.wav", 0 * own, 24_000)
-    client = Client(address, verbose=False, analytics_enabled=False, download_files=tmp_path)
-    routed = [handle_file(tmp_path / "silence.wav"), "high", None, ["pitch"], 1, 0]
-    assert "silent" in client.predict(*routed, api_name="/convert")[2]
+    expect(page.locator("#convert")).to_be_focused()
+    page.locator("#source").get_by_role("button", name="Clear").click()
+    expect(page.locator("#notes textarea")).to_have_value("")
+    expect(page.locator("#downloads a")).to_have_count(0)
 
     page.set_viewport_size({"width": 390, "height": 800})
     page.goto((run / "report.html").as_uri())
@@ -161,3 +160,14 @@ def test_names_and_notes_follow_what_was_done(converter, unseen):
     assert "Nothing was changed" in (notes := actions.convert(clip, to="low", strength=0).notes)
     assert "Converted:" not in notes
     assert "speed 0.667" in actions.convert(clip, speed=0.5, strength=0.5).notes
+
+
+def test_a_trimmed_clip_keeps_its_name_and_rate_and_references_differ(converter, unseen, tmp_path):
+    actions, upload, trimmed = Actions(converter), unseen / "mid/100.wav", tmp_path / "audio.wav"
+    soundfile.write(trimmed, load_audio(upload, 44_100)[:44_100], 44_100)
+    made = actions.convert(str(trimmed), str(upload), speed=0.8).wav
+    assert made.endswith("100-speed-0.8.wav") and soundfile.info(made).samplerate == 16_000
+    references = [str(unseen / voice / "101.wav") for voice in ("low", "high")]
+    assert len({actions.convert(str(upload), reference=one).wav for one in references}) == 2
+    soundfile.write(trimmed, [0.0] * 16_000, 16_000)
+    assert "silent" in actions.convert(str(trimmed), to="high").notes

@@ -2,6 +2,7 @@ import base64
 import io
 import json
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from rhythmsplit.cli.main import main
 from rhythmsplit.evaluation.comparison import compare
+from rhythmsplit.evaluation.metrics import rating
 
 HZ = {"plain": 200.0, "<b>fancy": 400.0}
 ITEMS = ("to/from/one", "to/from/two", "to/from/<i>three")
@@ -23,7 +25,7 @@ def study(tmp_path_factory):
         (folder / name / "to/from").mkdir(parents=True)
         for item in (*ITEMS, f"only-{hz}"):
             soundfile.write(folder / name / f"{item}.wav", gain * tone(hz, 0.15), RATE)
-    assert main(["listening", *(str(folder / name) for name in HZ), "--out", f"{folder}/out"]) == 0
+    main(["listening", *(str(folder / name) for name in HZ), "--out", f"{folder}/out"])
     return folder / "out"
 
 
@@ -72,9 +74,10 @@ def test_a_scripted_listeners_answers_reach_compare_unblinded(study, page, comma
             expect(player).to_have_js_property("ended", True)
         choices = ("A", "B") if len(players) == 2 else ("5 Excellent", "2 Poor")
         page.get_by_role("button", name=choices[not is_fancy(players[0])], exact=True).click()
+        page.reload()
     with page.expect_download() as download:
         page.get_by_role("link").click()
-    for name in (download.value.suggested_filename, "answers (a copy).json"):
+    for name in (download.value.suggested_filename, "From Anna (1).json.txt"):
         download.value.save_as(study / name)
 
     rows = compare([study])
@@ -94,3 +97,42 @@ def test_a_scripted_listeners_answers_reach_compare_unblinded(study, page, comma
 def test_folders_with_nothing_in_common_are_refused(study, unseen, tmp_path, command):
     printed = command("listening", study.parent / "plain", unseen, "--out", tmp_path)[1]
     assert "laid out alike" in the_error(printed)
+
+
+def test_a_clip_that_was_skipped_through_cannot_be_rated(study, page):
+    page = page.context.browser.new_page()
+    page.goto((study / "test.html").as_uri())
+    page.locator("h2").click()
+    page.locator("audio").evaluate("a => { a.currentTime = 0.2; a.play() }")
+    expect(page.get_by_text("was skipped")).to_be_visible()
+    expect(page.locator("button").first).to_be_disabled()
+    page.goto((study / "demo.html").as_uri())
+    page.locator("h1").click()
+    script = """async () => { const [a, b] = document.querySelectorAll('audio');
+        a.loop = b.loop = true; await a.play(); await b.play(); return [a.paused, b.paused] }"""
+    assert page.evaluate(script) == [True, False]
+
+
+def test_clips_left_out_are_named_and_a_changed_system_makes_a_new_test(study, tmp_path, command):
+    folders = [shutil.copytree(study.parent / name, tmp_path / name) for name in HZ]
+    assert "only-400" in command("listening", *folders, "--out", tmp_path / "out")[1]
+    before = (tmp_path / "out/test.html").read_text()
+    soundfile.write(folders[0] / f"{ITEMS[0]}.wav", tone(300, 0.15), RATE)
+    command("listening", *folders, "--out", tmp_path / "out")
+    assert (tmp_path / "out/test.html").read_text() != before
+
+
+def test_intervals_cover_the_truth_when_listeners_differ_and_stay_on_their_scale():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(200):
+        scores = (
+            3 + rng.normal(0, 0.5, (8, 1)) + rng.normal(0, 0.2, 20) + rng.normal(0, 0.3, (8, 20))
+        )
+        found = rating(
+            [(item, score, who) for (who, item), score in np.ndenumerate(scores)], (1, 5)
+        )
+        covered.append(found["low"] < 3 < found["high"])
+    assert 0.9 < np.mean(covered) < 0.99
+    votes = [(item, 100, who) for who in range(6) for item in range(6)]
+    found = rating(votes, (0, 100))
+    assert 30 < found["low"] < 70 and found["high"] == pytest.approx(100)

@@ -26,7 +26,7 @@ from rhythmsplit.labels.tiers import inner_boundaries
 from rhythmsplit.prosody.pitch import PitchProfile, convert_pitch
 from rhythmsplit.prosody.tempo import (
     FINAL_FRAMES,
-    FINAL_TRAVEL,
+    FINAL_RATE,
     USUAL_CUES,
     RhythmProfile,
     TimingNorms,
@@ -121,7 +121,7 @@ def test_a_slow_voice_stretches_vowels_more_than_consonants(converter, unseen, f
 def test_a_drawn_out_stretch_comes_back():
     cues = np.tile(USUAL_CUES, (400, 1))
     cues[150:250] /= 2  # what a stretch of twice its length gives
-    cues[-FINAL_FRAMES:] *= FINAL_TRAVEL  # and the usual slowing at the end
+    cues[-FINAL_FRAMES:] *= FINAL_RATE  # and the usual slowing at the end
     segments = Segments(np.arange(0, 401, 5), np.zeros(80, int), np.zeros(80, int))
     parts = {"speech": np.ones(400, bool), "segments": segments, "tempo_cues": cues}
     analysis, voice = (

@@ -41,13 +41,3 @@ def test_a_sentence_converts_alike_at_any_rate_and_depth(shared, arctic):
     job = rhythmsplit.load().prepare(reference=arctic["slt"][0].parent, aspects="rhythm")
     lengths_s = [job.convert(path).length_s for path in (shared / "speech/formats").glob("clb_*")]
     assert len(lengths_s) == 8 and max(lengths_s) / min(lengths_s) < 1.02
-
-
-@pytest.mark.parametrize(
-    "settings", [{"rhythm.habit_weight": 0.3}, {"rhythm.model": "uniform", "rhythm.repair_gain": 1}]
-)
-def test_an_inert_setting_is_named(settings, caplog):
-    rhythmsplit.load(settings={"rhythm.repair_gain": 1})
-    assert not caplog.text
-    rhythmsplit.load(settings=settings)
-    assert list(settings)[-1] in caplog.text

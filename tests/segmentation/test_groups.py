@@ -8,6 +8,7 @@ from scipy import stats
 
 import rhythmsplit
 from rhythmsplit.analysis.measures import Durations, pooled_intervals
+from rhythmsplit.analysis.speech import LabelledSpeech
 from rhythmsplit.labels.files import textgrid
 from rhythmsplit.labels.tiers import tier_of
 
@@ -28,7 +29,8 @@ def test_a_speakers_intervals_hold_the_true_measures_95_times_in_100(clips, leng
     rng, held = np.random.default_rng(0), []
     for _ in range(300):
         own = [
-            Durations.of(phones(one), None, "v") for one in rng.uniform(0.05, 0.15, (clips, length))
+            Durations.of(LabelledSpeech({"phones": phones(one)}, "v"))
+            for one in rng.uniform(0.05, 0.15, (clips, length))
         ]
         ends = pooled_intervals(own)
         held.append([ends[f"{name}_low"] < true[name] < ends[f"{name}_high"] for name in true])
@@ -37,7 +39,11 @@ def test_a_speakers_intervals_hold_the_true_measures_95_times_in_100(clips, leng
 
 
 def test_one_short_clip_has_no_interval():
-    assert set(pooled_intervals([Durations.of(phones([0.1] * 20), None, "v")]).values()) == {None}
+    assert set(
+        pooled_intervals(
+            [Durations.of(LabelledSpeech({"phones": phones([0.1] * 20)}, "v"))]
+        ).values()
+    ) == {None}
 
 
 PERCENT_V = {"Dutch": [40, 42, 47], "$panish$": [50, 55, 54, 57], "Thai": [45]}

@@ -1,22 +1,29 @@
 """The guards for GPUs, tested on what a CPU can show of them."""
 
+import copy
 import gc
 import threading
 import weakref
 
+import numpy as np
 import pytest
 import torch
+from helpers import LEARNED, NARROW, small_config, tiny_config
 from torch import nn
+from torch._subclasses.fake_tensor import FakeTensorMode, unset_fake_temporarily
+from torch.utils._pytree import tree_map
 
 from rhythmsplit.config import TrainSettings
 from rhythmsplit.errors import RhythmSplitError
-from rhythmsplit.models.base import ParameterGroup
+from rhythmsplit.models.base import ParameterGroup, resolve_model
+from rhythmsplit.models.bundle import load_bundle
 from rhythmsplit.models.layers import LstmDecoder
 from rhythmsplit.models.speechsplit.networks import BottleneckEncoder
 from rhythmsplit.training.optimiser import Optimiser
 from rhythmsplit.training.solver import fit_batch_size
 from rhythmsplit.utils import parallel
 from rhythmsplit.utils.devices import choose_device, choose_dtype, choose_teacher_dtype
+from solver import train
 
 
 @pytest.mark.parametrize(
@@ -118,3 +125,70 @@ def test_measuring_a_batch_frees_its_graph():
     fit_batch_size(Squashing(4, 4), torch.ones(1, 4))
     gc.collect()
     assert outputs[0]() is None
+
+
+@pytest.mark.parametrize("name", [*NARROW, "refined", "vocoder"])
+def test_every_training_step_keeps_its_tensors_on_the_models_device(
+    corpus, tmp_path, monkeypatch, name
+):
+    """On fake `meta` tensors, an operation that mixes in one from the CPU raises."""
+    if name == "refined":
+        config = tiny_config(
+            corpus, tmp_path, *LEARNED, "model.voice_size=8", "model.refiner=4", "model.blocks=3"
+        )
+    elif name == "vocoder":
+        config = tiny_config(corpus, tmp_path, "model.width=16", "train.warm_start=none", base=name)
+    else:
+        config = small_config(name, corpus, tmp_path)
+    kind, steps = resolve_model(config.model)[1], {}
+    forward = kind.forward
+
+    def noting(model, batch, stage):
+        steps[stage] = model, batch
+        return forward(model, batch, stage)
+
+    monkeypatch.setattr(kind, "forward", noting)
+    train(config)
+    for stage, (model, batch) in dict(steps).items():
+        with FakeTensorMode(allow_non_fake_inputs=True):
+            loss = forward(
+                on_meta(model).train(), tree_map(lambda one: one.to("meta"), batch), stage
+            )["loss"]
+            loss.backward()
+        assert loss.device.type == "meta"
+
+
+def on_meta(model):
+    """A copy whose weights are fake. Call it under FakeTensorMode."""
+    with unset_fake_temporarily():
+        model = copy.deepcopy(model)
+    for module in model.modules():
+        for table in (module._parameters, module._buffers):
+            for key, one in table.items():
+                if one is not None:
+                    fake = torch.empty(one.shape, dtype=one.dtype, device="meta")
+                    table[key] = nn.Parameter(fake) if table is module._parameters else fake
+        if isinstance(module, nn.LSTM):
+            module._init_flat_weights()
+    return model
+
+
+def test_the_networks_that_convert_keep_their_tensors_on_the_models_device():
+    base, vocoder = (load_bundle(name).model for name in ("base", "vocoder"))
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        base, vocoder = on_meta(base), on_meta(vocoder)
+        codes, world, pitch = (base.tensor(np.zeros((40, width))) for width in (512, 61, 3))
+        content = base.network.content(codes)
+        voice = base.network.encoder(content, world, pitch, base.tensor(np.zeros(2)))
+        hidden, output = base.network(content, pitch, voice)
+        for model, inputs, vector in (
+            (base, hidden, voice.vector),
+            (
+                vocoder,
+                vocoder.tensor(np.zeros((40, vocoder.settings.width))),
+                vocoder.tensor(np.ones(1)),
+            ),
+        ):
+            excitation = model.synthesiser.excitation_for(np.full(40, 100.0))
+            wave = model.synthesiser(inputs, model.target.envelope(output), vector, excitation)
+            assert wave.device.type == "meta" and wave.shape == (1, 40 * 256)

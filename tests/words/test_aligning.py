@@ -9,10 +9,12 @@ import soundfile
 from helpers import RATE, the_error
 
 import rhythmsplit
-from rhythmsplit.analysis.measures import measure_words
 from rhythmsplit.analysis.pronouncing import Lexicon
+from rhythmsplit.audio.files import load_audio
+from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.labels.files import read_tiers, textgrid
-from rhythmsplit.labels.tiers import Interval
+from rhythmsplit.labels.tiers import overlap_s, tier_of
+from rhythmsplit.labels.transcripts import words_in
 
 
 @pytest.fixture(scope="module")
@@ -31,40 +33,7 @@ def test_word_edges_agree_with_timits(timit):
         found = rhythmsplit.segment(path, text=text_of(real)).words
         assert text_of(found) == text_of(real)
         gaps_s += [abs(a[n] - b[n]) for a, b in zip(found, real, strict=True) for n in (0, 1)]
-    assert np.mean(np.array(gaps_s) <= 0.02) >= 0.62 and np.mean(np.array(gaps_s) <= 0.05) >= 0.87
-
-
-@pytest.mark.parametrize(
-    ("written", "text", "phones"),
-    [
-        ("“Quiet!”", "Quiet", "K W AY AH T"),
-        ("DON\u2019T,", "DON\u2019T", "D OW N T"),
-        ("21st", "21st", "T W EH N T IY F ER S T"),
-        ("(1906)", "1906", "N AY N T IY N OW S IH K S"),
-        ("$2.", "$2", "T UW D AA L ER Z"),
-        ("cafe\u0301", "café", "K AE F EY"),
-    ],
-)
-def test_text_is_read_as_people_write_it(written, text, phones):
-    (word,) = Lexicon().words_of(written)
-    assert (
-        word.text == text and tuple(phones.split()) in word.pronunciations and not word.is_guessed
-    )
-
-
-def test_an_unknown_word_is_named_and_may_be_given(timit, tmp_path, command):
-    path, real = next((path, real) for path, real in timit.items() if "greasy" in text_of(real))
-    arguments = [path, "--align", "--text", text_of(real).replace("greasy", "greezie")]
-    status, printed = command("segment", *arguments, "--out", tmp_path / "a.TextGrid")
-    assert status == 0 and "greezie" in printed and "--lexicon" in printed
-    assert "greezie" in text_of(read_tiers(tmp_path / "a.TextGrid")["words"])
-    (tmp_path / "own.dict").write_text("GREEZIE  G R IY1 Z IY0\n")
-    arguments += ["--lexicon", tmp_path / "own.dict", "--out", tmp_path / "b.json"]
-    status, printed = command("segment", *arguments)
-    assert status == 0 and "greezie" not in printed
-    assert "G R IY Z IY" in text_of(read_tiers(tmp_path / "b.json")["phone_names"])
-    (tmp_path / "own.dict").write_text("greezie g r i z i\n")
-    assert "line 1" in the_error(command("segment", *arguments)[1])
+    assert np.mean(np.array(gaps_s) <= 0.02) >= 0.7 and np.mean(np.array(gaps_s) <= 0.05) >= 0.88
 
 
 def test_a_corpus_gets_a_table_of_words_and_a_misfit_is_reported(timit, tmp_path, command):
@@ -98,21 +67,128 @@ def test_any_languages_words_come_from_its_textgrid(unseen, tmp_path):
     assert "'=szary" in (tmp_path / "out/words.csv").read_text()
 
 
-def test_a_words_measures_are_the_known_ones():
-    times_s = np.arange(200) * 0.016
-    f0_hz = 200 * 2 ** (6 * (times_s - 1) / 12) * (times_s < 2)
-    words = [Interval(0.5, 1.5, "rising"), Interval(2.25, 3, "whispered")]
-    rising, whispered = measure_words(words, words, f0_hz, np.full(200, -20.0))
-    wanted = {"f0_mean_st": 12, "f0_range_st": 5.4, "f0_slope_st_per_s": 6, "level_db": -20}
-    assert {key: rising[key] for key in wanted} == pytest.approx(wanted, abs=0.15)
-    assert (rising["pause_after_s"], whispered["pause_after_s"], whispered["f0_mean_st"]) == (
-        0.75,
-        None,
-        None,
-    )
-
-
 def test_silence_fits_no_transcript(tmp_path, command):
     soundfile.write(tmp_path / "a.wav", np.zeros(RATE), RATE)
     arguments = [tmp_path / "a.wav", "--align", "--text", "hello", "--out", tmp_path / "a.TextGrid"]
     assert "does not fit" in the_error(command("segment", *arguments)[1])
+
+
+@pytest.mark.parametrize(
+    ("written", "text", "said"),
+    [
+        ("“Quiet!”", "Quiet", "quiet"),
+        ("DON\u2019T,", "DON\u2019T", "don't"),
+        ("don`t", "don`t", "don't"),
+        ("don\u00b4t", "don\u00b4t", "don't"),
+        ("21st", "21st", "twenty first"),
+        ("(1906)", "1906", "nineteen oh six"),
+        ("$2.", "$2", "two dollars"),
+        ("$3.50", "$3.50", "three dollars and fifty cents"),
+        ("$5 million", "$5 million", "five million dollars"),
+        ("3:00", "3:00", "three o'clock"),
+        ("NHS", "NHS", "n.h.s."),
+        ("&-um", "um", "um"),
+        ("cafe\u0301", "café", "café"),
+    ],
+)
+def test_text_is_read_as_people_say_it(written, text, said):
+    (word,), lexicon = words_in(written), Lexicon.of("en")
+    assert word.text == text
+    assert set(lexicon.pronunciations(said)) & set(lexicon.pronunciations(text))
+
+
+def test_labels_stamps_and_events_align_as_the_plain_text(timit):
+    path, real = next(iter(timit.items()))
+    first, rest = text_of(real[:4]), text_of(real[4:])
+    plain = rhythmsplit.segment(path, text=f"{first} {rest}").words
+    for text in (
+        f"[00:00:00] INTERVIEWER: {first} [laughs] {rest} (sighs)",
+        f"*MOT:\t<sil> {first} (.) &=coughs {rest} .",
+        f"00:01\nSpeaker 1: {first} <i>{rest}</i>",
+    ):
+        assert rhythmsplit.segment(path, text=text).words == plain
+
+
+def test_a_lexicon_overrides_any_word(timit, tmp_path, command):
+    path, real = next((path, real) for path, real in timit.items() if "greasy" in text_of(real))
+    own, out = tmp_path / "own.dict", tmp_path / "b.json"
+    arguments = [path, "--align", "--text", text_of(real), "--lexicon", own, "--out", out]
+    for line, phones in (
+        ("# mine\nGREASY(2)  G R IY1 Z IY0  # southern", "G R IY Z IY"),
+        ("greasy\t0.99\t0.1\t1.0\t1.0\tg ɹ i z i", "g ɹ i z i"),
+    ):
+        own.write_text(line)
+        assert command("segment", *arguments)[0] == 0
+        assert phones in text_of(read_tiers(out)["phone_names"])
+    own.write_text("greasy G R QQ\n")
+    assert "line 1" in the_error(command("segment", *arguments)[1])
+
+
+def test_another_language_has_its_own_ipa_and_a_wrong_sentence_is_caught(shared):
+    path = shared / "speech/emodb/03/neutral/a01.flac"
+    result = rhythmsplit.segment(path, text="Der Lappen liegt auf dem Eisschrank.", language="de")
+    assert "l a p ə n" in text_of(result.phone_names) and len(result.syllables) == 8
+    with pytest.raises(RhythmSplitError, match="does not fit"):
+        rhythmsplit.segment(path, text="Heute abend könnte ich es ihm sagen.", language="de")
+    with pytest.raises(RhythmSplitError, match=r"Unknown language 'deu'.* de"):
+        rhythmsplit.segment(path, text="Der Lappen", language="deu")
+
+
+@pytest.fixture(scope="module")
+def reading(timit, tmp_path_factory):
+    """A recording of a minute, and each of its sentences with its times."""
+    chosen = [path for path in timit if not path.stem.startswith("sa")][:20]
+    waves, path = list(map(load_audio, chosen)), tmp_path_factory.mktemp("long") / "long.wav"
+    soundfile.write(path, np.concatenate(waves), RATE)
+    edges_s = np.cumsum([0, *map(len, waves)]) / RATE
+    return path, tier_of(edges_s, [f"{text_of(timit[one])}." for one in chosen])
+
+
+@pytest.mark.parametrize("fault", ["none", "wrong", "missing", "extra"])
+def test_a_long_transcripts_faulty_sentence_is_named_and_the_rest_is_kept(reading, fault):
+    path, sentences = reading
+    texts, other = [one.label for one in sentences], "seven big foxes jumped over my old fence."
+    texts[11:12] = {"wrong": [other], "missing": [], "extra": [other, texts[11]]}.get(
+        fault, texts[11:12]
+    )
+    result = rhythmsplit.segment(path, text=" ".join(texts))
+    for number, sentence in enumerate(sentences):
+        is_kept = number != 11 or fault in ("none", "extra")
+        found = text_of(
+            one for one in result.words if overlap_s(one, [sentence]) > one.duration_s / 2
+        )
+        assert found == (sentence.label[:-1] if is_kept else "")
+    named = result.tiers.get("unaligned", [])
+    assert bool(named) == (fault != "none")
+    assert all(abs(one.start_s - sentences[11].start_s) < 4 for one in named)
+
+
+@pytest.mark.parametrize("suffix", [".srt", ".cha", ".TextGrid"])
+def test_timed_utterances_beside_a_recording_bound_the_search(reading, tmp_path, suffix):
+    path, given = shutil.copy(reading[0], tmp_path), reading[1][2:8:2]
+
+    def stamp(time_s):
+        return f"00:00:{time_s:06.3f}".replace(".", ",")
+
+    texts = {
+        ".srt": "".join(f"1\n{stamp(a)} --> {stamp(b)}\n{text}\n\n" for a, b, text in given),
+        ".cha": "".join(
+            f"*MOT:\t{text} \x15{1000 * a:.0f}_{1000 * b:.0f}\x15\n" for a, b, text in given
+        ),
+        ".TextGrid": textgrid({"utterances": given}),
+    }
+    (tmp_path / f"long{suffix}").write_text(texts[suffix])
+    tables = rhythmsplit.measure(path, align=True)
+    for start_s, end_s, text in given:
+        inside = [row["word"] for row in tables.words if start_s <= row["start_s"] < end_s]
+        assert " ".join(inside) == text[:-1]
+    assert tables.overall["pause_share"] < 0.15 and tables.clips[0]["fit"] > 0.6
+
+
+@pytest.mark.parametrize("tier", ["anna - words", "ORT-MAU"])
+def test_other_aligners_words_are_found_and_pause_is_a_word(unseen, tmp_path, tier):
+    shutil.copy(unseen / "mid/100.wav", tmp_path / "a.wav")
+    words = [(0.1, 0.3, "pause"), (0.3, 0.5, ""), (0.5, 0.9, "sp")]
+    (tmp_path / "a.TextGrid").write_text(textgrid({tier: words}))
+    rows = rhythmsplit.measure(tmp_path / "a.wav", words=True).words
+    assert [row["word"] for row in rows] == ["pause", "sp"]

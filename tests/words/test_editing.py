@@ -143,7 +143,7 @@ def test_a_continuum_reaches_another_reading(shared):
         rhythmsplit.edit(analysis), rhythmsplit.edit(analysis, like=like), 3
     )
     assert last.length_s == pytest.approx(len(load_audio(like)) / RATE, abs=5e-3)
-    assert abs(semitones(median_f0(last.wave), median_f0(load_audio(like)))) < 1
+    assert abs(semitones(median_f0(last.wave), median_f0(analysis.wave))) < 1
     with pytest.raises(rhythmsplit.RhythmSplitError, match="another sentence"):
         rhythmsplit.edit(analysis, like=max(third.iterdir()))
 

@@ -116,7 +116,7 @@ class SelfTimedRenderer(Renderer):
     def abilities_with(cls, model: type[Model], settings: Any) -> Abilities:
         declared = cast(type[MelModel], model)
         return Abilities(
-            to_voice=declared.ASPECTS_TO_VOICE,
+            to_voice=declared.aspects_to_voice(settings),
             from_reference=declared.ASPECTS_FROM_REFERENCE,
             is_separable=len(declared.ASPECTS_TO_VOICE) == 1,
             follows_plan=False,
@@ -161,12 +161,16 @@ class SelfTimedRenderer(Renderer):
             codes=analysis.codes,
             segmentation=self.analyser.settings.segmentation,
         )
+        if request.target and request.target.prosody:
+            asked = replace(asked, target_f0_hz=request.target.prosody.pitch.median_hz)
         if request.reference and plan.alignment:
             theirs = request.reference.analysis
+            theirs_hz = PitchProfile.fit([theirs.f0]).median_hz
             asked = replace(
                 asked,
                 reference=theirs,
-                reference_f0_hz=PitchProfile.fit([theirs.f0]).median_hz,
+                reference_f0_hz=theirs_hz,
+                target_f0_hz=theirs_hz * request.reference.transposition,
                 reference_frames=plan.alignment.second_for_first(),
             )
         return self.model.convert(asked)

@@ -5,6 +5,7 @@ EXPERIMENTS = {
     "aspects": "disentangling",
     "pitch": "disentangling",
     "removal": "disentangling",
+    "probes": "probing",
     "fast-slow": "tempo",
     "ablations": "tempo",
     "abnormal-rhythm": "tempo",

@@ -7,6 +7,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+from scipy import signal
 
 from rhythmsplit.analysis.alignment import STEP_PENALTY, align
 from rhythmsplit.analysis.analysis import Analysis
@@ -21,35 +22,53 @@ from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.evaluation import metrics
 from rhythmsplit.evaluation.cases import parallel_pairs, sentence_of
 from rhythmsplit.evaluation.experiments.outcome import Outcome
-from rhythmsplit.evaluation.experiments.study import Study
+from rhythmsplit.evaluation.experiments.study import NO_NETWORK, UNTRAINED, Study
 from rhythmsplit.evaluation.metrics import Figures, Samples, samples_of_cases, value_of
 from rhythmsplit.utils.parallel import map_with_progress
 
 SUBSETS = [subset for size in (1, 2, 3) for subset in combinations(ASPECTS, size)]
-CHUNK_FRAMES = 16  # TimeMap is compared over stretches about a word long.
+CHUNK_FRAMES = 16  # Timing is compared over stretches about a word long.
 REMOVAL_CLIPS = 8
 DISTORTION = "distortion, dB"
 CORRELATION = "level contour correlation"
 SPREAD = "F0 spread, semitones"
 # For each input: what its removal should do, and the bottlenecks that leak it when it does not.
-PROBES = {
+REMOVALS = {
     "rhythm": ("the output goes blank", "content or pitch"),
     "content": ("the words are lost", "rhythm"),
     "pitch": ("the contour goes flat", "content or rhythm"),
     "timbre": ("the voice changes", "content or rhythm"),
 }
+RECORDING, LEARNED_SHARE = "the recording", 0.8  # of an untrained network's distortion
 
 
 class Pair:
     """A recording and another voice's reading of it. Everything is put on the source's frames."""
 
-    def __init__(self, converter: Converter, source: Source, real: Source) -> None:
-        self.converter, self.source, self.real = converter, source, real
+    def __init__(
+        self, converter: Converter, untrained: Converter, source: Source, real: Source
+    ) -> None:
+        self.converter, self.untrained, self.source, self.real = converter, untrained, source, real
         self.analysis = converter.analyser.of_wave(read_source(source))
         self.reference = converter.analyser.of_wave(read_source(real))
 
-    def convert(self, aspects: tuple[str, ...]) -> Analysis:
-        result = self.converter.convert(
+    def controls(self, aspect: str) -> dict[str, Analysis]:
+        """With no network, the samples are moved as the reference has them, or only equalised."""
+        if aspect == "timbre":
+            wave = _equalised(self.analysis.wave, self.reference.wave)
+        else:
+            options: dict[str, Any] = {
+                "reference_mode": "same",
+                "aspects": aspect,
+                "register": "reference",
+            }
+            source, reference = ((one.wave, SAMPLE_RATE) for one in (self.analysis, self.reference))
+            wave = Converter().convert(source, reference=reference, **options).wave
+        untrained = self.convert((aspect,), self.untrained)
+        return {UNTRAINED: untrained, NO_NETWORK: self.converter.analyser.of_wave(wave)}
+
+    def convert(self, aspects: tuple[str, ...], system: Converter | None = None) -> Analysis:
+        result = (system or self.converter).convert(
             self.analysis,
             reference=self.reference,
             aspects=aspects,
@@ -72,11 +91,20 @@ class Pair:
         f0_hz, classes = retime_f0(other.f0, places), segments.per_frame(segments.classes)
         envelope = interpolate(other.envelope[:, metrics.MCD_COEFFICIENTS], places)
         sums = [envelope[classes == kind].sum(axis=0) for kind in (SONORANT, OBSTRUENT)]
+        log_f0 = np.log(np.where(f0_hz > 0, f0_hz, np.nan))
         return {
             "rhythm": np.diff(places[spoken[::CHUNK_FRAMES]]),
-            "pitch": np.log(np.where(f0_hz > 0, f0_hz, np.nan)),
+            "pitch": log_f0,
             "timbre": np.ravel(sums) / max(1, len(spoken)),
+            "contour": log_f0 - np.median(log_f0[f0_hz > 0] if f0_hz.any() else 0),
         }
+
+
+def _equalised(wave: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """With the other wave's long-term spectrum."""
+    (hz, own), (_, wanted) = (signal.welch(one, nperseg=128) for one in (wave, other))
+    gains = np.interp(np.fft.rfftfreq(len(wave)), hz, np.sqrt(wanted / (own + 1e-20)))
+    return np.fft.irfft(np.fft.rfft(wave) * gains, len(wave)).astype(np.float32)
 
 
 def _over_pairs(study: Study, measure: Callable[[Pair], Figures]) -> dict[str, dict[str, Samples]]:
@@ -92,7 +120,8 @@ def _over_pairs(study: Study, measure: Callable[[Pair], Figures]) -> dict[str, d
                 f"{study.data}: no two voices read the same sentence. "
                 f"Give a corpus with parallel sentences."
             )
-        work = partial(lambda converter, pair: measure(Pair(converter, *pair)), converter)
+        make = partial(Pair, converter, converter.untrained())
+        work = partial(lambda make, pair: measure(make(*pair)), make)
         for (source, real), found in zip(
             pairs, map_with_progress(work, pairs, "Converting"), strict=True
         ):
@@ -104,12 +133,15 @@ def aspects(study: Study) -> Outcome:
     def measure(pair: Pair) -> Figures:
         start, goal = pair.describe(pair.analysis), pair.describe(pair.reference)
         figures: dict[str, Any] = defaultdict(dict)
-        for subset in SUBSETS:
-            reached = pair.describe(pair.convert(subset))
-            for name in ASPECTS:
+        outputs = {" + ".join(subset): pair.convert(subset) for subset in SUBSETS}
+        for aspect in ASPECTS:
+            outputs |= {f"{aspect}, {kind}": one for kind, one in pair.controls(aspect).items()}
+        for row, output in outputs.items():
+            reached = pair.describe(output)
+            for name in start:
                 vectors = np.array([start[name], reached[name], goal[name]])
                 moved, way = metrics.progress_toward(*vectors[:, np.isfinite(vectors).all(axis=0)])
-                figures[" + ".join(subset)][f"{name} moved, %"] = 100 * moved, way
+                figures[row][f"{name} moved, %"] = 100 * moved, way
         return figures
 
     samples = _over_pairs(study, measure)
@@ -119,12 +151,15 @@ def aspects(study: Study) -> Outcome:
         "Each pair of readings is converted seven ways, with the target's as the reference.",
         "The output audio is analysed afresh and aligned to the source. Each figure projects its "
         "change onto the change from source to target: of quarter-second durations, of log F0, "
-        "and of the mean envelope of sonorants and of obstruents. No listener rated anything.",
+        "and of the mean envelope of sonorants and of obstruents. The contour is log F0 less its "
+        "median. No listener rated anything.",
+        "With no network, the source's own samples take the reference's timing or F0 by "
+        "overlap-add, or its long-term spectrum by a filter.",
     ]
     return Outcome(
         "asked for",
         samples,
-        {"kind": "grid", "label": label, "columns": ASPECTS, "series": series},
+        {"kind": "grid", "label": label, "columns": [*ASPECTS, "contour"], "series": series},
         notes,
     )
 
@@ -132,9 +167,10 @@ def aspects(study: Study) -> Outcome:
 def pitch(study: Study) -> Outcome:
     def measure(pair: Pair) -> Figures:
         source_hz = pair.analysis.f0
-        converted_hz = np.pad(pair.convert(("pitch",)).f0, (0, len(source_hz)))[: len(source_hz)]
+        outputs = {"unconverted": pair.analysis, "converted": pair.convert(("pitch",))}
         wanted_hz, figures = retime_f0(pair.reference.f0, pair.places_in(pair.reference)), {}
-        for system, f0_hz in (("unconverted", source_hz), ("converted", converted_hz)):
+        for system, output in (outputs | pair.controls("pitch")).items():
+            f0_hz = np.pad(output.f0, (0, len(source_hz)))[: len(source_hz)]
             both = (f0_hz > 0) & (wanted_hz > 0)
             counts = {"gpe": both.sum(), "vde": len(both), "ffe": len(both)}
             ratio = np.median(wanted_hz[both] / f0_hz[both]) if both.any() else 1
@@ -152,8 +188,8 @@ def pitch(study: Study) -> Outcome:
     notes = [
         "Only pitch is converted. The output's F0 is tracked afresh and compared with the "
         "reference's contour, aligned to the source. The two readers voice different frames, which "
-        "counts toward VDE. SpeechSplit moves the contour's shape and leaves its level to the "
-        "timbre, so read its level-matched row.",
+        "counts toward VDE. SpeechSplit as published leaves the F0's level to the timbre, "
+        "so read its level-matched row.",
         "† Could not be checked against a source. "
         "It is for 20 VCTK speakers, a model of the published size, and another F0 tracker.",
     ]
@@ -163,7 +199,7 @@ def pitch(study: Study) -> Outcome:
 
 
 def removal(study: Study) -> Outcome:
-    if set(PROBES) - set(study.abilities.removable):
+    if set(REMOVALS) - set(study.abilities.removable):
         raise RhythmSplitError(
             f"The {study.model_name} model has no separate inputs to remove. "
             f"Use the default model or SpeechSplit."
@@ -171,14 +207,22 @@ def removal(study: Study) -> Outcome:
     cases = []
     shown: dict[str, Conversion] = {}
     for converter, test in study.systems():
+        untrained = converter.untrained()
         for source in test[:: len(test) // REMOVAL_CLIPS + 1]:
             analysis = converter.analyse((read_source(source), SAMPLE_RATE))
-            convert = partial(converter.convert, analysis, source.speaker, aspects="timbre")
-            results = {"nothing": convert()} | {name: convert(remove=name) for name in PROBES}
-            probes = {name: _probe(result, results["nothing"]) for name, result in results.items()}
+            probes: dict[str, Any] = {}
+            for ending, system in ((f", {UNTRAINED}", untrained), ("", converter)):
+                convert = partial(system.convert, analysis, source.speaker, aspects="timbre")
+                results = {"nothing": convert()} | {name: convert(remove=name) for name in REMOVALS}
+                whole = Analysis(results["nothing"].wave_at())
+                own = {
+                    name: _compare(Analysis(one.wave_at()), whole) for name, one in results.items()
+                }
+                own[RECORDING] = _compare(analysis, whole)
+                probes = {name + ending: figures for name, figures in own.items()} | probes
             cases.append((source.id, sentence_of(source), probes))
             shown = shown or {"whole": results["nothing"]} | {
-                f"without {n}": results[n] for n in PROBES
+                f"without {n}": results[n] for n in REMOVALS
             }
     samples, cells = samples_of_cases(cases), {}
     works = {
@@ -187,7 +231,10 @@ def removal(study: Study) -> Outcome:
         "pitch": value_of(samples["pitch"][SPREAD]) < 0.5 * value_of(samples["nothing"][SPREAD]),
         "timbre": value_of(samples["timbre"][DISTORTION]) > 2,
     }
-    for removed, (expected, leaking) in PROBES.items():
+    trained, control = (
+        value_of(samples[RECORDING + end][DISTORTION]) for end in ("", f", {UNTRAINED}")
+    )
+    for removed, (expected, leaking) in REMOVALS.items():
         reading = f"{removed} leaks through the {leaking} bottleneck: narrow it"
         if study.abilities.follows_plan:
             reading = "the codes still carry it: narrow the model's bottleneck"
@@ -195,6 +242,8 @@ def removal(study: Study) -> Outcome:
             reading = "set outside the decoder, so no bottleneck bears on it"
         elif works[removed]:
             reading = f"as intended: {expected}"
+        if trained > LEARNED_SHARE * control:
+            reading = "none: it speaks hardly better than an untrained network"
         cells[removed] = {"reading": reading}
     series = {name: result.mel.astype(float).round(2).tolist() for name, result in shown.items()}
     notes = [
@@ -213,12 +262,12 @@ def removal(study: Study) -> Outcome:
     return Outcome("removed", samples, figure, notes, cells, sounds)
 
 
-def _probe(result: Conversion, whole: Conversion) -> dict[str, tuple[float, float]]:
-    ours, theirs = Analysis(result.wave_at()), Analysis(whole.wave_at())
-    length = min(len(result.mel), len(whole.mel))
-    first, second = result.mel[:length].mean(axis=1), whole.mel[:length].mean(axis=1)
+def _compare(ours: Analysis, theirs: Analysis) -> dict[str, tuple[float, float]]:
+    length = min(ours.num_frames, theirs.num_frames)
+    first, second = (one.mel[:length].clip(0).mean(axis=1) for one in (ours, theirs))
+    is_flat = min(first.std(), second.std()) < 1e-3
     return {
         DISTORTION: (metrics.mel_cepstral_distortion(ours.envelope, theirs.envelope), 1),
-        CORRELATION: (np.corrcoef(first, second)[0, 1] if first.std() > 1e-3 else 0, 1),
+        CORRELATION: (0 if is_flat else np.corrcoef(first, second)[0, 1], 1),
         SPREAD: (12 * np.log2(ours.f0[ours.f0 > 0]).std() if ours.f0.any() else 0, 1),
     }

@@ -106,7 +106,10 @@ def draw_result(result: dict[str, Any]) -> Figure:
     spec = result["figure"]
     names, series = [literal(name) for name in spec["series"]], list(spec["series"].values())
     figure = Figure(
-        figsize=(8, 1.5 * len(names) if spec["kind"] == "spectrograms" else 4.2),
+        figsize=(
+            8,
+            1.5 * len(names) if spec["kind"] == "spectrograms" else max(4.2, 0.35 * len(names)),
+        ),
         layout="constrained",
     )
     figure.suptitle(
@@ -135,7 +138,7 @@ def draw_result(result: dict[str, Any]) -> Figure:
             xticklabels=spec["columns"],
             yticks=range(len(names)),
             yticklabels=names,
-            ylabel="asked for",
+            ylabel=next(iter(result["rows"][0])),
         )
         for (row, column), value in np.ndenumerate(values):
             axes.text(column, row, f"{value:z.0f}", ha="center", va="center")

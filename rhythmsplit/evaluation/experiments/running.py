@@ -14,16 +14,18 @@ from rhythmsplit.corpus.outputs import OutputFolder
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.evaluation import pages
 from rhythmsplit.evaluation.experiments import EXPERIMENTS
-from rhythmsplit.evaluation.experiments.disentangling import CORRELATION, DISTORTION
+from rhythmsplit.evaluation.experiments.disentangling import CORRELATION, DISTORTION, RECORDING
 from rhythmsplit.evaluation.experiments.outcome import FILES, load_result, write_outcome
-from rhythmsplit.evaluation.experiments.study import Study
-from rhythmsplit.evaluation.metrics import difference, mean
+from rhythmsplit.evaluation.experiments.study import NO_NETWORK, UNTRAINED, Study
+from rhythmsplit.evaluation.experiments.tempo import BASELINES
+from rhythmsplit.evaluation.metrics import Samples, difference, mean
 from rhythmsplit.evaluation.tables import ResultTable, describe
 
 LENGTH, RDD = "length error, s", "mean RDD"
 ABOVE, BELOW = 1, -1
 log = logging.getLogger(__name__)
-CLAIM_COLUMNS = ("claim", "measure", "published", "ours", "against", "holds")
+CLAIM_COLUMNS = ("claim", "measure", "published", "ours", "against", UNTRAINED, NO_NETWORK, "holds")
+NOT_SHOWN = "not shown at this size"
 
 
 class Claim(NamedTuple):
@@ -63,6 +65,16 @@ CLAIMS = {
         Claim("SpeechSplit: with no rhythm, it is blank", "†", CORRELATION, BELOW, 0.5, "rhythm"),
         Claim("SpeechSplit: with no content, it is slurred", "†", DISTORTION, ABOVE, 4, "content"),
     ],
+    "probes": [
+        Claim(
+            "The content code hides the speaker",
+            "",
+            "speaker, % right",
+            BELOW,
+            "input: mel",
+            "content",
+        )
+    ],
     "fast-slow": [
         Claim("AutoPST: lengths move toward the target's", "0.343", LENGTH, BELOW, "unconverted"),
         Claim("AutoPST: fast and slow change places", "0.111", RDD, ABOVE, 0),
@@ -83,23 +95,36 @@ CLAIMS = {
 
 
 def weigh(claim: Claim, result: dict[str, Any]) -> dict[str, str]:
-    """`ours`, `against` and `holds`. A 95 % interval decides, paired where it can be."""
+    """A claim must beat what it is against, and an untrained network. 95 % intervals decide."""
     samples = {row: own.get(claim.column, {}) for row, own in result["samples"].items()}
-    own = samples[claim.row or next(row for row in samples if row != "unconverted")]
-    figure = mean(own)
-    if isinstance(claim.against, str):
-        other = samples.get(claim.against, {})
-        gap, bound, baseline = difference(own, other), 0.0, mean(other)
-        against = f"{claim.against}: {describe(baseline)}" if baseline else ""
-    else:
-        gap, bound, against = figure, claim.against, f"{claim.against:g}"
-    if not (figure and gap):
-        return {"holds": "not run: this model has no such variant"}
-    holds = "undecided: too few sentences"
-    if gap["low"] is not None:
+    row = claim.row or next(row for row in samples if row != "unconverted")
+    own, plain = samples.get(row, {}), [BASELINES["uniform"], RECORDING, "input: mel"]
+
+    def control(kind: str, *others: str) -> Samples:
+        names = f"{row}, {kind}", row.replace("converted", kind), kind, *others
+        return next((samples[name] for name in names if name != row and name in samples), {})
+
+    def verdict(gap: dict[str, Any] | None, bound: float = 0.0) -> str:
+        if not gap or gap["low"] is None:
+            return NOT_SHOWN
         least, most = sorted(claim.side * (gap[end] - bound) for end in ("low", "high"))
-        holds = "yes" if least > 0 else "no" if most <= 0 else "undecided"
-    return {"ours": describe(figure), "against": against, "holds": holds}
+        return "yes" if least > 0 else "no" if most <= 0 else NOT_SHOWN
+
+    if not own or (isinstance(claim.against, str) and claim.against not in samples):
+        return {"holds": "not run: this model has no such variant"}
+    if isinstance(claim.against, str):
+        against = f"{claim.against}: {describe(mean(samples[claim.against]))}"
+        holds = verdict(difference(own, samples[claim.against]))
+    else:
+        against, holds = f"{claim.against:g}", verdict(mean(own), claim.against)
+    controls = {UNTRAINED: control(UNTRAINED), NO_NETWORK: control(NO_NETWORK, *plain)}
+    beats = {kind: verdict(difference(own, one)) == "yes" for kind, one in controls.items()}
+    if holds == "yes" and not beats[UNTRAINED]:
+        holds = f"{NOT_SHOWN}: an untrained network may do as well"
+    elif holds == "yes" and not beats[NO_NETWORK]:
+        holds = "yes, but it does not beat the method with no network"
+    shown = {kind: describe(mean(one)) for kind, one in ({"ours": own} | controls).items()}
+    return shown | {"against": against, "holds": holds}
 
 
 def run_experiment(study: Study, name: str, folder: OutputFolder, **notes: str) -> dict[str, Any]:
@@ -143,7 +168,8 @@ def run_all(study: Study, options: object) -> list[dict[str, str]]:
         pages.tag(
             "p",
             "Brackets hold 95 % bootstrap intervals over sentences. A claim holds if the interval "
-            "of our figure's difference from the one against it lies wholly on the claimed side. "
+            "of our figure's difference from the one against it, and from an untrained network's, "
+            "lies wholly on the claimed side. "
             "The published figures are of full-sized models on VCTK, and AutoPST's were measured "
             "from its demo page. † Could not be checked against a source. Before its training "
             f"corpus, our model had heard {study.heard_before or 'nothing'}.",

@@ -34,6 +34,7 @@ from rhythmsplit.utils.files import write_text
 from rhythmsplit.utils.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
+UNTRAINED, NO_NETWORK = "untrained", "no network"  # the controls' rows, or the ends of their names
 GROUPS_WITHOUT_FOLDS = 5  # Without --folds, one sentence in five is held out.
 
 

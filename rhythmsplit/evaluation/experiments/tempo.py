@@ -17,7 +17,7 @@ from rhythmsplit.corpus.source import Source, read_source
 from rhythmsplit.errors import AudioError, RhythmSplitError
 from rhythmsplit.evaluation.cases import Readings, parallel_pairs, sentence_of
 from rhythmsplit.evaluation.experiments.outcome import Outcome
-from rhythmsplit.evaluation.experiments.study import Fold, Study
+from rhythmsplit.evaluation.experiments.study import UNTRAINED, Fold, Study
 from rhythmsplit.evaluation.metrics import (
     Samples,
     difference,
@@ -28,7 +28,7 @@ from rhythmsplit.evaluation.tables import describe
 from rhythmsplit.models.base import resolve_model
 from rhythmsplit.prosody.plan import Plan
 from rhythmsplit.utils.files import safe_name
-from rhythmsplit.utils.parallel import map_with_progress, progress
+from rhythmsplit.utils.parallel import made_once, map_with_progress, progress
 
 EDGE_FRAMES = 10
 WAYS = ("fast to slow", "slow to fast")
@@ -89,7 +89,10 @@ def with_baselines(converter: Converter, name: str) -> dict[str, tuple[Converter
         title: (converter.with_rhythm_model(key), {"aspects": "rhythm"})
         for key, title in names.items()
     }
-    return {name: (converter, {})} | plain
+    return {name: (converter, {}), UNTRAINED: (_untrained(converter), {})} | plain
+
+
+_untrained = made_once(Converter.untrained, 1)
 
 
 def swap(
@@ -164,7 +167,7 @@ def swap_outcome(
         }
         if name == "real readings":  # The same recordings need not be transcribed twice.
             samples[name] = samples["unconverted"] | samples[name]
-        elif study and name != TRUE_RATIO:
+        elif study and name not in (TRUE_RATIO, UNTRAINED):
             samples[name] |= study.word_errors(spoken)
     cells: dict[str, dict[str, Any]] = {}
     for name, swaps in systems.items():
@@ -357,7 +360,7 @@ def abnormal_rhythm(study: Study) -> Outcome:
         )
     samples = samples_of_cases(cases)
     for title, own in samples.items():
-        own |= study.word_errors(waves[title])
+        own |= study.word_errors({} if title == UNTRAINED else waves[title])
     published = {
         "published: AutoPST": {"error before, s": 0.45, "error after, s": 0.11},
         "published: random resampling": {"error before, s": 0.45, "error after, s": 0.36},

@@ -1,5 +1,6 @@
 """AutoPST's two training stages, and its conversion at any length."""
 
+from collections.abc import Mapping
 from typing import ClassVar
 
 import numpy as np
@@ -10,10 +11,10 @@ from torch.nn.utils.rnn import pad_sequence
 
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.analysis.segmenters import segment_with
-from rhythmsplit.audio.frames import FRAME_S, HOP, SAMPLE_RATE
+from rhythmsplit.audio.frames import FRAME_S, HOP, seconds_to_frames
 from rhythmsplit.audio.pauses import Window, split_at_pauses
 from rhythmsplit.config import ASPECTS
-from rhythmsplit.data.batches import Batch, Drawn, Example, Needs
+from rhythmsplit.data.batches import Batch, Needs
 from rhythmsplit.models.autopst.network import (
     NUM_CEPSTRA,
     AutoPstNetwork,
@@ -21,6 +22,7 @@ from rhythmsplit.models.autopst.network import (
     poisson_deviance,
     true_pointer,
 )
+from rhythmsplit.models.autopst.resamplers import SimilarityResampler, find_resampler, unchanged
 from rhythmsplit.models.base import (
     MelModel,
     MelRequest,
@@ -36,18 +38,12 @@ from rhythmsplit.models.layers import (
     pool_and_repeat,
     pool_batch,
 )
-from rhythmsplit.models.speechsplit.inputs import random_positions, resample
 
 ALIGNED_STAGE, FREE_STAGE = "stage1", "stage2"
 PADDING_IN_LOSS = 10
 GUIDE_WIDTH = 0.1
 ADVANCE_WEIGHT, DURATION_WEIGHT = 3.0, 10.0
 MISSED_STOP = "AutoPST missed its stop"
-
-
-def _draw_positions(item: Example, drawn: Drawn) -> None:
-    positions = random_positions(len(item["sp_real"]), drawn.rng)
-    item["extras"] |= {"positions": positions, "num_positions": len(positions)}
 
 
 def _teacher_codes(window: Window, request: MelRequest) -> np.ndarray:
@@ -80,15 +76,16 @@ class AutoPst(MelModel):
 
     @classmethod
     def needs(cls, settings: AutoPstSettings) -> Needs:
+        resampler = find_resampler(settings.resampling)
         return Needs(
-            codes=settings.resampling == "similarity" or settings.input == "codes",
+            codes=settings.resampling not in ("random", "none") or settings.input == "codes",
             perturbed_rate=settings.perturbed_rate,
             num_cepstra=NUM_CEPSTRA,
             speaker_size=settings.speaker_size,
             reduction=settings.reduction,
             # A decoder that only ever saw full crops would stop by counting, not by listening.
             varied_crops=True,
-            prepare=_draw_positions if settings.resampling == "random" else None,
+            prepare=resampler.prepare if resampler else None,
         )
 
     @classmethod
@@ -121,20 +118,9 @@ class AutoPst(MelModel):
         settings, lengths = self.settings, batch.len_real
         inputs = batch.cd_real if settings.input == "codes" else batch.cep_real
         codes = self.network.encode_for_resampling(inputs, lengths)
-        durations = get_mask_from_lengths(lengths, codes.shape[1]).float()
-        if settings.resampling == "similarity" and stage == ALIGNED_STAGE:
-            codes = pool_and_repeat(codes, batch.num_rep_sync)
-        elif settings.resampling == "similarity":
-            codes = pool_batch(codes, batch.num_rep)
-            lengths, durations = batch.len_short, batch.num_rep
-        elif settings.resampling == "random" and stage == FREE_STAGE:
-            lengths, positions = batch.extras["num_positions"], batch.extras["positions"]
-            codes = functional.pad(resample(codes, positions), (0, 0, 0, 1))
-            is_real = get_mask_from_lengths(lengths, codes.shape[1])
-            starts = torch.where(
-                is_real, functional.pad(positions, (0, 1)), batch.len_real[:, None]
-            )
-            codes, durations = codes * is_real[..., None], starts.diff(dim=1, append=starts[:, -1:])
+        codes, lengths, durations = unchanged(codes, batch)
+        if resampler := find_resampler(settings.resampling):
+            codes, lengths, durations = resampler.resample(codes, batch, stage == ALIGNED_STAGE)
         if self.training and settings.code_noise:
             is_real = get_mask_from_lengths(lengths, codes.shape[1])[..., None]
             codes = codes + settings.code_noise * torch.randn_like(codes) * is_real
@@ -218,15 +204,36 @@ class AutoPst(MelModel):
         lengths = counts = torch.tensor([len(piece) for piece in pieces], device=self.device)
         inputs = functional.pad(pad_sequence(pieces, batch_first=True), (0, 0, 0, 1))
         codes = self.network.encode_for_resampling(inputs, lengths)
-        if self.settings.pooled_conversion and self.settings.resampling == "similarity":
+        if self.settings.pooled_conversion and self.settings.resampling not in ("random", "none"):
             codes, counts = self._pooled(codes, windows, request)
+        return self._speak(codes, counts, lengths, request.voice)
+
+    @torch.inference_mode()
+    def representations(self, clip: Analysis) -> dict[str, Tensor]:
+        is_of_codes = self.settings.input == "codes"
+        inputs = self.tensor(clip.codes) if is_of_codes else self.cepstra_of(clip, NUM_CEPSTRA)
+        lengths = torch.tensor([inputs.shape[1]], device=self.device)
+        return {"content": self.network.encode(inputs, lengths)[0]}
+
+    def decode_codes(self, codes: Mapping[str, np.ndarray], voice: int) -> np.ndarray:
+        """With a duration head, each code lasts one frame."""
+        size = seconds_to_frames(self.settings.piece_length_s)
+        pieces = self.tensor(codes["content"])[0].split(size)
+        lengths = torch.tensor(list(map(len, pieces)), device=self.device)
+        padded = functional.pad(pad_sequence(list(pieces), batch_first=True), (0, 0, 0, 1))
+        return self._speak(padded, lengths, lengths, voice).mel
+
+    def _speak(self, codes: Tensor, counts: Tensor, lengths: Tensor, voice: int) -> MelResult:
+        """From the padded codes of pieces that have `counts` codes and had `lengths` frames."""
         codes, head_input = codes.tensor_split([self.settings.code_size], dim=-1)
-        speaker = self.one_hot(request.voice, len(pieces))
+        speaker = self.one_hot(voice, len(codes))
         memory, mask = self.network.memory(codes, counts + self.settings.end_code, speaker)
         limits = (lengths * self.settings.most_stretch).long() + PADDING_IN_LOSS
         if self.network.duration_head:
             is_code = get_mask_from_lengths(counts, codes.shape[1])
-            durations = self.network.duration_head(head_input, is_code, speaker).exp() * is_code
+            durations = is_code.float()
+            if head_input.numel():
+                durations *= self.network.duration_head(head_input, is_code, speaker).exp()
             # A piece that would pass its limit is spoken faster, so that no word is lost.
             durations *= ((limits - 1) / durations.sum(dim=1)).clamp(max=1)[:, None]
             ends = durations.sum(dim=1).round().long().clamp(min=1)
@@ -235,9 +242,11 @@ class AutoPst(MelModel):
         else:
             output, ends = self.network.generate(memory, mask, limits)
         warnings = [
-            f"{MISSED_STOP} on the piece at {window.start / SAMPLE_RATE:.1f} s, which was cut "
+            f"{MISSED_STOP} on the piece at {start * FRAME_S:.1f} s, which was cut "
             f"after {limit * FRAME_S:.1f} s."
-            for window, end, limit in zip(windows, ends.tolist(), limits.tolist(), strict=True)
+            for start, end, limit in torch.stack(
+                [lengths.cumsum(0) - lengths, ends, limits]
+            ).T.tolist()
             if end == limit
         ]
         mel = torch.cat(
@@ -257,10 +266,12 @@ class AutoPst(MelModel):
         rates, rng = request.segmentation, np.random.default_rng(0)
         q = self.settings.quantile or (rates.rate_min + rates.rate_max - rates.spread) / 2
         is_aligned = self.settings.first_stage_share == 1
-        cuts = [
-            self.tensor(segment_with(rates, _teacher_codes(window, request), rng, q)[is_aligned])[0]
-            for window in windows
-        ]
+        resampler, cuts = find_resampler(self.settings.resampling), []
+        for own in (_teacher_codes(window, request) for window in windows):
+            if resampler and not isinstance(resampler, SimilarityResampler):
+                cuts.append(self.tensor(resampler.lengths(own, rng))[0])
+            else:
+                cuts.append(self.tensor(segment_with(rates, own, rng, q)[is_aligned])[0])
         num_rep = functional.pad(pad_sequence(cuts, batch_first=True), (0, 1))
         if is_aligned:
             return pool_and_repeat(codes, num_rep), num_rep.sum(dim=1).long()

@@ -93,7 +93,7 @@ class AutoPstSettings:
     dropout: Share = 0.1
     speaker_size: Whole = 0
     first_stage_share: Share = 0.5
-    resampling: Literal["similarity", "random", "none"] = "similarity"
+    resampling: str = "similarity"
     guided_attention: Amount = 0.0
     reduction: Annotated[int, Between(1, 16)] = 1
     frame_dropout: Share = 0.0

@@ -1,9 +1,9 @@
 """The default model: the conversion network and its synthesiser, as the Solver trains them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -37,7 +37,7 @@ class DefaultModel(EnvelopeModel):
     CONVERSION_SETTINGS = ("widening", "quiet_db", "decay_db")
     SHAPE_SETTINGS = (
         *("bottleneck", "width", "blocks", "kernel", "voice_size"),
-        *("synthesiser_width", "synthesiser_blocks", "bursts"),
+        *("synthesiser_width", "synthesiser_blocks", "bursts", "refiner"),
     )
     LEARNS_VOICES = True
     ABLATIONS: ClassVar = {"no resampling": {"pooled_rate": 0.0}}
@@ -54,8 +54,10 @@ class DefaultModel(EnvelopeModel):
         if settings.synthesiser == "learned":
             shape = settings.width, settings.synthesiser_width, settings.synthesiser_blocks
             voice_size, rate = len(self.network.voices), settings.sample_rate
-            self.synthesiser = Synthesiser(*shape, voice_size, rate, settings.bursts)
-            self.losses = WaveLosses(voice_size, rate)
+            self.synthesiser = Synthesiser(
+                *shape, voice_size, rate, settings.bursts, settings.refiner
+            )
+            self.losses = WaveLosses(voice_size, rate, settings.refiner)
         if settings.voice_size:  # It keeps its discriminators, which fine-tuning starts with.
             self.uses_muon, self.export_dtype, self.TRAINING_ONLY = True, np.float16, ()
 
@@ -130,11 +132,19 @@ class DefaultModel(EnvelopeModel):
         return self.settings.keeps_voices
 
     def representations(self, clip: Analysis) -> dict[str, Tensor]:
-        arrays = {"bottleneck": self.network.content(self.tensor(clip.codes))[0]}
+        content, f0_hz = self.network.content(self.tensor(clip.codes))[0], self.tensor(clip.f0).T
+        arrays = {"content": content, "bottleneck": content, "pitch": f0_hz}
         if self.network.encoder:
             sample = VoiceSample(self, [clip], PitchProfile.fit([clip.f0]))
             arrays["voice"] = sample.embedding.vector[0]
         return arrays
+
+    def decode_codes(self, codes: Mapping[str, np.ndarray], timbre: Blend) -> Any:
+        """The content code sets the length, and the pitch, in Hz, is stretched evenly to it."""
+        length, f0_hz = len(codes["content"]), codes["pitch"][:, 0]
+        return timbre.speak(
+            self.tensor(codes["content"]), f0_hz[np.arange(length) * len(f0_hz) // length]
+        )
 
     def timbre(self, row: int, pitch: PitchProfile) -> Blend:
         """The kept voice `row`, whose usual pitch is `pitch`."""

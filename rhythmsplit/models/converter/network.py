@@ -40,6 +40,7 @@ class DefaultSettings:
     synthesiser_width: Width = 128
     synthesiser_blocks: Depth = 2
     bursts: bool = False
+    refiner: Annotated[int, Between(0, 256)] = 0
     voice_size: Annotated[int, Between(0, 4096)] = 0
     reference_frames: Annotated[int, Between(2, 4096)] = 80
     new_voice_rate: Share = 0.0
@@ -48,7 +49,7 @@ class DefaultSettings:
     decay_db: Annotated[float, Between(0, 20)] = 9.0
     synthesis_frames: Annotated[int, Between(2, 100_000)] = 48
     spectral_share: Annotated[float, Between(0, 0.45)] = 0.15
-    adversarial_share: Annotated[float, Between(0, 0.95)] = 0.45
+    adversarial_share: Share = 0.45
     adversarial_weight: Amount = 1.0
     matching_weight: Amount = 1.0
 
@@ -57,12 +58,13 @@ class DefaultSettings:
             raise ConfigError(f"model.kernel must be odd, not {self.kernel}. Add one.")
         if self.voice_size % HEADS:
             raise ConfigError(f"model.voice_size must be a multiple of {HEADS}. Round it.")
-        if self.sample_rate != SAMPLE_RATE and (self.synthesiser == "world" or self.voice_size):
+        is_narrow = self.synthesiser == "world" or self.voice_size or self.refiner
+        if self.sample_rate != SAMPLE_RATE and is_narrow:
             raise ConfigError(
-                f"model.sample_rate={self.sample_rate} needs model.synthesiser=learned and "
-                "model.voice_size=0. Change them, or the rate."
+                f"model.sample_rate={self.sample_rate} needs model.synthesiser=learned, "
+                "model.voice_size=0 and model.refiner=0. Change them, or the rate."
             )
-        if not 0 < self.spectral_share + self.adversarial_share < 1:
+        if not 0 < self.spectral_share + self.adversarial_share <= 1:
             raise ConfigError(
                 "model.spectral_share and model.adversarial_share must add up to between 0 and 1. "
                 "Change one of them."

@@ -60,11 +60,10 @@ class KeptVoice:
         return voice._replace(room=room.maximum(voice.room))
 
     def predict(
-        self, codes: np.ndarray, f0_hz: np.ndarray, remove: str, excitation: Excitation | None
+        self, content: Tensor, f0_hz: np.ndarray, remove: str, excitation: Excitation | None
     ) -> tuple[Tensor, ...]:
         """The network's output; and with a synthesiser, its controls, bandwidth and contour."""
         model, network, voice = self.model, self.model.network, self.embedding(remove)
-        content = network.content(model.tensor(codes) * (remove != "content"))
         hidden, output = network(content, model.tensor(pitch_input(f0_hz, self.pitch)), voice)
         if not (model.synthesiser and excitation):
             return (output[0],)
@@ -91,11 +90,20 @@ class Blend:
         self, codes: np.ndarray, f0_hz: np.ndarray, remove: str = ""
     ) -> world.WorldFrames | np.ndarray:
         """(frames, channels) codes and a contour as a wave, or with no synthesiser for WORLD."""
+        model = self.voices[0].model  # Fitting a voice leaves the bottleneck as it is.
+        content = model.network.content(model.tensor(codes) * (remove != "content"))
+        return self.speak(content, f0_hz, remove)
+
+    @torch.inference_mode()
+    def speak(
+        self, content: Tensor, f0_hz: np.ndarray, remove: str = ""
+    ) -> world.WorldFrames | np.ndarray:
+        """Likewise, from the (1, frames, bottleneck) content code."""
         model = self.voices[0].model
         synthesiser = model.synthesiser
         widening = float(np.dot([one.model.settings.widening for one in self.voices], self.weights))
         excitation = synthesiser.excitation_for(f0_hz) if synthesiser else None
-        predicted = [voice.predict(codes, f0_hz, remove, excitation) for voice in self.voices]
+        predicted = [voice.predict(content, f0_hz, remove, excitation) for voice in self.voices]
         output, *rest = (
             torch.stack(parts, dim=-1) @ model.tensor(np.array(self.weights))[0]
             for parts in zip(*predicted, strict=True)
@@ -116,10 +124,13 @@ class FitRecipe(NamedTuple):
     voice_rate: float
     layers: tuple[str, ...]
     layer_rate: float
+    uses_waves: bool = True
 
 
 LAYERS = ("network.blocks", "network.output", "synthesiser.blocks", "synthesiser.output")
 ENCODED_FIT = FitRecipe(4, 40, ("network.vectors", "network.means"), 8e-3, LAYERS, 1.2e-3)
+# Fitting waves by their spectra would undo what the discriminators taught a refined synthesiser.
+REFINED_FIT = FitRecipe(16, 40, ENCODED_FIT.voice, 8e-3, LAYERS[:2], 2.4e-3, uses_waves=False)
 TABLE_VOICE = ("network.voices", "synthesiser.voices", "synthesiser.output.bias")
 TABLE_FIT = FitRecipe(10, 32, TABLE_VOICE, 7e-3, (*LAYERS, "network.input", "synthesiser"), 4e-4)
 
@@ -207,14 +218,16 @@ def fit_voice(sample: VoiceSample, steps: int) -> None:
     model, network, rng = sample.model, sample.model.network, np.random.default_rng(0)
     recipe = ENCODED_FIT if network.encoder else TABLE_FIT
     if network.encoder:
+        recipe = REFINED_FIT if model.settings.refiner else recipe
         sample.keep_as(0)
     else:
         sample.regress_output()
     if not steps:
         return
     frames, synthesiser = min(recipe.crop_frames, len(sample.world)), model.synthesiser
+    sample_rate = model.sample_rate(model.settings)
     recorded = (
-        RecordedWaves(sample, model.sample_rate(model.settings), rng) if synthesiser else None
+        RecordedWaves(sample, sample_rate, rng) if synthesiser and recipe.uses_waves else None
     )
 
     def speak(count: int) -> tuple[Tensor, Tensor, Tensor]:

@@ -86,7 +86,7 @@ def _find_labels(source: Source, folder: str) -> tuple[Path | None, float]:
 def marks_of(path: Path, start_s: float, num_frames: int) -> np.ndarray:
     """(frames, MARKS_A_FRAME). Time that has no label is silence."""
     tiers = read_tiers(path)
-    spoken = [phone for phone in choose_tier(tiers, None, path) if not phone.is_silence]
+    spoken = [phone for phone in choose_tier(tiers, None, path) if phone.is_spoken]
     vowels = find_vowels({phone.label for phone in spoken}, None, path)
     nuclei = _nuclei([one for one in spoken if one.label in vowels], find_tier(tiers, "syllables"))
     marks = np.zeros(num_frames * MARKS_A_FRAME + 1, np.int16)

@@ -5,8 +5,11 @@ import torch
 from scipy import fft
 from torch import Tensor
 
+from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio import mel as front_end
 from rhythmsplit.audio.frames import SAMPLE_RATE, interpolate
+from rhythmsplit.audio.pulses import overlap_add
+from rhythmsplit.prosody.pitch import PitchProfile
 
 NUM_PITCH_BINS = 257
 UNVOICED = -1e10  # Resampling that touches such a frame stays far below zero, and so unvoiced.
@@ -19,6 +22,7 @@ CENTRED_GAIN = 5.0  # brings a mel's deviation near 1
 PIECE_FRAMES = (19, 31)
 STRETCH = (0.5, 1.5)
 NOWHERE = -1.0
+ABSOLUTE_RANGE_HZ, REGISTERS_HZ = (55.0, 500.0), (85.0, 270.0)
 
 
 def own_scale(mel: np.ndarray) -> np.ndarray:
@@ -92,3 +96,22 @@ def resample(frames: Tensor, positions: Tensor) -> Tensor:
     grid = torch.arange(frames.shape[1], device=frames.device)
     weights = (1 - (positions[..., None] - grid).abs()).clamp(min=0)
     return weights.to(frames.dtype) @ frames
+
+
+def absolute_scores(f0_hz: np.ndarray) -> np.ndarray:
+    """Log F0 from 0 to 1 over all voices' range."""
+    return np.where(
+        f0_hz > 0, np.interp(np.log(f0_hz + 1e-9), np.log(ABSOLUTE_RANGE_HZ), (0.001, 1)), UNVOICED
+    )
+
+
+def transposed(clip: Analysis, _: object, rng: np.random.Generator) -> np.ndarray:
+    """(frames, 81): the mel of the clip at a random register, and then its F0."""
+    if not len(clip.wave):  # A prepared folder has no audio to transpose.
+        return np.c_[clip.mel, clip.f0].astype(np.float32)
+    ratio = np.exp(rng.uniform(*np.log(REGISTERS_HZ))) / PitchProfile.fit([clip.f0]).median_hz
+    frames = np.arange(clip.num_frames, dtype=float)
+    wave = overlap_add(
+        clip.wave, SAMPLE_RATE, clip.marks, frames, 0 * frames + ratio, len(clip.wave)
+    )
+    return np.c_[front_end.mel_spectrogram(wave), ratio * clip.f0].astype(np.float32)

@@ -1,5 +1,6 @@
 """Training SpeechSplit's two networks, and its seven conversions at any length."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,7 +13,7 @@ from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio.frames import interpolate, smooth
 from rhythmsplit.audio.mel import NUM_BANDS, SPEECHSPLIT_OFFSET
 from rhythmsplit.data.batches import Batch, Drawn, Example, Needs
-from rhythmsplit.data.makers import monotone
+from rhythmsplit.data.makers import Maker, monotone
 from rhythmsplit.models.base import (
     MelModel,
     MelRequest,
@@ -32,14 +33,24 @@ from rhythmsplit.models.speechsplit.networks import (
     SpeechSplitSettings,
     one_hot_bins,
 )
+from rhythmsplit.prosody.pitch import PitchProfile
 
 PITCH_STAGE, GENERATOR_STAGE = "pitch_converter", "generator"
 CONTEXT_FRAMES = 4  # heard either side of a piece, and dropped from its output
+TRANSPOSED_RATE = 0.5
 
 
 def _prepare(settings: SpeechSplitSettings, item: Example, drawn: Drawn) -> None:
     stored, rng = item["extras"], drawn.rng
     target = content = rhythm = inputs.own_scale(stored["mel"])
+    f0_hz = stored["f0"]
+    if settings.absolute_pitch and drawn.is_training:
+        # Neither the voice nor the content then tells the F0, so the pitch code must.
+        other = inputs.own_scale(stored["transposed"][:, :-1])
+        if rng.random() < TRANSPOSED_RATE:
+            target, f0_hz = other, stored["transposed"][:, -1]
+        if rng.random() < TRANSPOSED_RATE / 2:
+            content = other
     if settings.version == "2":
         warp = rng.uniform(*inputs.WARP_RANGE) if drawn.is_training else 1.0
         content, rhythm = inputs.monotone_inputs(stored["monotone"], warp)
@@ -50,6 +61,7 @@ def _prepare(settings: SpeechSplitSettings, item: Example, drawn: Drawn) -> None
     if settings.centred_mel:
         content, rhythm = inputs.centred(content), inputs.centred(rhythm)
     scores = inputs.pitch_scores(drawn.read_whole("f0"))[drawn.span]
+    given = inputs.absolute_scores(f0_hz) if settings.absolute_pitch else scores
     extras = item["extras"] = {
         "target": target,
         "rhythm": rhythm,
@@ -60,7 +72,9 @@ def _prepare(settings: SpeechSplitSettings, item: Example, drawn: Drawn) -> None
         is_resampled = settings.resampled_rate == 1 or rng.random() < settings.resampled_rate
         if is_resampled:
             positions = random_positions(len(target), rng)[:width]
-            content, scores = interpolate(content, positions), interpolate(scores, positions)
+            content, scores, given = (
+                interpolate(one, positions) for one in (content, scores, given)
+            )
         if settings.block_resampling:
             unmoved = np.arange(width, dtype=np.float32)
             cuts = [
@@ -68,7 +82,8 @@ def _prepare(settings: SpeechSplitSettings, item: Example, drawn: Drawn) -> None
                 for _ in range(NUM_BLOCKS)
             ]
             extras["cuts"] = np.stack(cuts, axis=1)
-    extras["content"], extras["bins"] = content, inputs.pitch_bins(scores)
+    extras["content"], extras["bins"] = content, inputs.pitch_bins(given)
+    extras["contour_bins"] = inputs.pitch_bins(scores)
 
 
 @dataclass(frozen=True)
@@ -98,13 +113,27 @@ class SpeechSplit(MelModel):
     @classmethod
     def needs(cls, settings: SpeechSplitSettings) -> Needs:
         return Needs(
-            kinds=("mel", "f0", *["monotone"] * (settings.version == "2")),
+            kinds=(
+                "mel",
+                "f0",
+                *["monotone"] * (settings.version == "2"),
+                *(one.kind for one in cls.makers(settings)),
+            ),
             codes=False,
             speaker_size=settings.speaker_size,
             crop_range=(settings.crop_min, settings.crop_max),
             reduction=settings.pad_length,
             prepare=partial(_prepare, settings),
         )
+
+    @classmethod
+    def makers(cls, settings: SpeechSplitSettings) -> list[Maker]:
+        maker = Maker("transposed", {"hz": inputs.REGISTERS_HZ}, inputs.transposed, uses_f0=True)
+        return [maker] if settings.absolute_pitch else []
+
+    @classmethod
+    def aspects_to_voice(cls, settings: SpeechSplitSettings) -> frozenset[str]:
+        return cls.ASPECTS_TO_VOICE | ({"pitch"} if settings.absolute_pitch else set())
 
     def stages(self) -> dict[str, float]:
         share = self.settings.pitch_converter_share
@@ -121,7 +150,9 @@ class SpeechSplit(MelModel):
         extras = batch.extras
         pitch, cuts = one_hot_bins(extras["bins"]), extras.get("cuts")
         if self.pitch_converter and stage == PITCH_STAGE:
-            logits = self.pitch_converter(extras["rhythm"], pitch, cuts)
+            logits = self.pitch_converter(
+                extras["rhythm"], one_hot_bins(extras["contour_bins"]), cuts
+            )
             errors = functional.cross_entropy(
                 logits.transpose(1, 2), extras["target_bins"], reduction="none"
             )
@@ -132,7 +163,9 @@ class SpeechSplit(MelModel):
         return mel, weighted_mean(errors.mean(dim=(1, 2)), batch)
 
     def _generate(self, *parts: Tensor | None) -> Tensor:
-        output = self.generator(*parts)
+        return self._as_mel(self.generator(*parts))
+
+    def _as_mel(self, output: Tensor) -> Tensor:
         if not self.settings.centred_mel:
             return output
         mean, deviation = self.mel_moments
@@ -161,11 +194,13 @@ class SpeechSplit(MelModel):
         content, own_rhythm, pitch, own_spans = self._pieces(source, own_cuts)
         _, their_rhythm, their_pitch, their_spans = self._pieces(reference, their_cuts)
 
-        warnings = []
-        if "pitch" in request.aspects and self.pitch_converter:
-            pitch = one_hot_bins(self.pitch_converter(own_rhythm, their_pitch).argmax(dim=-1))
-        elif "pitch" in request.aspects:
+        warnings, follows = [], "pitch" in request.aspects and request.reference is not None
+        if follows and self.pitch_converter:
+            pitch = self.pitch_converter(own_rhythm, one_hot_bins(their_pitch)).argmax(dim=-1)
+        elif follows:
             warnings.append("This model has no pitch converter, so the pitch stays the source's.")
+        f0_hz = request.reference.f0 if follows and request.reference else request.clip.f0
+        pitch = self._pitch_input(pitch, f0_hz, request.target_f0_hz * ("pitch" in request.aspects))
         rhythm, spans = (
             (their_rhythm, their_spans) if "rhythm" in request.aspects else (own_rhythm, own_spans)
         )
@@ -176,8 +211,36 @@ class SpeechSplit(MelModel):
             "timbre": self.one_hot(request.voice, len(spans)),
         }
         mels = self._generate(*(part * (name != request.remove) for name, part in parts.items()))
-        mel = torch.cat([mel[span] for mel, span in zip(mels, spans, strict=True)])
-        return MelResult(mel.cpu().numpy() - SPEECHSPLIT_OFFSET, warnings)
+        return MelResult(_joined(mels, spans).cpu().numpy() - SPEECHSPLIT_OFFSET, warnings)
+
+    def _pitch_input(self, bins: Tensor, f0_hz: np.ndarray, level_hz: float = 0.0) -> Tensor:
+        """One-hot. An absolute pitch has the spread of `f0_hz`, and its level or another."""
+        if not (self.settings.absolute_pitch and f0_hz.any()):
+            return one_hot_bins(bins * (not self.settings.absolute_pitch))
+        log_f0 = np.log(f0_hz[f0_hz > 0])
+        mean = log_f0.mean() + (np.log(level_hz) - np.median(log_f0) if level_hz else 0)
+        table_hz = np.r_[0, np.exp(mean + log_f0.std() * np.linspace(-4, 4, 256))]
+        table = inputs.pitch_bins(inputs.absolute_scores(table_hz))
+        return one_hot_bins(torch.from_numpy(table).to(self.device)[bins])
+
+    @torch.inference_mode()
+    def representations(self, clip: Analysis) -> dict[str, Tensor]:
+        source = self._inputs_of(clip, PitchProfile.fit([clip.f0]).median_hz)
+        cuts, _ = self._cuts(clip.level, np.arange(clip.num_frames), clip.num_frames)
+        content, rhythm, bins, spans = self._pieces(source, cuts)
+        codes = self.generator.encode(content, self._pitch_input(bins, clip.f0), rhythm)
+        return {name: _joined(pieces, spans) for name, pieces in codes.items()}
+
+    def decode_codes(self, codes: Mapping[str, np.ndarray], voice: int) -> np.ndarray:
+        """The rhythm code sets the length, and the others are stretched evenly to it."""
+        length, width = len(codes["rhythm"]), self.settings.pad_length
+        starts = np.arange(0, length, width - 2 * CONTEXT_FRAMES)
+        places = (starts[:, None] + np.arange(width) - CONTEXT_FRAMES).clip(0, length - 1)
+        parts = (codes[name] for name in ("content", "rhythm", "pitch"))
+        pieces = (self.tensor(part[places * len(part) // length])[0] for part in parts)
+        mels = self._as_mel(self.generator.decoder(*pieces, self.one_hot(voice, len(starts))))
+        mel = mels[:, CONTEXT_FRAMES:-CONTEXT_FRAMES].flatten(0, 1)[:length]
+        return mel.cpu().numpy() - SPEECHSPLIT_OFFSET
 
     def _inputs_of(self, clip: Analysis, f0_hz: float) -> _Inputs:
         content = rhythm = inputs.own_scale(clip.mel)
@@ -206,7 +269,7 @@ class SpeechSplit(MelModel):
     def _pieces(
         self, parts: _Inputs, cuts: list[int]
     ) -> tuple[Tensor, Tensor, Tensor, list[slice]]:
-        """Padded content, rhythm and one-hot pitch of every piece, and where its own frames lie."""
+        """Padded content, rhythm and pitch bins of every piece, and where its own frames lie."""
         width = self.settings.pad_length
         starts = [max(0, cut - CONTEXT_FRAMES) for cut in cuts[:-1]]
 
@@ -222,4 +285,8 @@ class SpeechSplit(MelModel):
             slice(cut - start, end - start)
             for start, cut, end in zip(starts, cuts, cuts[1:], strict=False)
         ]
-        return stack(parts.content), stack(parts.rhythm), one_hot_bins(stack(parts.pitch)), spans
+        return stack(parts.content), stack(parts.rhythm), stack(parts.pitch), spans
+
+
+def _joined(pieces: Tensor, spans: list[slice]) -> Tensor:
+    return torch.cat([piece[span] for piece, span in zip(pieces, spans, strict=True)])

@@ -47,6 +47,7 @@ class SpeechSplitSettings:
     perturbation: Share = 0.0
     resampled_rate: Share = 1.0
     block_resampling: bool = True
+    absolute_pitch: bool = False
 
     def __post_init__(self) -> None:
         if not 8 <= self.crop_min <= self.crop_max < self.pad_length:
@@ -120,12 +121,17 @@ class Generator(nn.Module):
         cuts: Tensor | None = None,
     ) -> Tensor:
         """Mels (batch, frames, 80), one-hot pitch (batch, frames, 257) and speakers, to a mel."""
-        return self.decoder(
-            self.content_encoder(content, cuts),
-            self.rhythm_encoder(rhythm),
-            self.pitch_encoder(pitch, cuts),
-            speaker,
-        )
+        return self.decoder(*self.encode(content, pitch, rhythm, cuts).values(), speaker)
+
+    def encode(
+        self, content: Tensor, pitch: Tensor, rhythm: Tensor, cuts: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        """The three codes, in the decoder's order."""
+        return {
+            "content": self.content_encoder(content, cuts),
+            "rhythm": self.rhythm_encoder(rhythm),
+            "pitch": self.pitch_encoder(pitch, cuts),
+        }
 
 
 class PitchConverter(nn.Module):

@@ -13,6 +13,7 @@ from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, sharpen
 from rhythmsplit.audio.pitch import fill_unvoiced
 from rhythmsplit.audio.pulses import pulse_train
 from rhythmsplit.models.layers import ConvNextBlock, mix_rows, normalised, without_autocast
+from rhythmsplit.models.synthesis.refiner import Refiner
 
 STEPS = 2  # filters a frame: one every 8 ms
 OVERLAP = 4  # A filtered piece lasts this many steps, which leaves room for its ringing.
@@ -154,10 +155,21 @@ class Synthesiser(nn.Module):
     bandwidths_hz: Tensor  # (voices,) the widest that each was trained on
 
     def __init__(
-        self, inputs: int, width: int, blocks: int, num_voices: int, rate: int, bursts: bool = False
+        self,
+        inputs: int,
+        width: int,
+        blocks: int,
+        num_voices: int,
+        rate: int,
+        bursts: bool = False,
+        refiner: int = 0,
     ) -> None:
-        """With `bursts` it also shapes the noise in time, more finely than its filters can."""
+        """With `bursts` it also shapes the noise in time, more finely than its filters can.
+
+        With a `refiner` of that width, no pulses sound away from voiced frames.
+        """
         super().__init__()
+        self.refiner = Refiner(refiner) if refiner else None
         self.rate, self.filter = rate, SourceFilter(rate)
         self.input = nn.Linear(inputs, STEPS * width)
         self.source_input = nn.Linear(3 + LATENT_CHANNELS, width)
@@ -202,15 +214,21 @@ class Synthesiser(nn.Module):
             gains = (2 * bursts.tanh()).exp().flatten(1)[:, None]
             noise = noise * functional.interpolate(gains, noise.shape[1], mode="linear")[:, 0]
         voiced = _per_step(excitation.contour[..., 1:])
+        pulses = excitation.pulses.flatten(1).float()
+        if self.refiner:  # Flat harmonics would run on through consonants, so noise stands in.
+            near = functional.max_pool1d(excitation.contour[:, None, :, 1].float(), 3, 1, 1)
+            gate = functional.interpolate(near, pulses.shape[1], mode="linear")[:, 0]
+            pulses = pulses * gate.sqrt() + noise.detach().flip(1).sign() * (1 - gate).sqrt()
         with without_autocast(controls.device):
-            return self.filter(
+            wave = self.filter(
                 torch.cat([_per_step(envelope.float()), knots], dim=-1),
                 noise_knots,
                 torch.sigmoid(8 * (voiced - 0.4) + 3 * voicing),
-                excitation.pulses.flatten(1).float(),
+                pulses,
                 noise,
                 top_hz,
             )
+        return self.refiner(wave, excitation.noise.flatten(1)) if self.refiner else wave
 
     def forward(
         self, hidden: Tensor, envelope: Tensor, voice: Tensor, excitation: Excitation

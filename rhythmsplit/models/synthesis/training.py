@@ -28,6 +28,7 @@ from rhythmsplit.models.synthesis.synthesiser import (
 # Window and hop in samples at 16 kHz, and mel bands up to 8 kHz.
 RESOLUTIONS = ((128, 64, 18), (512, 128, 80), (1024, 512, 160))
 DISCRIMINATOR_WIDTHS = (64, 160)  # for the first two resolutions
+PLANAR_BINS = 160
 POWER_FLOOR = 1e-8
 LOUD_WEIGHT = 1.5
 SLOPE = 0.2
@@ -103,9 +104,31 @@ class Discriminator(nn.Module):
         return [*outputs, self.output(outputs[-1].mT).float()]
 
 
-class WaveLosses(nn.Module):
-    def __init__(self, num_voices: int, rate: int) -> None:
+class PlanarDiscriminator(nn.Module):
+    """It slides along frequency as well, up to 5 kHz, and so sees the shape of each harmonic."""
+
+    def __init__(self, width: int) -> None:
         super().__init__()
+        self.layers = nn.ModuleList(
+            [
+                nn.Conv2d(1, width, (3, 7), stride=(1, 2), padding=(1, 3)),
+                nn.Conv2d(width, 2 * width, (3, 5), stride=2, padding=(1, 2)),
+                nn.Conv2d(2 * width, 2 * width, 3, stride=(1, 2), padding=1),
+            ]
+        )
+        self.output = nn.Conv2d(2 * width, 1, 3, padding=1)
+
+    def forward(self, picture: Tensor, voice: Tensor) -> list[Tensor]:
+        outputs = [picture[:, None, :, :PLANAR_BINS].contiguous(memory_format=torch.channels_last)]
+        for layer in self.layers:
+            outputs.append(functional.leaky_relu(layer(outputs[-1]), SLOPE))
+        return [*outputs[1:], self.output(outputs[-1]).float()]
+
+
+class WaveLosses(nn.Module):
+    def __init__(self, num_voices: int, rate: int, planar_width: int = 0) -> None:
+        super().__init__()
+        self.planar = PlanarDiscriminator(planar_width) if planar_width else None
         self.resolutions = nn.ModuleList(Resolution(*sizes, rate) for sizes in RESOLUTIONS)
         self.discriminators = nn.ModuleList(
             Discriminator(size // 2 + 1, width, num_voices)
@@ -116,18 +139,22 @@ class WaveLosses(nn.Module):
         self, made: Tensor, real: Tensor, bandwidth_hz: Tensor, voice: Tensor | None = None
     ) -> dict[str, Tensor]:
         """(batch,) losses of (batch, samples) waves. A `voice` vector adds adversarial ones."""
-        terms: dict[str, list[Tensor]] = {}
+        terms: list[dict[str, Tensor]] = []
+        judges: Any = [self.discriminators[0]], [self.discriminators[1], self.planar], []
         for index, resolution in enumerate(self.resolutions):
             assert isinstance(resolution, Resolution)
             with without_autocast(made.device):
                 powers = resolution.power(made), resolution.power(real)
-                found = {"spectral": resolution.distance(*powers, bandwidth_hz)}
-            if voice is not None and index < len(self.discriminators):
-                pictures = map(resolution.picture, powers)
-                found |= _adversarial_losses(self.discriminators[index], voice, *pictures)
-            for name, value in found.items():
-                terms.setdefault(name, []).append(value)
-        return {name: torch.stack(values).mean(dim=0) for name, values in terms.items()}
+                terms.append({"spectral": resolution.distance(*powers, bandwidth_hz)})
+            if voice is not None and judges[index]:
+                pictures = list(map(resolution.picture, powers))
+                terms += [
+                    _adversarial_losses(one, voice, *pictures) for one in judges[index] if one
+                ]
+        return {
+            name: torch.stack([term[name] for term in terms if name in term]).mean(dim=0)
+            for name in dict.fromkeys(name for term in terms for name in term)
+        }
 
     def spectrogram(self, wave: Tensor) -> Tensor:
         """(steps, bins) log power of one wave, to look at."""
@@ -142,7 +169,7 @@ def _adversarial_losses(
     """Least-squares losses. Each side's reaches only its own weights, so one backward pass does."""
 
     def mean(values: Tensor) -> Tensor:
-        return values.float().mean(dim=(1, 2))
+        return values.float().mean(dim=tuple(range(1, values.ndim)))
 
     *real_layers, real_verdict = judge(real, voice)
     frozen = {name: weight.detach() for name, weight in judge.named_parameters()}
@@ -151,12 +178,14 @@ def _adversarial_losses(
         mean((ours - theirs.detach()).abs()) / (mean(theirs.detach().abs()) + 1e-6)
         for ours, theirs in zip(made_layers, real_layers, strict=True)
     ]
-    caught = mean(judge(made.detach(), voice)[-1].square())
-    return {
+    losses = {
         "adversarial": mean((1 - made_verdict).square()),
         "matching": torch.stack(gaps).mean(dim=0),
-        "discriminator": caught + mean((1 - real_verdict).square()),
     }
+    if judge.training:
+        caught = mean(judge(made.detach(), voice)[-1].square())
+        losses["discriminator"] = caught + mean((1 - real_verdict).square())
+    return losses
 
 
 class Prediction(NamedTuple):

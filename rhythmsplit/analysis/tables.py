@@ -1,0 +1,307 @@
+"""A corpus's measures as tables: of clips, speakers, groups, and what happens within each clip."""
+
+import logging
+import os
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rhythmsplit.analysis.measures import (
+    F0_MEASURES,
+    MEASURES,
+    MIN_SAMPLES,
+    Durations,
+    interval,
+    pooled_intervals,
+    rhythm_measures,
+    scores_of,
+)
+from rhythmsplit.analysis.speech import LabelledSpeech, has_faint_run
+from rhythmsplit.corpus.lists import write_csv
+from rhythmsplit.corpus.outputs import OutputFolder
+from rhythmsplit.corpus.runner import Row, carried
+from rhythmsplit.corpus.source import Source
+from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.utils.files import relative_to
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+log = logging.getLogger(__name__)
+
+
+EVENTS = ("words", "syllables", "pauses", "turns")
+TABLE_FILES = (
+    *(f"{name}.csv" for name in ("clips", "speakers", *EVENTS, "groups")),
+    "groups.png",
+    "groups.pdf",
+)
+PAUSE_COLUMNS = ("path", "speaker", "start_s", "end_s")
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One speaker in one recording."""
+
+    source: Source
+    durations: Durations
+    matches: Sequence[int] | None = None
+    events: Mapping[str, Sequence[Row]] = field(default_factory=dict)  # by their table
+    remarks: Row = field(default_factory=dict)  # on how far its labels can be trusted
+
+    @classmethod
+    def of(
+        cls, source: Source, speech: LabelledSpeech, corrected: str, matches: Any = None
+    ) -> "Measured":
+        rows = speech.word_rows(), speech.syllable_rows(), speech.pause_rows(), speech.turn_rows()
+        words, syllables, _, turns = rows
+        unknown = (one for one in speech.tiers["phones"] if not (one.is_spoken or one.is_silence))
+        remarks: Row = {"corrected": corrected, "unknown_s": sum(one.duration_s for one in unknown)}
+        remarks["faint_speech"] = "yes" if has_faint_run(syllables) else "no"
+        if fitted := [word for word in words if word["fit"] is not None]:
+            fits, lengths_s = ([word[key] for word in fitted] for key in ("fit", "duration_s"))
+            remarks["fit"] = float(np.average(fits, weights=lengths_s))
+            remarks["unaligned"] = "; ".join(
+                f"{start_s:.1f} to {end_s:.1f} s: {cause}"
+                for start_s, end_s, cause in speech.tiers.get("unaligned", ())
+                if cause
+            )
+        if turns:
+            remarks |= {
+                "num_turns": len(turns),
+                "overlap_s": sum(one["overlap_s"] for one in turns),
+            }
+        return cls(
+            source, Durations.of(speech), matches, dict(zip(EVENTS, rows, strict=True)), remarks
+        )
+
+    def as_row(self, folder: Path) -> Row:
+        """As the runner keeps it, with its path from `folder`."""
+        source = asdict(self.source) | {"path": relative_to(self.source.path, folder), "arrays": ()}
+        durations = self.durations.moments.tolist(), self.durations.f0
+        return vars(self) | {"source": source, "durations": durations}
+
+    @classmethod
+    def of_row(cls, row: Row, folder: Path) -> "Measured":
+        path = os.path.normpath(os.path.join(os.path.realpath(folder), row["source"]["path"]))
+        source, (moments, f0) = (
+            Source(**row["source"] | {"path": path, "arrays": ()}),
+            row["durations"],
+        )
+        return cls(
+            source, Durations(np.array(moments), f0), row["matches"], row["events"], row["remarks"]
+        )
+
+
+@dataclass
+class Tables:
+    """Rows are dicts, so `pandas.DataFrame(tables.clips)` takes them as they are."""
+
+    measured: list[Measured] = field(default_factory=list, repr=False)
+    problems: list[str] = field(default_factory=list)  # a line for each input that was left out
+
+    @property
+    def clips(self) -> list[Row]:
+        """A row for each recording or span. Every command reads them as a list."""
+        return [
+            carried(
+                one.source, _whose(one.source) | figures_of([one]) | one.remarks | one.source.span
+            )
+            for one in self.measured
+        ]
+
+    @property
+    def speakers(self) -> list[Row]:
+        """A row for each speaker and style."""
+        groups, rows = defaultdict(list), []
+        for one in self.measured:
+            groups[one.source.speaker, one.source.style].append(one)
+        for (speaker, style), own in sorted(groups.items()):
+            row = {"speaker": speaker, "style": style, "num_clips": len(own)} | _pooled(own)
+            rows.append(
+                row | {key: cell for key, cell in _shared_columns(own).items() if key not in row}
+            )
+        return rows
+
+    @property
+    def words(self) -> list[Row]:
+        """A row for each word, where they are known."""
+        return self._events("words")
+
+    @property
+    def syllables(self) -> list[Row]:
+        return self._events("syllables")
+
+    @property
+    def pauses(self) -> list[Row]:
+        return self._events("pauses")
+
+    @property
+    def turns(self) -> list[Row]:
+        """In the order in which each recording has them."""
+        return sorted(self._events("turns"), key=lambda row: (row["path"], row["start_s"]))
+
+    def _events(self, name: str) -> list[Row]:
+        return [
+            carried(
+                replace(one.source, text=""),
+                _whose(one.source)
+                | {"id": one.source.name}
+                | one.source.span
+                | row
+                | {"corrected": one.remarks["corrected"]},
+            )
+            for one in self.measured
+            for row in one.events[name]
+        ]
+
+    @property
+    def overall(self) -> Row:
+        return figures_of(self.measured)
+
+    def groups(self, by: str = "style") -> list[Row]:
+        """A row for each value of `by`: "style", "speaker", or any column of a list.
+
+        With three speakers or more, a figure is the mean of theirs, and its interval is over
+        them. With fewer, their speech is pooled, and the interval holds only for those speakers.
+        """
+        rows = []
+        for name, speakers in self._by_speaker(by).items():
+            clips = [one for own in speakers.values() for one in own]
+            row = {by: name, "num_speakers": len(speakers), "num_clips": len(clips)}
+            if len(speakers) < MIN_SAMPLES:
+                rows.append(row | {"interval_over": "speech"} | _pooled(clips))
+            else:
+                means = _means([figures_of(own) for own in speakers.values()])
+                rows.append(row | {"interval_over": "speakers"} | _pooled(clips) | means)
+        return rows
+
+    def figure(self, by: str = "style", measures: Sequence[str] | None = None) -> "Figure":
+        """Each group's intervals and speakers: in the planes of rhythm, or on any `measures`."""
+        from rhythmsplit.analysis.figures import group_figure, interval_figure
+
+        groups = self.groups(by)
+        speakers = [list(map(figures_of, own.values())) for own in self._by_speaker(by).values()]
+        if not measures:
+            return group_figure(groups, speakers, by)
+
+        def panel(name: str) -> dict[str, list[Any]]:
+            columns = name, f"{name}_low", f"{name}_high"
+            return {
+                group[by]: [*map(group.get, columns), *(row[name] for row in own)]
+                for group, own in zip(groups, speakers, strict=True)
+            }
+
+        return interval_figure({name: panel(name) for name in check_measures(measures)})
+
+    def _by_speaker(self, by: str) -> dict[str, dict[str, list[Measured]]]:
+        groups: dict[str, dict[str, list[Measured]]] = defaultdict(lambda: defaultdict(list))
+        names = group_names([one.source for one in self.measured], by)
+        for name, one in zip(names, self.measured, strict=True):
+            groups[name][one.source.speaker].append(one)
+        return dict(sorted(groups.items()))
+
+    def save(self, folder: str | Path, overwrite: bool = False, by: str | None = None) -> None:
+        """Write each table that has rows; with `by`, the groups' too."""
+        with OutputFolder(Path(folder), "segment", overwrite).locked() as own:
+            self.write(own, by)
+
+    def write(
+        self, folder: OutputFolder, by: str | None, measures: Sequence[str] | None = None
+    ) -> None:
+        tables, place = (
+            {name: getattr(self, name) for name in ("clips", "speakers", *EVENTS)},
+            cache(folder.place),
+        )
+        tables["groups"] = self.groups(by) if by else []
+        savers: dict[str, Callable[[Path], None]] = {}
+        for name, rows in tables.items():
+            rows = [row | {"path": place(row["path"])} if "path" in row else row for row in rows]
+            if rows or name == "pauses":  # Speech with no pauses is a result too.
+                savers[f"{name}.csv"] = partial(
+                    write_csv, rows=rows, digits=4, header=[] if rows else PAUSE_COLUMNS
+                )
+        if by:
+            from rhythmsplit.utils.drawing import save_figure
+
+            savers |= dict.fromkeys(
+                ["groups.png", "groups.pdf"],
+                partial(save_figure, self.figure(by, measures), dpi=200),
+            )
+        folder.claim(folder.root / name for name in savers)
+        for name in TABLE_FILES:
+            if name in savers:
+                folder.write(folder.root / name, savers[name])
+            else:  # An earlier run's would describe other clips.
+                folder.remove(folder.root / name)
+
+    @classmethod
+    def of_rows(cls, rows: Sequence[Row], folder: Path) -> "Tables":
+        """From the runner's rows. Those that are out of date are left out, and named."""
+        tables = cls()
+        for row in rows:
+            own = [Measured.of_row(one, folder) for one in row["speakers"]]
+            if "out_of_date" in row:
+                log.warning(
+                    "%s is not in the tables: its labels are out of date.", own[0].source.path
+                )
+            else:
+                tables.measured += own
+        return tables
+
+
+def group_names(sources: Sequence[Source], by: str) -> list[str]:
+    """Each source's value in the column `by`. Values that differ only in case are one group."""
+    rows = [{key.lower(): cell for key, cell in carried(one, {}).items()} for one in sources]
+    names = ["" if row.get(by.lower()) is None else str(row[by.lower()]).strip() for row in rows]
+    if not any(names):
+        known = dict.fromkeys(key for row in rows for key in row if row[key])
+        raise RhythmSplitError(
+            f"No recording has a {by!r} to group by. Choose from: {', '.join(known)}; or give a "
+            "list with that column."
+        )
+    spellings = {name.casefold(): name for name in reversed(names)}
+    return [spellings[name.casefold()] or f"no {by}" for name in names]
+
+
+def _shared_columns(group: Sequence[Measured]) -> Row:
+    """The list's own columns that have one value throughout the group."""
+    first, *others = (one.source.columns or {} for one in group)
+    return {key: cell for key, cell in first.items() if all(one.get(key) == cell for one in others)}
+
+
+def _pooled(group: Sequence[Measured]) -> Row:
+    return figures_of(group) | pooled_intervals([one.durations for one in group])
+
+
+def _means(speakers: Sequence[Row]) -> Row:
+    means: Row = {}
+    for name in (*MEASURES, *F0_MEASURES):
+        values = [row[name] for row in speakers if row[name] is not None]
+        error = np.std(values, ddof=1) / np.sqrt(len(values)) if len(values) > 1 else np.nan
+        means[name] = float(np.mean(values)) if values else None
+        means |= interval(name, means[name], error, len(values))
+    return means
+
+
+def figures_of(group: Sequence[Measured]) -> Row:
+    matches = [one.matches for one in group if one.matches]
+    scores = scores_of(np.sum(matches, axis=0)) if matches else {}
+    return rhythm_measures([one.durations for one in group]) | scores
+
+
+def _whose(source: Source) -> Row:
+    return {"path": source.path, "speaker": source.speaker, "style": source.style}
+
+
+def check_measures(names: Sequence[str]) -> Sequence[str]:
+    if unknown := set(names) - set(known := (*MEASURES, *F0_MEASURES)):
+        raise RhythmSplitError(
+            f"Unknown measure {min(unknown)!r}. Choose from: {', '.join(known)}."
+        )
+    return names
