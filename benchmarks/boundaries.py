@@ -34,7 +34,7 @@ def print_agreement(method: str) -> None:
     """Of each measure with the same measure of TIMIT's labels."""
     found = rhythmsplit.measure(TIMIT, method=method)
     real = rhythmsplit.measure(*sorted(TIMIT.rglob("*.phn")))
-    for name in MEASURES:
+    for name in (name for name in MEASURES if not name.startswith("mean_")):
         clips, speakers = (
             np.array([[one[name] for one in getattr(tables, rows)] for tables in (found, real)])
             for rows in ("clips", "speakers")
@@ -56,7 +56,7 @@ def print_sampling_error(method: str) -> None:
             count = round(length_s / whole["speech_s"] * len(clips))
             for _ in range(300):
                 drawn = rhythm_measures([clips[n] for n in rng.integers(len(clips), size=count)])
-                own.append([abs(drawn[name] - whole[name]) for name in MEASURES])
+                own.append([abs((drawn[name] or 0) - whole[name]) for name in MEASURES])
     for length_s, own in errors.items():
         limits = zip(MEASURES, np.quantile(own, 0.95, axis=0), strict=True)
         print(f"{length_s} s:", ", ".join(f"{name} {limit:.2g}" for name, limit in limits))
@@ -64,7 +64,7 @@ def print_sampling_error(method: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", nargs="?", help="also score the methods that cut its codes")
+    parser.add_argument("run", nargs="?", help="whose codes two methods cut, in place of cepstra")
     parser.add_argument("--method", default="phones", help="a run that trained another labeller")
     args = parser.parse_args()
     for name in ("timit", "languages", "learners/test"):
@@ -75,8 +75,8 @@ def main() -> None:
             print(name, "cut evenly", score(Path(scratch), SPEECH / name), flush=True)
     print_agreement(args.method)
     print_sampling_error(args.method)
-    for method in ("units", "segment_np") if args.run else ():
-        model = rhythmsplit.load(args.run)
+    model = rhythmsplit.load(args.run)
+    for method in ("units", "segment_np"):
         row = rhythmsplit.measure(TIMIT, against=TIMIT, model=model, method=method).overall
         print(f"{method}: F1 {row['f1']:.1f}, R-value {row['r_value']:.1f}")
 

@@ -16,16 +16,26 @@ import numpy as np
 import torch
 
 import rhythmsplit
+from rhythmsplit.audio.mel import mel_spectrogram
 from rhythmsplit.config_file import load_config
 from rhythmsplit.corpus.generated import generate_corpus
 from rhythmsplit.data.batches import Batch
 from rhythmsplit.data.loader import get_loader
-from rhythmsplit.models.base import Model
+from rhythmsplit.models.base import Model, abilities_of
+from rhythmsplit.models.bundle import load_part
 from rhythmsplit.training.pipeline import open_run
 from rhythmsplit.training.solver import Solver
 from rhythmsplit.utils.devices import choose_device, choose_dtype, to_device
 
-CONFIGS = ("hparams", "sea-small", "autopst-small", "speechsplit-small", "speechsplit2-small")
+CONFIGS = (
+    "hparams",
+    "sea-small",
+    "autopst-small",
+    "speechsplit-small",
+    "speechsplit2-small",
+    "vocoder",
+    "labeller-tune",
+)
 QUICK = ["features.teacher=cepstrum", "train.steps=20", "segmentation.units=16"]
 # Random draws differ between devices, so the comparison does without them.
 UNRANDOM = {"autopst-small": ["model.frame_dropout=0", "model.code_noise=0"]}
@@ -77,6 +87,8 @@ def check(name: str, scratch: Path, device: torch.device, dtype: torch.dtype) ->
             f"{name}, {stage}: loss {loss:.4g} against {exact:.4g}; worst gradient's cosine "
             f"{cosine:.3f} ({worst}); {1000 * device_s:.0f} ms against {1000 * cpu_s:.0f}"
         )
+    if not abilities_of(config):
+        return all(verdicts)
     ours, theirs = (
         rhythmsplit.load(scratch / name, device=where).convert(scratch / "data/mid/000.wav", "low")
         for where in (str(device), "cpu")
@@ -91,6 +103,23 @@ def check(name: str, scratch: Path, device: torch.device, dtype: torch.dtype) ->
     return all(verdicts) and bool(gap_db < MAX_MEL_GAP_DB)
 
 
+def check_shipped(scratch: Path, device: torch.device) -> bool:
+    """Whisper's codes, the base model with its fit to a reference, and the vocoder."""
+    source, voice, mels, codes = scratch / "data/mid/000.wav", scratch / "data/low", [], []
+    for where in (str(device), "cpu"):
+        converter = rhythmsplit.load("base", device=where)
+        codes.append(torch.tensor(converter.analyse(source).codes).flatten())
+        vocoder = load_part("vocoder", "mel_vocoder").model.to(where)
+        vocoded = mel_spectrogram(vocoder.vocode(converter.analyse(source).mel))
+        mels.append(np.r_[converter.convert(source, reference=voice).mel, vocoded])
+    cosine, gap_db = (
+        float(torch.cosine_similarity(*codes, 0)),
+        100 * np.abs(np.subtract(*mels)).mean(),
+    )
+    print(f"Shipped models: the teacher's cosine {cosine:.3f}; mels {gap_db:.2f} dB apart")
+    return bool(cosine > MIN_COSINE and gap_db < MAX_MEL_GAP_DB)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="auto")
@@ -101,6 +130,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         generate_corpus(Path(scratch, "data"), range(6))
         failed = [name for name in CONFIGS if not check(name, Path(scratch), device, dtype)]
+        failed += [] if check_shipped(Path(scratch), device) else ["the shipped models"]
     print(f"These differ: {', '.join(failed)}" if failed else "All agree.")
     sys.exit(bool(failed))
 

@@ -15,7 +15,7 @@ from rhythmsplit.audio.frames import SAMPLE_RATE
 from rhythmsplit.corpus.layouts import find_corpus
 from rhythmsplit.evaluation.evaluate import Evaluation
 from rhythmsplit.evaluation.scorers import RECOGNISER, NaturalnessPredictor
-from rhythmsplit.evaluation.scoring import Panel
+from rhythmsplit.evaluation.scoring import Scorers
 from rhythmsplit.utils.parallel import thread_map
 
 MULTILINGUAL_RECOGNISER = "openai/whisper-small"
@@ -34,7 +34,7 @@ def judge(
         results = Evaluation(
             find_corpus(sources, with_text=True).sources,
             Path(scratch),
-            Panel(torch.device("cpu"), torch.float32, skip, recogniser, language),
+            Scorers(torch.device("cpu"), torch.float32, skip, recogniser, language),
             outputs=converted,
             voices=find_corpus(voices).sources,
             systems=("converted",),

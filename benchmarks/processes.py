@@ -1,4 +1,4 @@
-"""TimeMap the program as a user starts it."""
+"""Time the program as a user starts it."""
 
 import os
 import subprocess

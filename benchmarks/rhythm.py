@@ -3,6 +3,7 @@
 emodb: neutral and sad German, there and back, in two folds; and its pauses inserted into timit.
 nemo: Polish, angry and sad, there and back, in two folds.
 vctk: four similar speakers, each to the others, in three folds.
+known: a reference that was slowed by a known factor, and the change in the output's length.
 formats: one sentence at several rates and depths, toward each voice of arctic/test, with no model.
 """
 
@@ -11,6 +12,7 @@ import logging
 import shutil
 import tempfile
 from collections import defaultdict
+from functools import partial
 from itertools import permutations
 from pathlib import Path
 
@@ -24,7 +26,7 @@ from rhythmsplit.analysis.alignment import align_readings
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.analysis.segments import NO_UNIT
 from rhythmsplit.audio.files import load_audio
-from rhythmsplit.audio.frames import FRAME_S
+from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE
 from rhythmsplit.config_file import load_config
 from rhythmsplit.conversion.converter import Converter
 from rhythmsplit.conversion.result import Conversion
@@ -50,6 +52,25 @@ def voices(*sources: Source) -> list[tuple[str, str]]:
     return [(source.speaker, source.style) for source in sources]
 
 
+def source_times_s(result: Conversion) -> np.ndarray:
+    return FRAME_S * result.time_map.positions
+
+
+def known_changes() -> None:
+    """Each voice's speech at a known speed is the reference for others of its sentences."""
+    changes = defaultdict(list)
+    corpora = TEST, SPEECH / "librispeech", SPEECH / "vctk"
+    for source, *others in (own for corpus in corpora for own in clips_of(corpus).values()):
+        reference = np.concatenate(list(map(load_audio, others)))[: 30 * SAMPLE_RATE], SAMPLE_RATE
+        convert = partial(rhythmsplit.convert, source, aspects="rhythm", reference_mode="style")
+        usual_s = convert(reference=reference).length_s
+        for factor in (0.75, 1.25, 1.5):
+            slowed = rhythmsplit.convert(reference, speed=1 / factor).wave, SAMPLE_RATE
+            changes[factor].append(convert(reference=slowed).length_s / usual_s)
+    for factor, own in changes.items():
+        print(f"{factor}: mean {np.mean(own):.3f}, from {min(own):.2f} to {max(own):.2f}")
+
+
 def syllable_errors_s(result: Conversion, source: Analysis, real: Analysis) -> np.ndarray:
     """Of each of the source's syllables, against the part of the real reading that it aligns to."""
     spans_s = np.array([syllable[:2] for syllable in source.tiers["syllables"]])
@@ -61,9 +82,8 @@ def syllable_errors_s(result: Conversion, source: Analysis, real: Analysis) -> n
     wanted_s = FRAME_S * np.diff(
         np.interp(frames + 0.5, range(real.num_frames + 1), np.r_[0, real.speech.cumsum()])
     )
-    assert result.source_times_s is not None
-    is_spoken = result.segments.per_frame(result.segments.is_speech)[: len(result.source_times_s)]
-    made = np.interp(spans_s, result.source_times_s[: len(is_spoken)], is_spoken.cumsum())
+    is_spoken = result.segments.per_frame(result.segments.is_speech)[: len(source_times_s(result))]
+    made = np.interp(spans_s, source_times_s(result)[: len(is_spoken)], is_spoken.cumsum())
     return np.abs(FRAME_S * np.diff(made) - wanted_s).ravel()
 
 
@@ -122,7 +142,7 @@ def inserted_pauses(converter: Converter) -> None:
             result = converter.convert(analysis, voice, style="sad", aspects="rhythm")
             segments = result.segments
             middles = ((segments.edges[:-1] + segments.edges[1:]) / 2)[segments.units == NO_UNIT]
-            for time_s in result.source_times_s[middles.astype(int)]:
+            for time_s in source_times_s(result)[middles.astype(int)]:
                 hits[voice].append(np.abs(words_s - time_s).min() <= NEAR_S)
     hits["all"] = [hit for own in hits.values() for hit in own]
     for voice, own in hits.items():
@@ -145,13 +165,13 @@ def formats(out: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("task", choices=("emodb", "nemo", "vctk", "formats"))
+    parser.add_argument("task", choices=("emodb", "nemo", "vctk", "known", "formats"))
     parser.add_argument("--out", type=Path, help="keep the runs and the audio here")
     args = parser.parse_args()
     logging.getLogger("rhythmsplit").setLevel(logging.WARNING)
     with tempfile.TemporaryDirectory() as scratch:
-        if args.task == "formats":
-            formats(Path(scratch))
+        if args.task in ("formats", "known"):
+            formats(Path(scratch)) if args.task == "formats" else known_changes()
             return
         by_style, out = args.task != "vctk", args.out or Path(scratch)
         converter = cross_validate(SPEECH / args.task, 2 if by_style else 3, out, by_style)

@@ -2,6 +2,7 @@
 
 sources: each clip of librispeech and vctk goes to one trained voice, the voices taking turns.
 polish: nemo's neutral clips go to slt, which is a reference if the model does not know it.
+hard: emodb's and nemo's expressive clips go to the highest voices of learners/test.
 enroll, reference, short: a speaker's first clips make the voice, and the rest score it.
 """
 
@@ -20,14 +21,16 @@ from benchmarks.data import SPEECH, TEST, TRAIN, clips_of, recordings_in
 from benchmarks.judging import add_skip, judge
 from rhythmsplit.audio.files import load_audio
 from rhythmsplit.audio.frames import SAMPLE_RATE
+from rhythmsplit.audio.pitch import track_f0
 from rhythmsplit.config_file import parse_override
 from rhythmsplit.conversion.converter import Converter
 from rhythmsplit.conversion.job import Job
 from rhythmsplit.conversion.voices import enroll
+from rhythmsplit.evaluation.scorers import NaturalnessPredictor, SpeakerModel
 from rhythmsplit.utils.parallel import thread_map
 
 CORPORA = (SPEECH / "librispeech", SPEECH / "vctk")
-CLIPS_PER_SPEAKER = 5
+CLIPS_PER_SPEAKER, HARD_VOICES = 5, 8
 
 
 def score_sources(
@@ -86,11 +89,33 @@ def score_new_voices(
     print(scores | {"longest_preparation_s": round(max(seconds), 1)})
 
 
+def score_hard(job_for: Callable[[np.ndarray], Job]) -> None:
+    """A speaker's first 12 s make the voice, and the rest score it."""
+    sources = [path for name in ("emodb", "nemo") for path in recordings_in(SPEECH / name)]
+    sources = [path for path in sources if path.parent.name != "neutral"][::3]
+    speakers = [list(map(load_audio, own)) for own in clips_of(SPEECH / "learners/test").values()]
+    speakers.sort(key=lambda waves: -np.median((f0_hz := track_f0(waves[0]))[f0_hz > 0]))
+    predictor, model, scores = NaturalnessPredictor(), SpeakerModel(), []
+    for number, waves in enumerate(speakers[:HARD_VOICES]):
+        count = min(
+            len(waves) - 1, 1 + np.searchsorted(np.cumsum(list(map(len, waves))), 12 * SAMPLE_RATE)
+        )
+        job, real = job_for(np.concatenate(waves[:count])), sum(map(model.embed, waves[count:]))
+        for result in thread_map(job.convert, sources[number::HARD_VOICES]):
+            similarity = model.embed(result.wave) @ real / np.linalg.norm(real)
+            scores.append((predictor.predict(result.wave), similarity))
+    natural, similar = np.array(sorted(scores)).T
+    print(
+        f"{len(scores)} files: naturalness {natural.mean():.3f}, in the worst quarter "
+        f"{natural[: len(scores) // 4].mean():.3f}; similarity {similar.mean():.3f}"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run")
     parser.add_argument(
-        "task", choices=("sources", "unconverted", "enroll", "reference", "short", "polish")
+        "task", choices=("sources", "unconverted", "enroll", "reference", "short", "polish", "hard")
     )
     add_skip(parser)
     parser.add_argument("--every", type=int, default=1, help="take one source in this many")
@@ -113,6 +138,8 @@ def main() -> None:
             score_new_voices(enrolled, 35, 60, Path(scratch), args.skip)
         elif args.task == "reference":
             score_new_voices(matched, 12, 30, Path(scratch), args.skip)
+        elif args.task == "hard":
+            score_hard(matched)
         elif args.task == "polish":
             score_polish(converter, Path(scratch), args.every)
         elif args.task == "short":

@@ -1,4 +1,4 @@
-"""Word edges on timit, and word edits beside Praat's: python -m benchmarks.words"""
+"""Word edits beside Praat's: python -m benchmarks.words"""
 
 import tempfile
 from pathlib import Path
@@ -8,7 +8,6 @@ import parselmouth
 from parselmouth.praat import call
 
 import rhythmsplit
-from benchmarks.boundaries import TIMIT, score
 from benchmarks.data import TEST
 from benchmarks.judging import naturalness
 from rhythmsplit.audio.files import write_wav
@@ -69,8 +68,6 @@ def score_edits(out: Path) -> None:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        rhythmsplit.measure(TIMIT, out=Path(scratch, "timit"), align=True)
-        print("timit", score(Path(scratch, "timit"), TIMIT), flush=True)
         score_edits(Path(scratch))
 
 

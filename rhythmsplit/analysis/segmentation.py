@@ -61,8 +61,8 @@ MAX_KEPT_S = 600  # A longer recording is read again when it is drawn or played.
 SHOWN_S, MIN_SHOWN_S = 10.0, 0.01  # the first in a notebook
 SUFFIXES = tuple(f".{name.lower()}" for name in get_args(Format))
 TIER_ORDER = ("phones", "phone_names", "syllables", "words", "fit", "unaligned")
-# A "pause" that is voiced for this long, and this near the speech's level, is a held hum.
-HUM_S, HUM_BELOW_DB = 0.3, 20.0
+# A "pause" that is voiced for this long, near the speech's level and above the room's, is a hum.
+HUM_S, HUM_BELOW_DB, HUM_ABOVE_DB = 0.3, 20.0, 10.0
 PHONE_QUANTILE = 0.75  # of segment_np, for segments of a phone's size
 
 
@@ -336,7 +336,8 @@ def _with_pauses_checked(
     phones: Tier, f0_hz: np.ndarray, level: np.ndarray, min_pause_s: float
 ) -> Tier:
     """A silence too short for a pause becomes a closure, and a held hum an unknown sound."""
-    is_hum, checked = (f0_hz > 0) & (level > loudness_db(level) - HUM_BELOW_DB), []
+    least_db = max(loudness_db(level) - HUM_BELOW_DB, np.quantile(level, 0.02) + HUM_ABOVE_DB)
+    is_hum, checked = (f0_hz > 0) & (level > least_db), []
     for number, one in enumerate(phones):
         if one.is_silence and one.duration_s < min_pause_s and 0 < number < len(phones) - 1:
             one = one._replace(label="obstruent")

@@ -27,8 +27,8 @@ def add_arguments(parser: Parser) -> None:
     add("--unknown-source", "convert without --from, even for known voices")
     add("--limit N", "conversions at most (default: 600)", default=600)
     add("--converted-only", "do not score the sources and the real targets too")
-    listeners = ("recogniser", "aligner", "speaker", "naturalness")
-    parser.choice("--skip", listeners, "listeners to do without", nargs="+", default=[])
+    scorers = ("recogniser", "aligner", "speaker", "naturalness")
+    parser.choice("--skip", scorers, "scorers to do without", nargs="+", default=[])
     add("--recogniser MODEL", "a Whisper (default: %(default)s)", default="openai/whisper-base")
     add("--language LANGUAGE", "of the speech, for the recogniser (default: en)", default="en")
     add_layout(parser)
@@ -48,7 +48,7 @@ def run(args: Namespace) -> int:
 
     from rhythmsplit.corpus.layouts import find_corpus
     from rhythmsplit.evaluation.evaluate import Evaluation
-    from rhythmsplit.evaluation.scoring import SYSTEMS, Panel
+    from rhythmsplit.evaluation.scoring import SYSTEMS, Scorers
     from rhythmsplit.evaluation.summary import MEASURES
     from rhythmsplit.evaluation.tables import describe
     from rhythmsplit.utils.devices import choose_device, choose_dtype
@@ -62,7 +62,7 @@ def run(args: Namespace) -> int:
     results = Evaluation(
         corpus.sources if corpus else [],
         args.out,
-        Panel(device, dtype, args.skip, args.recogniser, args.language),
+        Scorers(device, dtype, args.skip, args.recogniser, args.language),
         converter=load_model(args) if args.model else None,
         outputs=args.outputs,
         voices=find_corpus(args.voices).sources if args.voices else (),

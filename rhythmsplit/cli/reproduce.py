@@ -50,7 +50,7 @@ def run(args: Namespace) -> int:
     from rhythmsplit.evaluation.experiments.running import run_all, run_experiment
     from rhythmsplit.evaluation.experiments.study import Study
     from rhythmsplit.evaluation.scorers import language_code
-    from rhythmsplit.evaluation.scoring import Panel
+    from rhythmsplit.evaluation.scoring import Scorers
     from rhythmsplit.utils.devices import choose_device, choose_dtype
     from rhythmsplit.utils.run_folder import RunFolder
 
@@ -69,7 +69,7 @@ def run(args: Namespace) -> int:
         args.train_only,
         args.sentences,
         (args.fast, args.slow),
-        Panel(device, choose_dtype(device, config.precision), args.skip, language=args.language),
+        Scorers(device, choose_dtype(device, config.precision), args.skip, language=args.language),
         args.overwrite,
         args.seeds,
     )

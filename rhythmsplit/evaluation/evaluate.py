@@ -36,7 +36,7 @@ from rhythmsplit.evaluation.cases import (
     sentence_of,
 )
 from rhythmsplit.evaluation.scorers import relative_of
-from rhythmsplit.evaluation.scoring import SYSTEMS, Panel, recordings_of, score_cases
+from rhythmsplit.evaluation.scoring import SYSTEMS, Scorers, recordings_of, score_cases
 from rhythmsplit.evaluation.summary import case_rows, summarise, summary_rows, write_report
 from rhythmsplit.labels.files import labels_beside, phones_beside, read_tiers
 from rhythmsplit.models.bundle import conversion_settings, describe_model
@@ -57,7 +57,7 @@ class Evaluation:
 
     sources: list[Source]
     out: Path
-    panel: Panel
+    scorers: Scorers
     converter: Converter | None = None
     outputs: Path | None = None
     voices: Sequence[Source] = ()  # real speech of the targets; by default, theirs in `sources`
@@ -82,7 +82,7 @@ class Evaluation:
             raise RhythmSplitError(self.problems[0] if self.problems else nothing)
         folder.spare(Path(source.path) for source in (*self.sources, *self.voices))
         folder.spare(filter(None, self.paths.values()))
-        self.panel.load_recogniser()
+        self.scorers.load_recogniser()
         runner = Runner(folder, self._record()["model"], (), FILES, problems=self.problems)
         tasks = list(map(self._task, cases))
         done = runner.run(tasks, self._work, "Converting", lambda task: task.options["aim"])
@@ -90,17 +90,17 @@ class Evaluation:
             raise SystemExit  # The other ranks only convert.
         self.problems, measured = runner.problems, dict(zip(cases, done, strict=True))
         cases = self._keep(cases, [case for case in cases if measured[case]], "unreadable")
-        rows = score_cases(cases, self._real_speech(cases), self.panel, self.systems)
+        rows = score_cases(cases, self._real_speech(cases), self.scorers, self.systems)
         for row in rows:
             row |= {
                 name: tuple(sums) for name, sums in measured[row["case"]][0][row["system"]].items()
             }
         teacher = self.converter.bundle.teacher if self.converter else {}
-        notice = relative_of(teacher) if self.panel.recogniser else ""
+        notice = relative_of(teacher) if self.scorers.recogniser else ""
         results = {
             "version": RESULTS_VERSION,
             "cases": len(cases),
-            "figures": summarise(rows, self.panel.missing, self.systems),
+            "figures": summarise(rows, self.scorers.missing, self.systems),
             "notices": [notice] if notice else [],
             "skipped": self.problems,
             "left_out": self.left_out,
@@ -201,11 +201,11 @@ class Evaluation:
                 "limit": self.limit,
                 "known_source": self.known_source,
                 "use_reference": self.use_reference,
-                "language": self.panel.language,
-                "device": str(self.panel.device),
-                "precision": str(self.panel.dtype).removeprefix("torch."),
+                "language": self.scorers.language,
+                "device": str(self.scorers.device),
+                "precision": str(self.scorers.dtype).removeprefix("torch."),
             },
-            "scorers": self.panel.record(),
+            "scorers": self.scorers.record(),
             "versions": versions(),
         }
 

@@ -33,7 +33,7 @@ TITLES = {"mr": "mister", "mrs": "missus"}
 
 
 class UnavailableError(RhythmSplitError):
-    """A listener cannot be had here. Its figures are reported as missing, for this reason."""
+    """A scorer cannot be loaded here. Its figures are reported as missing, for this reason."""
 
 
 @contextmanager

@@ -50,8 +50,8 @@ def for_each(work: Callable[[T], object], items: Sequence[T], label: str) -> dic
 
 
 @dataclass
-class Panel:
-    """The listeners of the `eval` extra. `missing` says why any of them gave nothing."""
+class Scorers:
+    """The scorers of the `eval` extra. `missing` says why any of them gave nothing."""
 
     device: torch.device
     dtype: torch.dtype
@@ -174,23 +174,23 @@ def recordings_of(case: Case, systems: Sequence[str] = SYSTEMS) -> dict[str, Sou
 def score_cases(
     cases: Sequence[Case],
     voices: dict[str, list[Source]],
-    panel: Panel,
+    scorers: Scorers,
     systems: Sequence[str] = SYSTEMS,
 ) -> list[Row]:
     """`voices` holds real speech of the targets and of the sources' speakers."""
     scored = [source for case in cases for source in recordings_of(case, systems).values()]
     seen = for_each(observe, [*scored, *(case.real for case in cases if case.real)], "Analysing")
-    transcripts = panel.transcribe([*scored, *(c.source for c in cases if not c.source.text)])
-    spelt = panel.spell(scored if panel.recogniser else [])
+    transcripts = scorers.transcribe([*scored, *(c.source for c in cases if not c.source.text)])
+    spelt = scorers.spell(scored if scorers.recogniser else [])
     texts = {
         case: normalise_text(case.source.text) or transcripts.get(case.source, "") for case in cases
     }
     timed = [case for case in cases if case.real and texts[case]]
-    words = panel.time_words(
+    words = scorers.time_words(
         [(one, texts[c]) for c in timed for one in recordings_of(c, [*systems, "target"]).values()]
     )
-    vectors, centroids = panel.embed(scored, voices)
-    naturalness = panel.rate(scored)
+    vectors, centroids = scorers.embed(scored, voices)
+    naturalness = scorers.rate(scored)
 
     rows = []
     for case in cases:
@@ -216,11 +216,11 @@ def score_cases(
                 if ours is not None and theirs is not None:
                     row["word_error_ms"] = 1000 * float(np.abs(ours - theirs).sum()), len(ours)
                     row["aligned_length_error_s"] = abs(float(ours.sum() - theirs.sum()))
-            if panel.recogniser and text:
+            if scorers.recogniser and text:
                 row |= {"text": text, "heard": transcripts[source]}
-                row |= panel.recogniser.count_errors(text, transcripts[source])
+                row |= scorers.recogniser.count_errors(text, transcripts[source])
                 if source in spelt:
-                    row["wer_ctc"] = panel.recogniser.count_errors(text, spelt[source])["wer"]
+                    row["wer_ctc"] = scorers.recogniser.count_errors(text, spelt[source])["wer"]
             if case.target in centroids:
                 row |= _against_voices(vectors[source], case, centroids)
             rows.append({name: value for name, value in row.items() if value is not None})

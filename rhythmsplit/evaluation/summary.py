@@ -28,7 +28,7 @@ WORST_FIRST_BY = ("wer", "mcd_db")
 class Measure(NamedTuple):
     label: str
     why_missing: str
-    listener: str = ""
+    scorer: str = ""
     pooled: Callable[[list[Row]], float | None] | None = None  # by default, the rows' mean
     systems: tuple[str, ...] = SYSTEMS
     needs: str = ""  # the entry that a row must have to count, if it is not the measure's name
@@ -138,7 +138,7 @@ def summarise(
                 if (measure.needs or name) in row:
                     groups[row["sentence"]].append(row)
             found = estimate(list(groups.values()), measure.pooled or partial(mean_of, name))
-            why = missing.get(measure.listener, measure.why_missing if own else NO_READING)
+            why = missing.get(measure.scorer, measure.why_missing if own else NO_READING)
             why = why if system in systems else "only the converted speech was scored"
             # A relative duration difference belongs to a pair of conversions.
             possible = len(own) // 2 if name == "rdd" else len(own)

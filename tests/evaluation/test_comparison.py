@@ -13,7 +13,7 @@ from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.evaluation.experiments.outcome import Outcome, write_outcome
 from rhythmsplit.evaluation.metrics import difference, mean
 from rhythmsplit.evaluation.scorers import language_code, normalise_text
-from rhythmsplit.evaluation.scoring import Panel
+from rhythmsplit.evaluation.scoring import Scorers
 from rhythmsplit.evaluation.summary import summarise
 
 
@@ -53,7 +53,7 @@ def test_marks_stay_in_their_words_and_languages_are_checked():
     assert [language_code(name) for name in ("German", "de", "en-GB")] == ["de", "de", "en"]
     with pytest.raises(RhythmSplitError, match="Did you mean 'german'"):
         language_code("germn")
-    panel = Panel(torch.device("cpu"), torch.float32, language="de")
+    panel = Scorers(torch.device("cpu"), torch.float32, language="de")
     assert panel.time_words([(None, "guten tag")]) == {} and "English" in panel.missing["aligner"]
 
 

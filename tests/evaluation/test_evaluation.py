@@ -20,7 +20,7 @@ from rhythmsplit.evaluation.metrics import value_of
 from rhythmsplit.evaluation.scorers import NaturalnessPredictor, relative_of
 from rhythmsplit.labels.files import read_tiers
 
-NO_LISTENERS = ["--skip", "recogniser", "aligner", "naturalness", "speaker"]
+NO_SCORERS = ["--skip", "recogniser", "aligner", "naturalness", "speaker"]
 
 
 def result_in(folder):
@@ -39,7 +39,7 @@ def experiments(run, unseen, tmp_path_factory):
 @pytest.fixture(scope="module")
 def evaluated(run, unseen, tmp_path_factory):
     folder = tmp_path_factory.mktemp("evaluated")
-    options = ["--model", run, "--data", unseen, "--out", folder, *NO_LISTENERS]
+    options = ["--model", run, "--data", unseen, "--out", folder, *NO_SCORERS]
     assert main(["evaluate", *map(str, options)]) == 0
     return folder
 
@@ -91,7 +91,7 @@ def test_noise_is_predicted_less_natural_than_speech(shared):
 def test_another_systems_output_is_scored_by_a_speaker_model(unseen, tmp_path, command):
     shutil.copytree(unseen / "low", tmp_path / "perfect/low/high")
     options = ["--outputs", tmp_path / "perfect", "--data", unseen, "--out", tmp_path / "out"]
-    assert command("evaluate", *options, *NO_LISTENERS[:-1])[0] == 0
+    assert command("evaluate", *options, *NO_SCORERS[:-1])[0] == 0
     figures = result_in(tmp_path / "out")["figures"]
     for name, perfect, unconverted in (("identified", 100, 0), ("eer", 0, 100)):
         assert [figures[name][system]["value"] for system in ("converted", "source")] == [
@@ -106,7 +106,7 @@ def test_a_list_of_pairs_is_converted_in_one_shot(run, unseen, tmp_path, command
     low, high = (sorted((unseen / voice).glob("*.wav")) for voice in ("low", "high"))
     pairs = tmp_path / "pairs.csv"
     pairs.write_text(f"Source;Reference\n{low[0]};{high[1]}\n{high[0]};{low[1]}\n", "utf-8-sig")
-    options = ["--model", run, "--pairs", pairs, "--out", tmp_path / "out", *NO_LISTENERS[:-1]]
+    options = ["--model", run, "--pairs", pairs, "--out", tmp_path / "out", *NO_SCORERS[:-1]]
     assert command("evaluate", *options)[0] == 0
     similarity = result_in(tmp_path / "out")["figures"]["sim_target"]
     assert similarity["converted"]["value"] > similarity["source"]["value"]
@@ -191,7 +191,7 @@ def test_word_errors_are_counted_against_each_sources_text(unseen, tmp_path):
         Source("a.wav", "a", "a", text=text) for text in ("One, two, three, four", "")
     )
     spoken = {"said": (said, np.zeros(1)), "textless": (textless, np.zeros(1))}
-    (samples,) = Study(unseen, tmp_path, panel=panel).word_errors(spoken).values()
+    (samples,) = Study(unseen, tmp_path, scorers=panel).word_errors(spoken).values()
     assert list(samples) == ["said"] and value_of(samples) == 50
 
 

@@ -89,11 +89,10 @@ def test_a_claim_must_beat_its_controls(untrained, plain, verdict):
 
 
 def test_an_untrained_model_gets_no_diagnosis(corpus, unseen, tmp_path, command):
-    run = train(
-        small_config("speechsplit", corpus, tmp_path / "run", "train.learning_rate=1e-9")
-    ).root
+    settings = "train.learning_rate=1e-9", "vocoder.steps=auto"
+    run = train(small_config("speechsplit", corpus, tmp_path / "run", *settings)).root
     printed = command(
-        "reproduce", "removal", "--model", run, "--data", unseen, "--out", tmp_path / "out"
+        "reproduce", "removal", "--model", run, "--data", unseen / "low", "--out", tmp_path / "out"
     )[1]
     assert printed.count("none: it speaks hardly better") == 4 and "leaks" not in printed
 
@@ -107,6 +106,22 @@ def test_the_example_of_hooks_ends_in_a_comparison(corpus, tmp_path, monkeypatch
     assert "ours - plain" in capsys.readouterr().out
     plain, ours = (sorted(tmp_path.glob(f"{name}/runs/*")) for name in ("plain", "ours"))
     assert len(ours) == 3 and not same_weights(plain[0], ours[0])
-    assert any(
-        "smoothness" in name for name in load_newest(ours[0] / "checkpoints")["progress"]["curves"]
-    )
+
+
+def test_a_loss_term_joins_the_loss(corpus, tmp_path):
+    @rhythmsplit.register("loss", "three")
+    class Three:
+        LAYER = "network.output"
+
+        def __call__(self, output, batch):
+            return 0 * output.sum() + 3
+
+    losses = []
+    for name, extra in (("plain", "[]"), ("more", "[three]")):
+        config = small_config(
+            "default", corpus, tmp_path / name, f"train.extra_losses={extra}", "train.log_every=1"
+        )
+        losses.append(
+            load_newest(train(config).checkpoints)["progress"]["curves"]["main/train/loss"][0][1]
+        )
+    assert losses[1] - losses[0] == pytest.approx(3, abs=1e-4)

@@ -116,7 +116,16 @@ def test_arrays_have_their_times_and_a_voice_vector_tells_speakers_apart(base, s
 
     tracks, again, other = tracks_of("bdl", 0), tracks_of("bdl", 1), tracks_of("slt", 0)
     (middle_s,), vector, _ = tracks.pop("voice")
-    assert tracks.keys() == {"f0_hz", "phones", "boundary", "nucleus", "codes", "bottleneck"}
+    assert tracks.keys() == {
+        "f0_hz",
+        "phones",
+        "boundary",
+        "nucleus",
+        "codes",
+        "bottleneck",
+        "content",
+        "pitch",
+    }
     for times_s, values, _ in tracks.values():
         assert len(times_s) == len(values) and times_s[-1] == pytest.approx(2 * middle_s, abs=0.02)
     _, probabilities, phones = tracks["phones"]

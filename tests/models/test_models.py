@@ -224,19 +224,6 @@ def test_autopst_obeys_its_stop_and_bounds_a_missed_one(config_of, unseen):
     assert stopped.length_s < 0.2 and not stopped.warnings
 
 
-@pytest.mark.parametrize(
-    "ablation", ["resampling=random", "resampling=none", "first_stage_share=0"]
-)
-def test_an_ablation_changes_what_autopst_learns(config_of, ablation):
-    plain, ablated = (
-        rhythmsplit.load(
-            train(config_of("autopst", *more)).root
-        ).bundle.model.network.speaker.weight
-        for more in ([], [f"model.{ablation}"])
-    )
-    assert not torch.equal(plain, ablated)
-
-
 @pytest.mark.parametrize("name", ["speechsplit", "speechsplit2"])
 def test_speechsplit_makes_seven_different_conversions(config_of, unseen, name):
     converter = rhythmsplit.load(train(config_of(name, "vocoder.steps=2")).root)
@@ -247,6 +234,9 @@ def test_speechsplit_makes_seven_different_conversions(config_of, unseen, name):
         assert len(mel) == (reference if "rhythm" in aspects else source).num_frames
     mels += [converter.convert(source, "low", remove=part).mel for part in ("content", "rhythm")]
     assert len({mel.tobytes() for mel in mels}) == 9
+    np.testing.assert_array_equal(
+        mels[0], converter.convert(source, aspects=SUBSETS[0], **known).mel
+    )
     with pytest.raises(rhythmsplit.RhythmSplitError, match="--reference"):
         converter.convert(source, "low", aspects="rhythm")
 
@@ -263,3 +253,27 @@ def test_a_users_own_codes(unseen, tmp_path, name):
     if name == "default":
         with pytest.raises(rhythmsplit.RhythmSplitError, match=r"100\.npy"):
             converter.convert(unseen / "mid/100.wav", "low")
+
+
+@pytest.mark.parametrize("resampling", ["similarity", "random", "none"])
+def test_only_resampling_changes_how_long_autopsts_codes_last(config_of, resampling):
+    with open_run(config := config_of("autopst", f"model.resampling={resampling}")) as pipeline:
+        solver = Solver(pipeline.config, pipeline.prepare())
+    batch = next(iter(get_loader(config, solver.data)))
+    for stage in ("stage1", "stage2"):
+        _, counts, durations = solver.model._training_codes(batch, stage)
+        assert durations.sum(dim=1).tolist() == pytest.approx(batch.len_real.tolist(), abs=1e-3)
+        assert torch.equal(counts, batch.len_real) == (stage == "stage1" or resampling == "none")
+
+
+def test_speechsplits_pitch_input_holds_the_f0_that_is_asked_for(config_of, unseen):
+    converter = rhythmsplit.load(train(config_of("speechsplit")).root)
+    given = []
+    converter.bundle.model.generator.pitch_encoder.register_forward_pre_hook(
+        lambda _, inputs: given.append(inputs[0].argmax(dim=-1))
+    )
+    for aspects, voice in (("timbre", "low"), ("timbre,pitch", "high")):
+        converter.convert(unseen / "low/100.wav", "high", aspects=aspects)
+        bins = given.pop()
+        f0_hz = 55 * (500 / 55) ** ((bins[bins > 0].median() - 1) / 255)
+        assert abs(semitones(f0_hz, median_f0(load_audio(unseen / voice / "100.wav")))) < 1.5

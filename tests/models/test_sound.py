@@ -17,6 +17,7 @@ from rhythmsplit.audio.pitch import track_f0
 from rhythmsplit.audio.pulses import glottal_closures, pulse_train
 from rhythmsplit.corpus.generated import VOICES, make_sentence, speak
 from rhythmsplit.data.makers import bandwidth_hz
+from rhythmsplit.models.synthesis.refiner import Refiner
 from rhythmsplit.models.synthesis.synthesiser import Synthesiser
 from rhythmsplit.models.synthesis.training import WaveLosses
 from rhythmsplit.training.checkpoints import list_checkpoints, load_checkpoint
@@ -166,4 +167,10 @@ def test_the_synthesiser_trains_under_autocast_and_from_a_world_run(configure, u
     run = train(configure(*LEARNED, "precision=bfloat16", f"train.warm_start={world_run}"))
     state = load_checkpoint(list(list_checkpoints(run.checkpoints).values())[-1])
     assert state["skipped"] == 0 and state["model"]["synthesiser.output.weight"].any()
-    assert rhythmsplit.load(run.root).convert(unseen / "mid/100.wav", "low").wave.any()
+    made = rhythmsplit.load(run.root).convert(unseen / "mid/100.wav", "low").wave
+    assert abs(12 * np.log2(median_f0(made) / VOICES["low"].f0_hz)) < 2
+
+
+def test_an_untrained_refiner_changes_nothing():
+    wave = torch.tensor(sentence("mid"))[None].float()
+    torch.testing.assert_close(Refiner(4)(wave, torch.randn_like(wave)), wave, atol=1e-5, rtol=0)

@@ -11,7 +11,7 @@ from matplotlib import font_manager
 import rhythmsplit
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.labels.files import read_tiers, textgrid
-from rhythmsplit.labels.tiers import Interval, tier_of
+from rhythmsplit.labels.tiers import Interval, cut, tier_of
 
 ARPABET = "B AH0 N AE1 S IY1 T UW0"
 
@@ -83,7 +83,9 @@ def test_listed_vowels_match_with_any_stress(tmp_path):
 
 def test_each_speakers_tier_gets_a_row(tmp_path):
     tiers = {"anna - words": phones("so"), "anna - phones": phones()}
-    rows = measured(tmp_path, textgrid(tiers | {"ben - phones": phones("S T R IY1")})).speakers
+    rows = measured(
+        tmp_path, textgrid(tiers | {"ben - phones": cut(phones("S T R IY1"), 0, 9, 5)})
+    ).speakers
     assert {row["speaker"]: row["percent_v"] for row in rows} == pytest.approx(
         {"anna": 50, "ben": 25}
     )

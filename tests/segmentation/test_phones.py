@@ -50,6 +50,9 @@ def test_the_measures_of_a_worked_example(tmp_path, encoding):
         | {
             "speaker": "anna",
             "style": "slow",
+            **dict.fromkeys(["f0_median_hz", "f0_range_st", "level_db"]),  # It has no audio.
+            "mean_run_syllables": 2,
+            "mean_pause_s": 0.34,
             "num_clips": 1,
             "speech_rate": 4 / 1.0,
             "articulation_rate": 4 / 0.66,

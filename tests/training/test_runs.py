@@ -55,7 +55,8 @@ def last_step(run):
 def test_new_clips_are_learned_or_it_is_said_that_they_are_not(begun, corpus, command):
     data, run = begun
     shutil.copy(corpus / "low/000.wav", data / "low")
-    again = ["--data", data, "--out", run, *QUICK]
+    # A new clip that is held out changes nothing that is learned, and rightly brings no warning.
+    again = ["--data", data, "--out", run, *QUICK, "data.validation_share=0"]
     for _ in range(2):
         assert "no step is left to learn them. Raise train.steps" in command(*again)[1]
     assert "Raise" not in command(*again, "train.steps=8")[1]

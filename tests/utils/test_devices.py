@@ -8,7 +8,7 @@ import weakref
 import numpy as np
 import pytest
 import torch
-from helpers import LEARNED, NARROW, small_config, tiny_config
+from helpers import LEARNED, small_config, tiny_config
 from torch import nn
 from torch._subclasses.fake_tensor import FakeTensorMode, unset_fake_temporarily
 from torch.utils._pytree import tree_map
@@ -127,7 +127,7 @@ def test_measuring_a_batch_frees_its_graph():
     assert outputs[0]() is None
 
 
-@pytest.mark.parametrize("name", [*NARROW, "refined", "vocoder"])
+@pytest.mark.parametrize("name", ["default", "sea", "autopst", "speechsplit", "refined", "vocoder"])
 def test_every_training_step_keeps_its_tensors_on_the_models_device(
     corpus, tmp_path, monkeypatch, name
 ):
@@ -139,7 +139,10 @@ def test_every_training_step_keeps_its_tensors_on_the_models_device(
     elif name == "vocoder":
         config = tiny_config(corpus, tmp_path, "model.width=16", "train.warm_start=none", base=name)
     else:
-        config = small_config(name, corpus, tmp_path)
+        short = ["model.crop_min=8", "model.crop_max=8", "model.pad_length=16"] * (
+            name == "speechsplit"
+        )
+        config = small_config(name, corpus, tmp_path, "loader.max_len_pad=16", *short)
     kind, steps = resolve_model(config.model)[1], {}
     forward = kind.forward
 
@@ -149,6 +152,7 @@ def test_every_training_step_keeps_its_tensors_on_the_models_device(
 
     monkeypatch.setattr(kind, "forward", noting)
     train(config)
+    monkeypatch.setattr(torch, "istft", unchecked_istft)
     for stage, (model, batch) in dict(steps).items():
         with FakeTensorMode(allow_non_fake_inputs=True):
             loss = forward(
@@ -156,6 +160,11 @@ def test_every_training_step_keeps_its_tensors_on_the_models_device(
             )["loss"]
             loss.backward()
         assert loss.device.type == "meta"
+
+
+def unchecked_istft(spectra, *_, window, length):
+    """torch's own checks the window's values, which a fake tensor lacks."""
+    return (torch.fft.irfft(spectra, dim=1) * window[:, None]).flatten(1)[:, :length]
 
 
 def on_meta(model):
@@ -173,7 +182,8 @@ def on_meta(model):
     return model
 
 
-def test_the_networks_that_convert_keep_their_tensors_on_the_models_device():
+def test_the_networks_that_convert_keep_their_tensors_on_the_models_device(monkeypatch):
+    monkeypatch.setattr(torch, "istft", unchecked_istft)
     base, vocoder = (load_bundle(name).model for name in ("base", "vocoder"))
     with FakeTensorMode(allow_non_fake_inputs=True):
         base, vocoder = on_meta(base), on_meta(vocoder)

@@ -24,7 +24,7 @@ from rhythmsplit.evaluation.cases import sentence_of, short_name
 from rhythmsplit.evaluation.evaluate import describe_data, versions
 from rhythmsplit.evaluation.metrics import Samples
 from rhythmsplit.evaluation.scorers import Recogniser, normalise_text
-from rhythmsplit.evaluation.scoring import Panel
+from rhythmsplit.evaluation.scoring import Scorers
 from rhythmsplit.models.base import abilities_of, with_model_defaults
 from rhythmsplit.models.bundle import find_model_folder
 from rhythmsplit.registry import Abilities
@@ -58,7 +58,7 @@ class Study:
     train_only: Sequence[str] = ()  # names of sentences never to test on
     max_sentences: int = 30  # of each fold
     groups: tuple[Sequence[str], Sequence[str]] = ((), ())  # fast and slow speakers, or two styles
-    panel: Panel | None = None  # Its recogniser puts a WER beside the lengths.
+    scorers: Scorers | None = None  # Its recogniser puts a WER beside the lengths.
     overwrite: bool = False
     num_seeds: int = 1  # of each system, in the experiments on AutoPST's tempo
 
@@ -175,9 +175,9 @@ class Study:
     def word_errors(self, spoken: Mapping[str, tuple[Source, np.ndarray]]) -> dict[str, Samples]:
         """The WER column, over the named waves whose sources have text. It needs a recogniser."""
         known = {name: pair for name, pair in spoken.items() if normalise_text(pair[0].text)}
-        if not (self.panel and known):
+        if not (self.scorers and known):
             return {}
-        transcripts = self.panel.transcribe_waves(list(known.values()), itemgetter(1))
+        transcripts = self.scorers.transcribe_waves(list(known.values()), itemgetter(1))
         samples = {}
         for (name, (source, _)), words in zip(known.items(), transcripts, strict=False):
             errors = Recogniser.count_errors(normalise_text(source.text), words)["wer"]
@@ -200,8 +200,8 @@ class Study:
             },
             "versions": versions(),
         }
-        if self.panel and self.panel.recogniser:
-            record["scorers"] = {"recogniser": self.panel.recogniser_name}
+        if self.scorers and self.scorers.recogniser:
+            record["scorers"] = {"recogniser": self.scorers.recogniser_name}
         if self.converter:
             bundle = self.converter.bundle
             given = {"model": config_to_dict(bundle.model.settings), "teacher": bundle.teacher}
