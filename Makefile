@@ -4,12 +4,15 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constr
 # Modules are compiled when first imported. Unless that is kept, every start takes twice as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint
+.PHONY: demo docs test lint
 
 demo: .venv/demo.done
 	$(BIN)/python main.py --config hparams.yaml
 
-test: lint
+docs: .venv/docs.done
+	$(BIN)/mkdocs build --strict
+
+test: lint docs
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/test.done
@@ -26,4 +29,8 @@ $(BIN)/python:
 
 .venv/test.done: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable ".[dev,align,codecs,eval,notebooks,serve]"
+	touch $@
+
+.venv/docs.done: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable ".[docs]"
 	touch $@

@@ -8,6 +8,7 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 
 from rhythmsplit import __version__, load_plugins
 from rhythmsplit.cli.arguments import Parser
@@ -65,7 +66,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.addHandler(handler)
     log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
     try:
-        return _run(arguments)
+        command, args = parse(arguments)
+        load_plugins(args.plugin)
+        return SOME_FAILED if command.run(args) else DONE
     except RhythmSplitError as error:
         log.error("%s", error)
         return UNUSABLE
@@ -88,7 +91,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         log.setLevel(level)
 
 
-def _run(arguments: list[str]) -> int:
+def parse(arguments: list[str]) -> tuple[ModuleType, argparse.Namespace]:
+    """The command's module, and its arguments."""
     if arguments[:1] == ["--plugin"]:  # It may come before the command.
         command_at = next((n for n in range(0, len(arguments), 2) if arguments[n] != "--plugin"), 0)
         arguments = arguments[command_at:] + arguments[:command_at]
@@ -114,7 +118,4 @@ def _run(arguments: list[str]) -> int:
     command.add_arguments(parser)
     text = "Python code that registers parts of your own; repeat it for several"
     parser.option("--plugin FILE_OR_MODULE", text, action="append", default=[])
-    args = parser.parse_intermixed_args(arguments)
-    load_plugins(args.plugin)
-    failures = command.run(args)
-    return SOME_FAILED if failures else DONE
+    return command, parser.parse_intermixed_args(arguments)

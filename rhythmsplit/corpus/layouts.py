@@ -254,7 +254,7 @@ def _words(text: str) -> str:
     timed = [match for line in lines if (match := TIMED_LABEL.fullmatch(line))]
     if len(timed) == len(lines):
         lines = [match[1] for match in timed if match[1] and match[1].strip() not in PAUSE_LABELS]
-    return " ".join(" ".join(lines).split())
+        return " ".join(" ".join(lines).split())
     return "\n".join(" ".join(line.split()) for line in lines)  # A line may open with a label.
 
 

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from rhythmsplit.analysis.analysis import Analysis
+from rhythmsplit.analysis.segmenters import segment_np
 from rhythmsplit.analysis.segments import unit_length
 from rhythmsplit.audio.frames import FRAME_S, edges_to_seconds
 from rhythmsplit.utils.drawing import literal
@@ -41,4 +42,22 @@ def similarity_figure(
         axes.set(xlabel="seconds", title=literal(title), xlim=limits, ylim=limits)
     row[0].set_ylabel("seconds")
     figure.colorbar(picture, ax=row, label="cosine similarity", shrink=0.8)
+    return figure
+
+
+def threshold_figure(codes: np.ndarray, q: float = 0.75, window: int = 20) -> Figure:
+    """How `segment_np` cuts (frames, channels) codes, and how often each segment is repeated."""
+    lengths = segment_np(codes, q=q, window=window)[1]
+    similarities, figure = (
+        unit_length(codes) @ unit_length(codes).T,
+        Figure((9, 4), layout="constrained"),
+    )
+    above, below = figure.subplots(2, sharex=True, height_ratios=(2, 1))
+    for start, end in pairwise(edges := np.r_[0, lengths.cumsum()]):
+        own, frames = similarities[start], np.arange(start, min(end + 1, len(codes)))
+        threshold = np.quantile(own[max(0, start - window) : start + window], min(q, 2 - q))
+        above.plot(frames, own[frames], "C0.-", frames, 0 * frames + threshold, "C3")
+    above.legend(["similarity to the segment's first frame", f"its threshold, at q = {q}"])
+    below.bar(edges[:-1], lengths, lengths, align="edge", edgecolor="white")
+    below.set(xlabel="frames", ylabel="repetitions")
     return figure

@@ -53,6 +53,7 @@ def _teacher_codes(window: Window, request: MelRequest) -> np.ndarray:
 
 class AutoPst(MelModel):
     Settings = AutoPstSettings
+    SHAPE_SETTINGS = tuple(AutoPstSettings.__annotations__)
     ASPECTS_TO_VOICE = frozenset(ASPECTS)
     CONVERSION_SETTINGS = (
         "pooled_conversion",
