@@ -2,7 +2,8 @@
 
 demo, train: the command's time and memory, after installs and downloads.
 features: those of arctic/train, as the default config makes them.
-segment: arctic/train, with no model.
+segment, align: arctic/train with no model; arctic/test with its transcripts.
+reference: one clip toward a folder of another speaker, with the base model.
 folder, file: converting arctic/test, or its first clip, with --runs THEIRS OURS.
 """
 
@@ -13,19 +14,22 @@ from pathlib import Path
 from benchmarks.data import TEST, TRAIN
 from benchmarks.processes import timed_run
 
-TASKS = ("demo", "train", "features", "segment", "folder", "file")
+TASKS = ("demo", "train", "features", "segment", "align", "reference", "folder", "file")
 
 
 def measure(task: str, checkout: Path, run: Path) -> tuple[float, float]:
     data = ["--config", "hparams.yaml", "--data", TRAIN.absolute()]
     target = ["--model", run.absolute(), "--to", "slt"]
+    clip = min(TEST.absolute().rglob("*.flac"))
     command = {
         "demo": ["--config", "hparams.yaml"],
         "train": data,
         "features": ["features", *data],
         "segment": ["segment", TRAIN.absolute()],
+        "align": ["segment", TEST.absolute(), "--align"],
+        "reference": ["convert", clip, "--reference", TEST.absolute() / "slt"],
         "folder": ["convert", TEST.absolute(), *target],
-        "file": ["convert", min(TEST.absolute().rglob("*.flac")), *target],
+        "file": ["convert", clip, *target],
     }[task]
     with tempfile.TemporaryDirectory() as scratch:
         return timed_run(*command, "--out", scratch, checkout=checkout)

@@ -56,7 +56,7 @@ class Downloads:
         return next((path for path, place in places if re.search(within.lower(), place)), None)
 
     def text_of(self, audio: Path) -> str:
-        (source,) = add_transcripts(self.root, [Source(str(audio), "", audio.stem)])
+        (source,) = add_transcripts([self.root], [Source(str(audio), "", audio.stem)])
         return self.texts.get(audio.stem) or source.text
 
 

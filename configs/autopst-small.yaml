@@ -3,16 +3,16 @@
 
 model:
   name: autopst
-  encoder_width: 96         # channels of the code encoder's wide blocks
+  encoder_width: 128        # channels of the code encoder's wide blocks
   encoder_depth: 1          # wide blocks
-  code_size: 24             # its bottleneck
+  code_size: 48             # its bottleneck
   width: 128                # of both Transformers
   heads: 4
   feed_forward: 256
   layers: 2                 # in each
   dropout: 0
   speaker_size: 0           # width of the one-hot speaker; 0 means the number of voices
-  first_stage_share: 0.45   # of train.steps; 0 is the one-stage ablation
+  first_stage_share: 0.6    # of train.steps; 0 is the one-stage ablation
   resampling: similarity    # segment_np; random and none are the other ablation
   guided_attention: 0       # weight of a loss on attention far from the diagonal
   reduction: 2              # frames decoded a step
@@ -22,7 +22,7 @@ model:
   duration_noise: 1.0       # added to what that prediction hears in training, so that it leans on the voice
   input: codes              # the code encoder hears the teacher's codes, or cepstra
   perturbed_rate: 0.8       # how often an utterance's perturbed codes are used, if it has them
-  code_noise: 0.2           # added to the narrow codes in training
+  code_noise: 0.15          # added to the narrow codes in training
   centred_mel: true         # predict the mel in deviations from the corpus's mean
   mel_loss: l1              # or l2
   pooled_conversion: true   # pool the codes when converting too

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from rhythmsplit.conversion.result import Conversion
     from rhythmsplit.conversion.stimuli import Stimulus
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Edit",
     "RhythmSplitError",

@@ -63,7 +63,7 @@ def read_rows(path: Path) -> list[tuple[dict[str, Any], dict[str, Any]]]:
     rows = [
         (
             _checked(path, line, raw),
-            {key: raw[key] for key in raw if column_name(key) not in COLUMNS},
+            {key: raw[key] for key in raw if column_name(key) not in COLUMNS and (key or raw[key])},
         )
         for line, raw in (json_rows(path, text) if is_json else _delimited_rows(path, text))
     ]

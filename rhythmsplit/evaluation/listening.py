@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import random
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -18,6 +19,7 @@ from rhythmsplit.evaluation.metrics import rating
 from rhythmsplit.utils.files import read_text, read_versioned_json, write_json
 from rhythmsplit.utils.parallel import progress
 
+log = logging.getLogger(__name__)
 LISTENING_LEVEL_DB = -26.0
 SCRIPT = Path(__file__).with_name("trials.js")
 INSTRUCTIONS = (
@@ -68,12 +70,10 @@ def write_listening(
     cases = {str(c.output): c for c in cases_in_folder(sources, systems[first])[0]}
     sounds: dict[str, dict[str, str]] = {}
     real: dict[str, dict[str, str]] = {}
-    problems = [
-        f"{source.path}: the other folders have no clip of this name."
-        for own in recordings.values()
-        for item, source in own.items()
-        if item not in set(common)
-    ]
+    problems = []
+    for own in recordings.values() if common else ():
+        for item in sorted(own.keys() - common):
+            log.warning("%s is left out: not every folder has a clip of its name.", own[item].path)
     # At even steps through parallel folders, one sentence would come again and again.
     chosen = sorted(random.Random(0).sample(common, min(limit, len(common))))
     for item in progress(chosen, "Levelling", unit="item"):
@@ -86,8 +86,8 @@ def write_listening(
             problems.append(str(error))
     if not sounds:
         raise RhythmSplitError(
-            problems[-1]
-            if common
+            problems[0]
+            if problems
             else f"{systems[first]}: no recording has the same name in every folder. "
             "Give folders that are laid out alike."
         )

@@ -88,9 +88,7 @@ def bootstrap(
     freedom = max(1, len(groups) - 1)
     widening = special.stdtrit(freedom, 0.975) / special.ndtri(0.975) * np.sqrt(1 + 1 / freedom)
     low, high = value + widening * (np.quantile(kept, [0.025, 0.975], method="weibull") - value)
-    # No mean of groups lies beyond the groups' own, so neither does its interval.
-    own = [one for one in map(statistic, map(list, groups)) if one is not None] + kept
-    return value, float(max(low, min(own))), float(min(high, max(own)))
+    return value, float(low), float(high)
 
 
 def estimate(

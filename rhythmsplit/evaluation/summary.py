@@ -21,6 +21,7 @@ NO_READING = "the target has no reading of the same sentences in --data"
 NO_SPEECH = "there is no real speech of the target; give some with --voices"
 NO_LABELS = "it needs --model, and a .TextGrid, .labels.txt or .phn beside each recording"
 BOUNDARY_SCORES = {"precision": "precision", "recall": "recall", "f1": "F1", "r_value": "R-value"}
+SHARES = ("identified", "eer", "gpe", "vde", "ffe")  # Their intervals stay within 0 to 100 %.
 CASES_WITH_PLAYERS = 20
 WORST_FIRST_BY = ("wer", "mcd_db")
 
@@ -138,6 +139,8 @@ def summarise(
                 if (measure.needs or name) in row:
                     groups[row["sentence"]].append(row)
             found = estimate(list(groups.values()), measure.pooled or partial(mean_of, name))
+            if found and found["low"] is not None and name in SHARES:
+                found |= {"low": max(0.0, found["low"]), "high": min(100.0, found["high"])}
             why = missing.get(measure.scorer, measure.why_missing if own else NO_READING)
             why = why if system in systems else "only the converted speech was scored"
             # A relative duration difference belongs to a pair of conversions.

@@ -1,5 +1,6 @@
 // The trials of a listening test. TEST holds its sounds, by number, and the pairs to compare.
 const SCALE = [["1 Bad", 1], ["2 Poor", 2], ["3 Fair", 3], ["4 Good", 4], ["5 Excellent", 5]];
+const SKIPPED = "Part of that clip was skipped. Play it from its start.";
 const main = document.querySelector("main");
 
 const shuffled = (items) =>
@@ -63,9 +64,11 @@ function show(position) {
   const hint = add(main, "p");
   const unheard = new Set(players);
   for (const player of players) {
+    // Chromium cannot seek within a very short FLAC, and then needs to load it again.
+    player.onerror = () => player.currentTime && (player.load(), (hint.textContent = SKIPPED));
     player.onended = () => {
       if (wasPlayedWhole(player)) unheard.delete(player);
-      else hint.textContent = "Part of that clip was skipped. Play it from its start.";
+      else hint.textContent = SKIPPED;
       for (const button of row.children) button.disabled = unheard.size > 0;
     };
   }

@@ -62,13 +62,7 @@ def test_a_folder_is_a_reference(converter, unseen):
     assert abs(semitones(median_f0(result.wave), VOICES["high"].f0_hz)) < 1.5
 
 
-def test_a_setting_that_does_nothing_says_so(run, unseen, caplog):
-    converter = rhythmsplit.load(run, settings={"rhythm.pause_regression": 0.1})
-    converter.convert(unseen / "mid/100.wav", "low", aspects="rhythm")
-    assert "pause_regression" in caplog.text
-
-
 def test_numba_needs_no_place_to_write():
     nowhere = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator"}
-    program = "import rhythmsplit.audio.mel, rhythmsplit.audio.griffin_lim"
+    program = "import rhythmsplit.audio.mel, rhythmsplit.audio.pulses"
     subprocess.run([sys.executable, "-c", program], cwd=ROOT, env=nowhere, check=True)

@@ -34,10 +34,10 @@ def test_corrections_survive_until_overwrite_is_given(data, tmp_path, command, i
     segment = ("segment", places[0], "--out", places[1])
     assert command(*segment)[0] == command(*segment)[0] == 0
     ours = grid.read_text()
-    grid.write_text(corrected := ours.replace('"vowel"', '"a"', 1))
+    grid.write_text(corrected := ours.replace('"vowel"', '"sonorant"', 1))
     status, printed = command(*segment)
-    assert status == 2 and grid.read_text() == corrected != ours
-    assert all(part in the_error(printed) for part in (str(grid), "changed", "--overwrite"))
+    assert grid.read_text() == corrected != ours and str(grid) in printed
+    assert (status, "--overwrite" in printed) == ((2, True) if is_one_file else (0, False))
     assert command(*segment, "--overwrite")[0] == 0 and grid.read_text() == ours
 
 

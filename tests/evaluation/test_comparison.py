@@ -112,6 +112,6 @@ def test_experiments_have_intervals_a_pdf_and_compare_with_their_kind(tmp_path, 
         )["rows"]
         assert row["n"] == 7 and offset < row["error low"] < row["error"] < row["error high"]
     assert (tmp_path / "one/figure.pdf").read_bytes().startswith(b"%PDF")
-    assert "+2 (+2 to +2), n=7" in command("compare", tmp_path / "one", tmp_path / "two")[1]
+    assert "+2 (+2 to +2), n = 7" in command("compare", tmp_path / "one", tmp_path / "two")[1]
     status, printed = command("compare", tmp_path / "one", evaluation(tmp_path / "e", [1]))
     assert status == 2 and "one kind" in the_error(printed)

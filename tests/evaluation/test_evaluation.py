@@ -134,7 +134,10 @@ def test_the_recogniser_that_is_the_teachers_relative_is_named():
 def test_the_experiments_show_what_the_model_does(experiments):
     done = [path.parent for path in experiments.glob("*/results.json")]
     rows = {folder.name: result_in(folder)["rows"] for folder in done}
-    for row in rows["aspects"]:
+    assert {"timbre, untrained", "rhythm, no network"} < {
+        row["asked for"] for row in rows["aspects"]
+    }
+    for row in (row for row in rows["aspects"] if "," not in row["asked for"]):
         for aspect in ("rhythm", "pitch", "timbre"):
             assert (row[f"{aspect} moved, %"] > 50) == (aspect in row["asked for"])
     assert rows["pitch"][2]["GPE, %"] < 5 < 50 < rows["pitch"][0]["GPE, %"]
@@ -155,18 +158,20 @@ def test_all_experiments_resume_and_say_why_one_was_not_run(experiments, run, un
     before = (experiments / "pitch/results.json").stat().st_mtime_ns
     status, printed = command("reproduce", "all", *options)
     assert status == 0 and (experiments / "pitch/results.json").stat().st_mtime_ns == before
-    assert "not run: Ablations train" in printed and "too few sentences" in printed
+    assert "not run: Ablations train" in printed and "not shown at this size" in printed
     assert 'href="fast-slow/report.html"' in (experiments / "report.html").read_text()
 
 
 @pytest.mark.parametrize(
-    ("gaps", "holds"), [([-1, -1.2] * 3, "yes"), ([1, 1.2] * 3, "no"), ([1, -1.2] * 3, "undecided")]
+    ("gaps", "holds"),
+    [([-1, -1.2] * 3, "yes"), ([1, 1.2] * 3, "no"), ([1, -1.2] * 3, "not shown at this size")],
 )
 def test_a_claim_holds_only_if_its_paired_interval_says_so(gaps, holds):
     def cases(values):
         return {"length error, s": {n: (str(n), 10 * n + one, 1) for n, one in enumerate(values)}}
 
-    result = {"samples": {"unconverted": cases([0] * 6), "ours": cases(gaps)}}
+    controls = dict.fromkeys(["untrained", "one uniform stretch"], cases([5] * 6))
+    result = {"samples": {"unconverted": cases([0] * 6), "ours": cases(gaps), **controls}}
     assert weigh(CLAIMS["fast-slow"][0], result)["holds"] == holds
 
 

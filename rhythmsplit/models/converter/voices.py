@@ -129,8 +129,9 @@ class FitRecipe(NamedTuple):
 
 LAYERS = ("network.blocks", "network.output", "synthesiser.blocks", "synthesiser.output")
 ENCODED_FIT = FitRecipe(4, 40, ("network.vectors", "network.means"), 8e-3, LAYERS, 1.2e-3)
-# Fitting waves by their spectra would undo what the discriminators taught a refined synthesiser.
-REFINED_FIT = FitRecipe(16, 40, ENCODED_FIT.voice, 8e-3, LAYERS[:2], 2.4e-3, uses_waves=False)
+# Fitting waves by their spectra would undo what the discriminators taught a refined synthesiser,
+# and fitting the earlier blocks loses words. So only the last block joins the output layer.
+REFINED_FIT = FitRecipe(24, 40, ENCODED_FIT.voice, 8e-3, ("network.output",), 3e-3, False)
 TABLE_VOICE = ("network.voices", "synthesiser.voices", "synthesiser.output.bias")
 TABLE_FIT = FitRecipe(10, 32, TABLE_VOICE, 7e-3, (*LAYERS, "network.input", "synthesiser"), 4e-4)
 
@@ -218,7 +219,9 @@ def fit_voice(sample: VoiceSample, steps: int) -> None:
     model, network, rng = sample.model, sample.model.network, np.random.default_rng(0)
     recipe = ENCODED_FIT if network.encoder else TABLE_FIT
     if network.encoder:
-        recipe = REFINED_FIT if model.settings.refiner else recipe
+        if model.settings.refiner:
+            last = f"network.blocks.{len(network.blocks) - 1}."
+            recipe = REFINED_FIT._replace(layers=(*REFINED_FIT.layers, last))
         sample.keep_as(0)
     else:
         sample.regress_output()
