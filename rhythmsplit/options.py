@@ -258,7 +258,7 @@ class SegmentOptions:
     min_pause_s: float = option(0.12, "--min-pause SECONDS", "the shortest pause", Between(0, 10))
     words: bool = option(False, "--words", "take the words from the labels beside each recording")
     by: str | None = option(None, "--by COLUMN", "compare groups: style, or a list's column")
-    measures: Any = option(None, "--measures NAME,...", "to draw for the groups")
+    measures: Any = option(None, "--measures NAME,NAME", "to draw for the groups")
     against: Any = option(None, "--against LABELS", "a label file or folder to score against")
     tier: str | None = option(None, "--tier TIER", "of those (default: phones, else the finest)")
     tolerance_s: float = option(0.02, "--tolerance SECONDS", "of a match", Between(1e-4, 1))
