@@ -78,9 +78,9 @@ def write_listening(
     chosen = sorted(random.Random(0).sample(common, min(limit, len(common))))
     for item in progress(chosen, "Levelling", unit="item"):
         case = cases.get(recordings[first][item].path)
-        own = {"the source": case.source, "the real target": case.real} if case else {}
+        originals = {"the source": case.source, "the real target": case.real} if case else {}
         try:
-            real[item] = {name: _levelled(one) for name, one in own.items() if one}
+            real[item] = {name: _levelled(one) for name, one in originals.items() if one}
             sounds[item] = {name: _levelled(recordings[name][item]) for name in systems}
         except AudioError as error:
             problems.append(str(error))
