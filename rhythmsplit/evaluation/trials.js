@@ -10,9 +10,10 @@ const add = (parent, name, properties) =>
   parent.appendChild(Object.assign(document.createElement(name), properties));
 
 // The order of trials and the answers outlast a reload. Each test has its own entry.
+// A local file's storage can read as empty just after a reload, so the tab keeps them too.
 const ENTRY = `rhythmsplit-${TEST.test}`;
 const listener = Math.random().toString(36).slice(2, 10);
-const { trials, answers } = JSON.parse(localStorage.getItem(ENTRY)) ?? {
+const { trials, answers } = history.state ?? JSON.parse(localStorage.getItem(ENTRY)) ?? {
   trials: [
     ...shuffled(TEST.sounds.map((_, number) => [number])),
     ...shuffled(TEST.pairs).map(shuffled),
@@ -32,7 +33,11 @@ function finish() {
     download: `answers-${answers.listener}.json`,
     href: URL.createObjectURL(new Blob([JSON.stringify(answers)], { type: "application/json" })),
   });
-  const onclick = () => (localStorage.removeItem(ENTRY), location.reload());
+  const onclick = () => {
+    localStorage.removeItem(ENTRY);
+    history.replaceState(null, "");
+    location.reload();
+  };
   const next = { textContent: "Begin again for the next listener", onclick, disabled: true };
   const button = add(add(main, "p"), "button", next);
   link.onclick = () => void (button.disabled = false);
@@ -57,6 +62,7 @@ function show(position) {
       if (isPair) answers.ab.push({ clips, chosen: value });
       else answers.mos.push({ clip: clips[0], score: value });
       localStorage.setItem(ENTRY, JSON.stringify({ trials, answers }));
+      history.replaceState({ trials, answers }, "");
       show(position + 1);
     };
     add(row, "button", { textContent, onclick, disabled: true });
