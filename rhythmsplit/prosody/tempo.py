@@ -14,7 +14,7 @@ from rhythmsplit.config import RhythmSettings
 USUAL_CUES = np.array([0.077, 0.93, 0.697, 0.452, 0.223, 0.33])  # `Analysis.tempo_cues`
 # Each cue shows 60 to 100 % of a known change of speed. With these weights it comes back whole,
 # and noise, which slows the changes over 40 ms and quickens those over 10, moves it little.
-CUE_WEIGHTS = np.array([0.45, 0.2, 0.0, 0.0, 0.2, 0.33])
+CUE_WEIGHTS = np.array([0.46, 0.17, 0.0, 0.0, 0.22, 0.35])
 LOCAL_WEIGHTS = np.array([0.3, 0.0, 0.0, 0.7, 0.0, 0.0]) / USUAL_CUES
 # Of a reading's local slowness, this share is its own. The rest belongs to its words.
 OWN_SHARE, WORD_FRAMES = 0.35, 6
