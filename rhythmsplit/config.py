@@ -87,10 +87,8 @@ class DataSettings:
             return None
         for index, corpus in enumerate(self.corpora):
             path = os.path.abspath(corpus.path)
-            if (
-                path == os.path.abspath(self.first_phase_corpus)
-                or os.path.basename(path) == self.first_phase_corpus
-            ):
+            wanted = self.first_phase_corpus
+            if path == os.path.abspath(wanted) or os.path.basename(path) == wanted:
                 return index
         raise ConfigError(
             f"data.first_phase_corpus {self.first_phase_corpus!r} is not one of the corpora. "

@@ -74,15 +74,11 @@ def load_config(path: str | Path | None = None, overrides: Iterable[str] = ()) -
         _move_to_own_run(values, file)
     parsed = list(map(parse_override, overrides))
     section = values.get("model") or {}
-    if (name := dict(parsed).get("model.name")) not in (
-        None,
-        section.get("name", "default"),
-    ):
+    name = dict(parsed).get("model.name")
+    if name not in (None, section.get("name", "default")):
         # A variant of the file's model keeps its settings. Those of another model cannot serve.
-        known = {
-            one.name
-            for one in dataclasses.fields(registry.find("model", name, "model.name").Settings)
-        }
+        settings = registry.find("model", name, "model.name").Settings
+        known = {one.name for one in dataclasses.fields(settings)}
         values["model"] = section if section.keys() <= {"name", *known} else {}
     for key, value in parsed:
         _set(values, key, value)
@@ -119,11 +115,8 @@ def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings by their dotted names."""
     flat: dict[str, Any] = {}
     for name, value in values.items():
-        flat |= (
-            flatten(value, f"{prefix}{name}.")
-            if isinstance(value, dict)
-            else {prefix + name: value}
-        )
+        key = prefix + name
+        flat |= flatten(value, f"{key}.") if isinstance(value, dict) else {key: value}
     return flat
 
 

@@ -223,9 +223,8 @@ class Edit:
     def __post_init__(self) -> None:
         check_options(self)
         for name in ("index", "syllable"):
-            if (value := getattr(self, name)) is not None and not (
-                hasattr(value, "__index__") and value
-            ):
+            value = getattr(self, name)
+            if value is not None and not (hasattr(value, "__index__") and value):
                 raise RhythmSplitError(
                     f"{name} is {value!r}. Count from 1, or from -1 for the last."
                 )

@@ -104,25 +104,17 @@ class Aligner:
         names, states = {"pause": 0, UNKNOWN: 1}, list[tuple[float, ...]]()
         for number in range(len(words) + 1):
             pause_cost = PAUSE_COST * (0 < number < len(words))
-            states += [
-                (0, 1, 1, number, number, pause_cost, -1),
-                (1, 1, 1, number, number, OTHER_COST, -1),
-            ]
+            states.append((0, 1, 1, number, number, pause_cost, -1))
+            states.append((1, 1, 1, number, number, OTHER_COST, -1))
         for number, word in enumerate(words):
             for phones in self.lexicon.pronunciations(word.text):
                 for place, phone in enumerate(phones, start=1):
-                    column, cost = (
-                        names.setdefault(phone, len(names)),
-                        OPTIONAL_COST * word.is_optional,
-                    )
-                    source, goal = (
-                        number if place == 1 else -1,
-                        number + 1 if place == len(phones) else -1,
-                    )
-                    states += [
-                        (column, 1, 0, source, -1, cost, number),
-                        (column, 0, 1, -1, goal, 0, number),
-                    ]
+                    column = names.setdefault(phone, len(names))
+                    cost = OPTIONAL_COST * word.is_optional
+                    source = number if place == 1 else -1
+                    goal = number + 1 if place == len(phones) else -1
+                    states.append((column, 1, 0, source, -1, cost, number))
+                    states.append((column, 0, 1, -1, goal, 0, number))
         probabilities, boundary = evidence[:, :-1], evidence[:, -1].astype(float)
         likeliest = (probabilities @ _likenesses()).max(axis=1, keepdims=True)
         weights = np.array([_weights(name) for name in names]).T
@@ -235,10 +227,8 @@ def _settled(
     forward = accumulate(steps, pass_through, initial=np.ones(1))
     backward = list(accumulate((step.T for step in steps[::-1]), pass_through, initial=np.ones(1)))
     shares = (np.cumsum(one * backward.pop()) for one in forward)
-    return [
-        int(own[np.searchsorted(share, share[-1] / 2)])
-        for own, share in zip(near, shares, strict=True)
-    ]
+    medians = (np.searchsorted(share, share[-1] / 2) for share in shares)
+    return [int(own[median]) for own, median in zip(near, medians, strict=True)]
 
 
 def _tiers(path: list[Placed], words: list[Word], length_s: float) -> Tiers:

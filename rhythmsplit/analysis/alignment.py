@@ -38,10 +38,8 @@ def align(first: np.ndarray, second: np.ndarray, step_penalty: float = 0.0) -> A
     squares = np.square(second).sum(axis=1)
     for start in range(0, len(first), ROWS_AT_ONCE):
         rows = first[start : start + ROWS_AT_ONCE]
-        distances = np.sqrt(
-            np.maximum(0, np.square(rows).sum(axis=1)[:, None] + squares - 2 * rows @ second.T),
-            dtype=np.float64,
-        )
+        squared = np.square(rows).sum(axis=1)[:, None] + squares - 2 * rows @ second.T
+        distances = np.sqrt(squared.clip(0), dtype=np.float64)
         for row, costs in enumerate(distances, start):
             diagonal = np.concatenate([[np.inf if row else 0.0], above[:-1]]) + 2 * costs
             down = above + costs + step_penalty

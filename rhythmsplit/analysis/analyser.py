@@ -10,12 +10,10 @@ from typing import Any
 import numpy as np
 
 from rhythmsplit.analysis.analysis import Analysis, Teacher
-from rhythmsplit.analysis.labeller import (
-    Labeller,
-)
+from rhythmsplit.analysis.labeller import Labeller
 from rhythmsplit.analysis.segments import Codebook
 from rhythmsplit.analysis.teachers import fit_codes, load_array, takes_users_codes
-from rhythmsplit.audio.files import Audio, Recording
+from rhythmsplit.audio.files import Audio, Recording, name_of
 from rhythmsplit.audio.frames import (
     HOP,
     SAMPLE_RATE,
@@ -95,7 +93,7 @@ class Analyser:
         wave, codes = first.wave[: round(max_length_s * SAMPLE_RATE)], first.given_codes
         if is_silent(wave):
             raise AudioError(
-                f"{Recording(audio).name}: the reference is silent. Give a recording of speech."
+                f"{name_of(audio)}: the reference is silent. Give a recording of speech."
             )
         return self.of_wave(
             wave, given_codes=None if codes is None else codes[: count_frames(len(wave))]

@@ -107,11 +107,9 @@ class SegmentationBatch:
 
     @cached_property
     def _folder(self) -> OutputFolder | None:
-        return (
-            OutputFolder.of(self.out, "segment", self.overwrite, self.is_named)
-            if self.out
-            else None
-        )
+        if not self.out:
+            return None
+        return OutputFolder.of(self.out, "segment", self.overwrite, self.is_named)
 
     @property
     def _root(self) -> Path:
@@ -125,11 +123,8 @@ class SegmentationBatch:
         outputs = [self.out if self.is_named else self.out / name] if self.out else []
         if outputs and options.format == "TextGrid" and not (self.is_named or self.overwrite):
             task = self._remeasuring(outputs[0])
-            if (
-                task
-                and task.options["corrected"] == "yes"
-                and task.options["audio"] == digest(audio)
-            ):
+            is_corrected = task and task.options["corrected"] == "yes"
+            if task and is_corrected and task.options["audio"] == digest(audio):
                 log.info("%s was corrected, so it is kept and measured as it is.", outputs[0])
                 return replace(task, source=source)
         is_beside = options.words or options.turns or (options.align and not source.text)
@@ -142,12 +137,8 @@ class SegmentationBatch:
             find_labels(Path(options.against), one, options.tier) for one in (item.place, *whole)
         )
         against = next(filter(None, found), None)
-        return Task(
-            source,
-            outputs,
-            {"against": against, "place": item.place},
-            [*reads, *filter(None, [against])],
-        )
+        reads += [against] if against else []
+        return Task(source, outputs, {"against": against, "place": item.place}, reads)
 
     @cached_property
     def _record_in(self) -> Callable[[Path], dict[str, list[Entry]]]:
@@ -161,14 +152,8 @@ class SegmentationBatch:
             if history and "speakers" in (row := history[-1].get("row", {})):
                 source = Measured.of_row(row["speakers"][0], folder).source
                 corrected = "no" if digest(path) in (one["digest"] for one in history) else "yes"
-                return Task(
-                    source,
-                    options={
-                        "labels": labels,
-                        "corrected": corrected,
-                        "audio": history[-1]["audio"],
-                    },
-                )
+                options = {"labels": labels, "corrected": corrected, "audio": history[-1]["audio"]}
+                return Task(source, options=options)
         return None
 
     def _work(self, analyser: "Analyser") -> Work:
@@ -236,11 +221,9 @@ def _on_the_clock(labels: Path, source: Source) -> Tiers:
     last_s = max(one.end_s for tier in tiers.values() for one in tier)
     if source.start_s > 2 * FRAME_S and abs(last_s - (end_s - source.start_s)) < FRAME_S:
         return shifted(tiers, source.start_s)
-    return (
-        {name: cut(tier, source.start_s, end_s) for name, tier in tiers.items()}
-        if source.is_span
-        else tiers
-    )
+    if not source.is_span:
+        return tiers
+    return {name: cut(tier, source.start_s, end_s) for name, tier in tiers.items()}
 
 
 def _with_audio(source: Source) -> Source | None:

@@ -146,14 +146,8 @@ def group_figure(groups: Sequence[Row], speakers: Sequence[Sequence[Row]], by: s
             (marks[literal(group[by]) or "none"],) = axes.plot([group[x]], [group[y]], **look)
         axes.set(xlabel=x_name, ylabel=y_name)
     columns = 1 + len(marks) // 14
-    figure.legend(
-        marks.values(),
-        marks,
-        title=literal(by),
-        loc="outside right upper",
-        frameon=False,
-        ncols=columns,
-    )
+    legend: dict[str, Any] = {"loc": "outside right upper", "frameon": False, "ncols": columns}
+    figure.legend(marks.values(), marks, title=literal(by), **legend)
     return figure
 
 

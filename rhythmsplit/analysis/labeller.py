@@ -36,9 +36,8 @@ SOUNDS = {
 PHONES = " ".join(SOUNDS.values()).split()
 MEMBERS = np.array([[phone in own.split() for own in SOUNDS.values()] for phone in PHONES])
 SHARP_LAGS, LOCAL_LAG = ((4, 4), (1, 2)), 3  # in steps: of phones and of classes, far and near
-SHARPNESS = (
-    3  # An unsure labeller's answers change less, and a soft or breathy voice is not slower.
-)
+# An unsure labeller's answers change less, and a soft or breathy voice is not slower.
+SHARPNESS = 3
 PHONE_CLASSES = np.array(list(SOUNDS))
 CLASS_OF_PHONE = {phone: kind for kind, phones in SOUNDS.items() for phone in phones.split()}
 # A hump of either density holds about 1. A fainter boundary will do where the class changes.
@@ -281,9 +280,6 @@ def classes_of(phones: Tier, vowels: Collection[str]) -> list[str]:
         name.upper() if name.upper() in PHONES else "".join(nearest_phones(name)[:1])
         for name in names
     )
-    return [
-        "vowel"
-        if is_vocalic
-        else CLASS_OF_PHONE.get(name, "obstruent").replace("vowel", "sonorant")
-        for name, is_vocalic in zip(nearest, are_vocalic(phones, vowels), strict=True)
-    ]
+    consonants = (CLASS_OF_PHONE.get(name, "obstruent") for name in nearest)
+    pairs = zip(consonants, are_vocalic(phones, vowels), strict=True)
+    return ["vowel" if vocalic else kind.replace("vowel", "sonorant") for kind, vocalic in pairs]

@@ -160,12 +160,8 @@ def boundary_scores(hits: float, num_found: float, num_true: float) -> dict[str,
     precision, recall = hits / max(1, num_found), hits / max(1, num_true)
     surplus = num_found / max(1, num_true) - 1
     r_value = 1 - (np.hypot(1 - recall, surplus) + abs(recall - 1 - surplus) / np.sqrt(2)) / 2
-    return {
-        "precision": precision,
-        "recall": recall,
-        "f1": 2 * hits / max(1, num_found + num_true),
-        "r_value": float(r_value),
-    }
+    f1 = 2 * hits / max(1, num_found + num_true)
+    return {"precision": precision, "recall": recall, "f1": f1, "r_value": float(r_value)}
 
 
 def scores_of(counts: Sequence[int] | np.ndarray) -> dict[str, float]:

@@ -25,7 +25,7 @@ from rhythmsplit.analysis.segments import Segments
 from rhythmsplit.analysis.speech import LabelledSpeech, frames_in, speakers_in
 from rhythmsplit.analysis.teachers import CepstrumTeacher, load_array
 from rhythmsplit.analysis.words import WordFinder, fitting, words_beside
-from rhythmsplit.audio.files import Audio, Recording
+from rhythmsplit.audio.files import Audio, Recording, name_of
 from rhythmsplit.audio.frames import (
     FRAME_S,
     SAMPLE_RATE,
@@ -91,7 +91,7 @@ class Segmentation:
     ) -> "Segmentation":
         """With no teacher, a method that needs codes cuts cepstra. `source` has any transcript."""
         analyser, method = with_method(analyser, options.method)
-        segmenter, name = registry.find("segmenter", method)(), Recording(audio).name
+        segmenter, name = registry.find("segmenter", method)(), name_of(audio)
         if analyser.teacher is None and method != "phones":
             analyser = replace(analyser, teacher=CepstrumTeacher())
         q = PHONE_QUANTILE if options.q is None and options.seed is None else options.q
@@ -235,9 +235,8 @@ class Segmentation:
         """
         path, tiers = as_path(path, "save"), shifted(self.tiers, shift_s)
         suffix = check_suffix(path)
-        segments = [
-            (a + shift_s, b + shift_s, *rest) for a, b, *rest in self.segments.within(self.length_s)
-        ]
+        own = self.segments.within(self.length_s) if suffix in (".txt", ".json") else []
+        segments = [(a + shift_s, b + shift_s, *rest) for a, b, *rest in own]
         if suffix[1:] in PICTURES:
             from rhythmsplit.analysis.figures import PAGE_S
             from rhythmsplit.utils.drawing import save_figure, save_pages
@@ -246,10 +245,8 @@ class Segmentation:
             end_s = min(end_s or np.inf, self.length_s)
             if suffix == ".pdf" and end_s - start_s > PAGE_S:
                 starts_s = np.arange(start_s, end_s - MIN_SHOWN_S, PAGE_S)
-                save_pages(
-                    (self.figure(s, min(s + PAGE_S, end_s), **figure_options) for s in starts_s),
-                    path,
-                )
+                pages = (self.figure(s, min(s + PAGE_S, end_s), **figure_options) for s in starts_s)
+                save_pages(pages, path)
             else:
                 save_figure(self.figure(start_s, end_s, **figure_options), path, dpi=200)
         elif suffix == ".textgrid":
@@ -345,11 +342,8 @@ def _with_pauses_checked(
             edges = runs(is_hum[frames := frames_in(one, len(level))])
             for first, end in pairwise(frames[0] + edges):
                 if is_hum[first] and (end - first) * FRAME_S > HUM_S:
-                    start_s, end_s = (
-                        np.clip(edges_to_seconds(np.array([first, end])), *one[:2])
-                        .round(6)
-                        .tolist()
-                    )
+                    span_s = np.clip(edges_to_seconds(np.array([first, end])), *one[:2])
+                    start_s, end_s = span_s.round(6).tolist()
                     checked += [one._replace(end_s=start_s), Interval(start_s, end_s, UNKNOWN)]
                     one = one._replace(start_s=end_s)
         checked.append(one)
@@ -364,8 +358,5 @@ def _known_tiers(source: Source, length_s: float, vowels: Collection[str] | None
         tiers["syllables"] = syllables_of(
             tiers["phones"], find_vowels(labels, vowels, source.path), tiers["words"]
         )
-    return {
-        name: tiers[name]
-        for name in (TIER_ORDER if "phones" in tiers else ["words"])
-        if name in tiers
-    }
+    names = TIER_ORDER if "phones" in tiers else ["words"]
+    return {name: tiers[name] for name in names if name in tiers}

@@ -1,5 +1,7 @@
 """The ways to cut speech into segments: by the labeller, a codebook, or AutoPST's similarity."""
 
+from typing import Any
+
 import numpy as np
 
 from rhythmsplit.analysis.analysis import Analysis
@@ -76,15 +78,8 @@ def segment_with(
 ) -> tuple[np.ndarray, np.ndarray]:
     """`segment_np` by a run's settings."""
     rates = settings.rate_min, settings.rate_max
-    return segment_np(
-        codes,
-        settings.tau,
-        rng,
-        rate_range=rates,
-        spread=settings.spread,
-        window=settings.window,
-        q=q,
-    )
+    options: dict[str, Any] = {"spread": settings.spread, "window": settings.window, "q": q}
+    return segment_np(codes, settings.tau, rng, rate_range=rates, **options)
 
 
 @compiled(fastmath={"reassoc", "contract"}, inline="always")

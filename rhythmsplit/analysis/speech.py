@@ -84,15 +84,9 @@ class LabelledSpeech:
     def _gaps(self) -> Tier:
         """Each `pause`, and each `break` for which something is left out."""
         gaps = (Interval(a.end_s, b.start_s, "pause") for a, b in pairwise(self.phones))
-        return [
-            gap._replace(label="break") if is_broken else gap
-            for gap in gaps
-            if gap.duration_s > MIN_GAP_S
-            and (
-                (is_broken := overlap_s(gap, self.left_out) > 0)
-                or gap.duration_s >= self.min_pause_s
-            )
-        ]
+        gaps = (gap for gap in gaps if gap.duration_s > MIN_GAP_S)
+        gaps = (g._replace(label="break") if overlap_s(g, self.left_out) else g for g in gaps)
+        return [gap for gap in gaps if gap.label == "break" or gap.duration_s >= self.min_pause_s]
 
     @cached_property
     def pauses(self) -> Tier:
@@ -142,11 +136,8 @@ class LabelledSpeech:
     def word_rows(self) -> Rows:
         """What a word has too little voicing for, or no next word in its turn, is None."""
         words, rows = self._own(spoken_words(self.tiers)), []
-        fits = {
-            one[:2]: float(one.label)
-            for one in self.tiers.get("fit", [])
-            if FIT.fullmatch(one.label)
-        }
+        fitted = (one for one in self.tiers.get("fit", []) if FIT.fullmatch(one.label))
+        fits = {one[:2]: float(one.label) for one in fitted}
         for index, (word, count) in enumerate(
             zip(words, self._count_syllables(words), strict=True), start=1
         ):
@@ -246,7 +237,8 @@ def frames_in(span: Interval, count: int) -> np.ndarray:
 
 
 def level_in(span: Interval, level: np.ndarray) -> float:
-    return float(10 * np.log10(np.mean(10 ** (level[frames_in(span, len(level))] / 10.0))))
+    own = level[frames_in(span, len(level))].tolist()
+    return 10 * math.log10(statistics.fmean(10 ** (one / 10) for one in own))
 
 
 def speakers_in(

@@ -49,11 +49,9 @@ class SslTeacher:
             raise ConfigError(
                 f"{model}: the teacher's folder is missing. Put it back, or name another."
             )
-        file = (
-            Path(model, "config.json")
-            if self.is_folder
-            else hub.fetch(model, "config.json", revision)
-        )
+        file = Path(model, "config.json")
+        if not self.is_folder:
+            file = hub.fetch(model, file.name, revision)
         try:
             self.config = dict(json.loads(file.read_text(encoding="utf-8")))
         except (OSError, ValueError, TypeError):
@@ -75,14 +73,8 @@ class SslTeacher:
     @classmethod
     def from_setup(cls, setup: TeacherSetup) -> "SslTeacher":
         spec, dtype = setup.spec, choose_teacher_dtype(setup.device, setup.precision)
-        return cls(
-            spec["model"],
-            spec["layer"],
-            spec["revision"],
-            setup.device,
-            dtype,
-            "final_norm" in spec,
-        )
+        which = spec["model"], spec["layer"], spec["revision"]
+        return cls(*which, setup.device, dtype, "final_norm" in spec)
 
     @property
     def spec(self) -> dict[str, Any]:
@@ -113,10 +105,8 @@ class SslTeacher:
         import transformers
 
         transformers.logging.set_verbosity_error()
-        here = self.is_folder or any(
-            hub.cached(self.model, file, self.revision)
-            for file in ("model.safetensors", "pytorch_model.bin")
-        )
+        files = "model.safetensors", "pytorch_model.bin"
+        here = self.is_folder or any(hub.cached(self.model, one, self.revision) for one in files)
         try:
             network, loaded = transformers.AutoModel.from_pretrained(
                 self.model,
@@ -181,9 +171,8 @@ class SslTeacher:
         depth = min(self.layer + 1, self.config["num_hidden_layers"])
         dtype = self.dtype if self.dtype.is_floating_point else torch.float32
         network = self._pretrained(num_hidden_layers=depth).to(self.device, dtype).eval()
-        turn = (
-            threading.Lock()
-        )  # Hooks on the shared modules collect the states, so calls take turns.
+        # Hooks on the shared modules collect the states, so calls take turns.
+        turn = threading.Lock()
 
         def hidden_state(wave: torch.Tensor) -> torch.Tensor:
             with turn:

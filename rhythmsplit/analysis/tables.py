@@ -36,10 +36,10 @@ log = logging.getLogger(__name__)
 
 
 EVENTS = ("words", "syllables", "pauses", "turns")
+PICTURE_FILES = ("groups.png", "groups.pdf")
 TABLE_FILES = (
     *(f"{name}.csv" for name in ("clips", "speakers", *EVENTS, "groups")),
-    "groups.png",
-    "groups.pdf",
+    *PICTURE_FILES,
 )
 PAUSE_COLUMNS = ("path", "speaker", "start_s", "end_s")
 
@@ -66,16 +66,11 @@ class Measured:
         if fitted := [word for word in words if word["fit"] is not None]:
             fits, lengths_s = ([word[key] for word in fitted] for key in ("fit", "duration_s"))
             remarks["fit"] = float(np.average(fits, weights=lengths_s))
-            remarks["unaligned"] = "; ".join(
-                f"{start_s:.1f} to {end_s:.1f} s: {cause}"
-                for start_s, end_s, cause in speech.tiers.get("unaligned", ())
-                if cause
-            )
+            spans = (one for one in speech.tiers.get("unaligned", ()) if one.label)
+            remarks["unaligned"] = "; ".join("{:.1f} to {:.1f} s: {}".format(*one) for one in spans)
         if turns:
-            remarks |= {
-                "num_turns": len(turns),
-                "overlap_s": sum(one["overlap_s"] for one in turns),
-            }
+            remarks["num_turns"] = len(turns)
+            remarks["overlap_s"] = sum(one["overlap_s"] for one in turns)
         return cls(
             source, Durations.of(speech), matches, dict(zip(EVENTS, rows, strict=True)), remarks
         )
@@ -89,10 +84,8 @@ class Measured:
     @classmethod
     def of_row(cls, row: Row, folder: Path) -> "Measured":
         path = os.path.normpath(os.path.join(os.path.realpath(folder), row["source"]["path"]))
-        source, (moments, f0) = (
-            Source(**row["source"] | {"path": path, "arrays": ()}),
-            row["durations"],
-        )
+        source = Source(**row["source"] | {"path": path, "arrays": ()})
+        moments, f0 = row["durations"]
         return cls(
             source, Durations(np.array(moments), f0), row["matches"], row["events"], row["remarks"]
         )
@@ -147,18 +140,13 @@ class Tables:
         return sorted(self._events("turns"), key=lambda row: (row["path"], row["start_s"]))
 
     def _events(self, name: str) -> list[Row]:
-        return [
-            carried(
-                replace(one.source, text=""),
-                _whose(one.source)
-                | {"id": one.source.name}
-                | one.source.span
-                | row
-                | {"corrected": one.remarks["corrected"]},
-            )
-            for one in self.measured
-            for row in one.events[name]
-        ]
+        rows = []
+        for one in self.measured:
+            source = replace(one.source, text="")
+            whose = _whose(source) | {"id": source.name} | source.span
+            corrected = {"corrected": one.remarks["corrected"]}
+            rows += [carried(source, whose | row | corrected) for row in one.events[name]]
+        return rows
 
     @property
     def overall(self) -> Row:
@@ -214,10 +202,8 @@ class Tables:
     def write(
         self, folder: OutputFolder, by: str | None, measures: Sequence[str] | None = None
     ) -> None:
-        tables, place = (
-            {name: getattr(self, name) for name in ("clips", "speakers", *EVENTS)},
-            cache(folder.place),
-        )
+        tables = {name: getattr(self, name) for name in ("clips", "speakers", *EVENTS)}
+        place = cache(folder.place)
         tables["groups"] = self.groups(by) if by else []
         savers: dict[str, Callable[[Path], None]] = {}
         for name, rows in tables.items():
@@ -229,10 +215,8 @@ class Tables:
         if by:
             from rhythmsplit.utils.drawing import save_figure
 
-            savers |= dict.fromkeys(
-                ["groups.png", "groups.pdf"],
-                partial(save_figure, self.figure(by, measures), dpi=200),
-            )
+            draw = partial(save_figure, self.figure(by, measures), dpi=200)
+            savers |= dict.fromkeys(PICTURE_FILES, draw)
         folder.claim(folder.root / name for name in savers)
         for name in TABLE_FILES:
             if name in savers:

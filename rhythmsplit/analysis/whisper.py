@@ -55,20 +55,16 @@ class WhisperLayers:
         filters = slaney_filters(config["num_mel_bins"])
         self.filters = torch.tensor(filters, dtype=torch.float32, device=device)
         self.window = torch.hann_window(FFT_SIZE, device=device)
-        names = [
-            name
-            for name in self.weights
-            if name.endswith(("proj.weight", "fc1.weight", "fc2.weight"))
-        ]
+        ends = "proj.weight", "fc1.weight", "fc2.weight"
+        names = [name.removesuffix(".weight") for name in self.weights if name.endswith(ends)]
         self.linears = {
-            name.removesuffix(".weight"): _linear(
-                self.weights.pop(name), self.weights.get(name.replace(".weight", ".bias")), dtype
+            name: _linear(
+                self.weights.pop(f"{name}.weight"), self.weights.get(f"{name}.bias"), dtype
             )
             for name in names
         }
-        self(
-            torch.linspace(-1, 1, SAMPLE_RATE // 20, device=device)
-        )  # A missing weight raises now.
+        # A missing weight raises now.
+        self(torch.linspace(-1, 1, SAMPLE_RATE // 20, device=device))
 
     def __call__(self, wave: Tensor) -> Tensor:
         hidden = self.log_mel(GAIN * wave).T.to(self.dtype)
@@ -88,11 +84,9 @@ class WhisperLayers:
 
     def _block(self, hidden: Tensor, name: str) -> Tensor:
         normed = self.norm(hidden, f"{name}.self_attn_layer_norm")
+        parts = (self.linears[f"{name}.self_attn.{part}_proj"](normed) for part in "qkv")
         query, key, value = (
-            self.linears[f"{name}.self_attn.{part}_proj"](normed)
-            .reshape(1, len(hidden), self.heads, -1)
-            .transpose(1, 2)
-            for part in "qkv"
+            part.unflatten(1, (self.heads, -1))[None].transpose(1, 2) for part in parts
         )
         attended = functional.scaled_dot_product_attention(query, key, value).transpose(1, 2)
         hidden = hidden + self.linears[f"{name}.self_attn.out_proj"](attended.reshape_as(hidden))

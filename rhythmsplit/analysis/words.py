@@ -52,11 +52,8 @@ class WordFinder:
 
     def aligned(self, evidence: np.ndarray, length_s: float, source: Source) -> Tiers:
         """From the source's text, or else from the transcript or the words beside it."""
-        utterances = (
-            [Interval(0, length_s, source.text)]
-            if source.text
-            else utterances_beside(source.path, source.span_s)
-        )
+        utterances = [Interval(0, length_s, source.text)] if source.text else []
+        utterances = utterances or utterances_beside(source.path, source.span_s)
         if not utterances:
             raise TranscriptError(
                 f"{source.path}: it has no transcript. Give --text or a transcripts.tsv, or put a "
@@ -91,12 +88,8 @@ def utterances_beside(path: str, span_s: Span = None) -> Tier:
             return [Interval(0, 1e6, " ".join(one.label for one in words))]
         has_text = file.suffix.lower() in UTTERANCE_SUFFIXES
         spoken = ([one for one in tier if not one.is_silence] for tier in tiers.values())
-        if own := [
-            one
-            for tier in spoken
-            if has_text or any(" " in one.label for one in tier)
-            for one in tier
-        ]:
+        texts = (tier for tier in spoken if has_text or any(" " in one.label for one in tier))
+        if own := [one for tier in texts for one in tier]:
             return sorted(own)
     return []
 

@@ -25,6 +25,7 @@ BLOCK_SAMPLES = 1 << 18
 UNKNOWN_WAV_SIZE = 0x7FFF_0000  # Programs that write to a pipe claim at least this many bytes.
 UNKNOWN_LENGTH = 1 << 62  # What libsndfile reports when the header has no length.
 MAX_TAG_BYTES = 1024  # after the last of an MP3's or an Ogg's sound
+MP3_HEADER = re.compile(rb"(Xing|Info)\0\0\0")
 MAX_MISSING_S = 0.25  # A container rounds its length to its packets.
 # Only these, and from a file object: a playlist in disguise cannot name other files or URLs.
 PYAV_FORMATS = "mov,matroska,aac,mp3,ogg"
@@ -54,6 +55,10 @@ class Decoded:
 class _Stream(soundfile.SoundFile):
     """soundfile seeks after each read, which fails on a FLAC with no length and glitches MP3."""
 
+    def __init__(self, file: BinaryIO) -> None:
+        file.seek(0)
+        super().__init__(file)
+
     def seekable(self) -> bool:
         return False
 
@@ -63,20 +68,21 @@ def decode(file: BinaryIO, name: str) -> Decoded:
     size = file.seek(0, os.SEEK_END)
     if not size:
         raise AudioError(f"{name}: the file is empty. Record or copy it again.")
+    is_guessed = False
     try:
-        if _goes_past_its_header(file, size):
-            return _with_pyav(file, name, "it is joined or streamed, and longer than it says")
-        file.seek(0)
-        has_mp3_header = re.search(rb"(Xing|Info)\0\0\0", file.read(1 << 18))
-        file.seek(0)
         sound = _Stream(file)
+        if sound.format in ("MP3", "OGG"):
+            if size - _end_of_sound(sound, file) > MAX_TAG_BYTES:
+                return _with_pyav(file, name, "it is joined or streamed, and longer than it says")
+            file.seek(0)
+            # Without such a header, libsndfile guesses an MP3's length from its first frame.
+            is_guessed = sound.format == "MP3" and not MP3_HEADER.search(file.read(1 << 18))
+            sound = _Stream(file)
     except soundfile.LibsndfileError as error:
         cause = error.error_string.rstrip(". ")
         return _with_pyav(file, name, f"not audio, damaged, or of an unsupported depth ({cause})")
     if _is_cut_short(sound, file):
         raise _truncated(name)
-    # Without such a header, libsndfile guesses an MP3's length from its first frame.
-    is_guessed = sound.format == "MP3" and not has_mp3_header
     is_known = sound.frames < UNKNOWN_LENGTH and not is_guessed
     length_s = sound.frames / sound.samplerate if is_known else None
     return Decoded(
@@ -84,18 +90,15 @@ def decode(file: BinaryIO, name: str) -> Decoded:
     )
 
 
-def _goes_past_its_header(file: BinaryIO, size: int) -> bool:
-    """libsndfile stops where an MP3's header or an Ogg's first stream says that it ends."""
-    file.seek(0)
-    with _Stream(file) as sound:
-        if sound.format not in ("MP3", "OGG"):
-            return False
-        # Seeking in an Ogg jumps about the file, so only reading shows where a stream ends.
-        # Asked for more than is left, it would decode the rest of an MP3 and throw that away.
+def _end_of_sound(sound: soundfile.SoundFile, file: BinaryIO) -> int:
+    """In bytes. libsndfile stops where an MP3's header or an Ogg's first stream says so."""
+    # Seeking in an Ogg jumps about the file, so only reading shows where a stream ends.
+    # Asked for more than is left, it would decode the rest of an MP3 and throw that away.
+    with sound:
         left = sound.frames
         while left and len(block := sound.read(min(left, BLOCK_SAMPLES), dtype="float32")):
             left -= len(block)
-        return size - file.tell() > MAX_TAG_BYTES
+        return file.tell()
 
 
 def _truncated(name: str) -> AudioError:
@@ -155,8 +158,7 @@ def _with_pyav(file: BinaryIO, name: str, why: str) -> Decoded:
     if not container.streams.audio:
         raise AudioError(f"{name}: the file has no sound track. Choose a recording with audio.")
     stream = container.streams.audio[0]
-    rate = stream.rate
-    layout = stream.layout
+    rate, layout = stream.rate, stream.layout
     may_be_joined = container.format.name in ("mp3", "ogg")
     is_timed = container.format.name not in ("mp3", "ogg", "aac")
     whole_s = (container.duration or 0) / av.time_base if is_timed else 0
@@ -188,13 +190,17 @@ def _with_pyav(file: BinaryIO, name: str, why: str) -> Decoded:
     return Decoded(rate, stream.channels, whole_s if whole_s and is_alone else None, blocks())
 
 
+def name_of(audio: Audio) -> str:
+    return os.fspath(audio) if isinstance(audio, str | os.PathLike) else "the audio"
+
+
 class Recording:
     """A recording whose header has been checked. Its samples are read on demand, in blocks."""
 
     def __init__(self, audio: Audio, channel: int | None = None) -> None:
         """Without a `channel`, counted from 0, all are mixed."""
         self._audio, self._channel = audio, channel
-        self.name = os.fspath(audio) if isinstance(audio, str | os.PathLike) else "the audio"
+        self.name = name_of(audio)
         with self._open() as decoded:
             self.rate, self.channels = decoded.rate, decoded.channels
             self.length_s = decoded.length_s

@@ -5,8 +5,7 @@ the F0 around them, which removes most octave jumps without a range per voice.
 """
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft
+from scipy import fft, ndimage
 
 from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE, runs, smooth, windows
 from rhythmsplit.config import F0_RANGE_HZ
@@ -79,9 +78,7 @@ def _loud_level(level: np.ndarray, periodicity: np.ndarray) -> np.ndarray:
     """(frames,) the recording's loud level, or a softer passage's own where it is clearly voice."""
     floor, loud = np.quantile(level, [0.02, 0.98])
     is_voice = (periodicity > SURE_STRENGTH) & (level > ABOVE_NOISE * floor)
-    local = sliding_window_view(np.pad(level * is_voice, NEARBY_FRAMES), 2 * NEARBY_FRAMES + 1).max(
-        axis=1
-    )
+    local = ndimage.maximum_filter1d(level * is_voice, 2 * NEARBY_FRAMES + 1)
     return np.where(local > 0, np.minimum(loud, 1.5 * local), loud)
 
 

@@ -25,11 +25,8 @@ class WorldFrames:
 
     def at(self, positions: np.ndarray) -> "WorldFrames":
         """These frames read at fractional `positions`, as retiming needs."""
-        return WorldFrames(
-            retime_f0(self.f0_hz, positions),
-            interpolate(self.envelope, positions),
-            interpolate(self.aperiodicity, positions),
-        )
+        spectra = (interpolate(part, positions) for part in (self.envelope, self.aperiodicity))
+        return WorldFrames(retime_f0(self.f0_hz, positions), *spectra)
 
 
 def _doubles(values: np.ndarray) -> np.ndarray:
@@ -85,11 +82,7 @@ def synthesise(frames: WorldFrames) -> np.ndarray:
     fine = frames.at(np.arange(num_frames * SYNTHESIS_STEPS + 1) / SYNTHESIS_STEPS)
     f0_hz = np.where(fine.f0_hz > 0, np.clip(fine.f0_hz, *SYNTHESIS_F0_HZ), 0)
     coded = _doubles(np.clip(np.nan_to_num(fine.aperiodicity), -60, -0.01))
-    wave = pyworld().synthesize(
-        _doubles(f0_hz),
-        _doubles(decode_envelope(fine.envelope)),
-        pyworld().decode_aperiodicity(coded, SAMPLE_RATE, FFT_SIZE),
-        SAMPLE_RATE,
-        1000 * FRAME_S / SYNTHESIS_STEPS,
-    )
+    power, step_ms = _doubles(decode_envelope(fine.envelope)), 1000 * FRAME_S / SYNTHESIS_STEPS
+    ratio = pyworld().decode_aperiodicity(coded, SAMPLE_RATE, FFT_SIZE)
+    wave = pyworld().synthesize(_doubles(f0_hz), power, ratio, SAMPLE_RATE, step_ms)
     return wave[: num_frames * HOP].astype(np.float32)

@@ -124,11 +124,8 @@ def read_config(args: Namespace) -> Config:
     config = load_config(own if is_resumed else args.config, overrides)
     configured = {os.path.abspath(corpus.path): corpus for corpus in config.data.corpora}
     corpora = [configured.get(os.path.abspath(path), CorpusSettings(path)) for path in args.data]
-    data = replace(
-        config.data,
-        corpora=tuple(corpora) or config.data.corpora,
-        layout=args.layout or config.data.layout,
-    )
+    layout = args.layout or config.data.layout
+    data = replace(config.data, corpora=tuple(corpora) or config.data.corpora, layout=layout)
     return replace(config, data=data, out=args.out or config.out)
 
 
@@ -177,9 +174,7 @@ def model_recipe(args: Namespace) -> tuple[Any, list[Path]]:
     named += [setting.partition("=")[2] for setting in args.settings]
     runs = [locate(name) for name in named if name]
     files = [file for run in runs for file in (run, run / "model.json", run / "model/model.json")]
-    files += [
-        Path(args.vocoder_config),
-        *(path.with_name("model.safetensors") for path in files if path.is_file()),
-    ]
+    files += [path.with_name("model.safetensors") for path in files if path.is_file()]
+    files.append(Path(args.vocoder_config))
     recipe = args.settings, args.precision, args.device, args.vocoder, args.plugin, bool(args.model)
     return recipe, list(filter(Path.is_file, files))

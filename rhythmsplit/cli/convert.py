@@ -76,11 +76,8 @@ def run(args: Namespace) -> int:
         return 0
     if len(tasks) == 1:
         drawn = [name for name, value in tasks[0].options.items() if value != options.get(name)]
-        print(
-            f"Wrote {tasks[0].outputs[0]}",
-            *(f"{name} {tasks[0].options[name]}" for name in drawn if name != "to"),
-            sep=", ",
-        )
+        values = (f"{name} {tasks[0].options[name]}" for name in drawn if name != "to")
+        print(f"Wrote {tasks[0].outputs[0]}", *values, sep=", ")
     else:
         print(f"Converted {sum(map(bool, done))} of {len(tasks)} files into {args.out}")
     return report_skipped(runner.problems)

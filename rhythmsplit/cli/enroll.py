@@ -20,10 +20,8 @@ def run(args: Namespace) -> int:
     from rhythmsplit.conversion.voices import enroll
     from rhythmsplit.corpus.inputs import recordings_in
 
-    if args.overwrite and args.model.resolve() in (
-        args.out.resolve(),
-        args.out.resolve() / "model",
-    ):
+    out = args.out.resolve()
+    if args.overwrite and args.model.resolve() in (out, out / "model"):
         raise RhythmSplitError(f"{args.out}: that run is the input. Choose a new --out.")
     audio = [source.audio() for source in recordings_in(args.audio)]
     failures = report_skipped(

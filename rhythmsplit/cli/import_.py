@@ -16,8 +16,6 @@ def run(args: Namespace) -> int:
     from rhythmsplit.models.importer import import_checkpoints
 
     bundle = import_checkpoints(args.checkpoints, args.out, args.overwrite)
-    print(
-        f"Wrote {args.out}: "
-        f"{bundle.name}, {len(bundle.voices)} voices ({', '.join(bundle.voices[:3])}, ...)"
-    )
+    first = ", ".join(bundle.voices[:3])
+    print(f"Wrote {args.out}: {bundle.name}, {len(bundle.voices)} voices ({first}, ...)")
     return 0

@@ -34,9 +34,5 @@ def run(args: Namespace) -> int:
                 for key in ("minutes", "median_f0_hz", "syllable_rate")
             )
             rows.append((voice["name"], style, minutes, f0_hz, rate))
-    print(
-        f"\n{ResultTable(header, rows).text()}"
-        if about["voices"]
-        else "Voices: any, from a reference"
-    )
+    print(f"\n{ResultTable(header, rows).text()}" if rows else "Voices: any, from a reference")
     return 0

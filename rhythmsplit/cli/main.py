@@ -74,11 +74,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return UNUSABLE
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
-        log.error(
-            "%s%s. Check the path, its permissions and the free space.",
-            where,
-            error.strerror or error,
-        )
+        cause = error.strerror or error
+        log.error("%s%s. Check the path, its permissions and the free space.", where, cause)
         return UNUSABLE
     except MemoryError:
         log.error("The memory ran out. Close other programs, or give less at a time.")

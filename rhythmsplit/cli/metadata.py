@@ -18,9 +18,7 @@ def run(args: Namespace) -> int:
     if pipeline.ranks.is_main:
         print(preparation.inventory.summary(complete=True))
         with_text = sum(bool(source.text) for source in preparation.sources)
-        print(
-            f"Transcripts, used only for scoring: "
-            f"{with_text} of {len(preparation.sources)} recordings"
-        )
+        total = len(preparation.sources)
+        print(f"Transcripts, used only for scoring: {with_text} of {total} recordings")
         print(f"Manifest: {pipeline.run.manifest}")
     return len(preparation.inventory.dropped.get("unreadable", []))

@@ -129,11 +129,8 @@ def _notes(job: Job, result: Conversion, changes: list[str], elapsed_s: float) -
     if "timbre" not in aspects:
         notes.append("The voice is your own.")
     lengths = f"{result.source.length_s:.2f} s became {result.length_s:.2f} s"
-    return [
-        *notes,
-        *result.notes,
-        f"{lengths}, at {result.sample_rate} Hz, in {elapsed_s:.1f} s.",
-    ]
+    summary = f"{lengths}, at {result.sample_rate} Hz, in {elapsed_s:.1f} s."
+    return [*notes, *result.notes, summary]
 
 
 def page_theme() -> Any:

@@ -43,7 +43,8 @@ ROW_OPTIONS = {
     "to_speed": "speed",
     "to_pitch_shift": "pitch_shift",
 }
-RECORDED = ("to", "speed", "pitch_shift", "reference", "aspects")  # in the manifest
+AMOUNTS = ("speed", "pitch_shift")  # They may differ for each file of one preparation.
+RECORDED = ("to", *AMOUNTS, "reference", "aspects")  # in the manifest
 
 
 @dataclass(frozen=True)
@@ -93,11 +94,8 @@ class ConversionBatch:
             for to in self.targets or [""]:
                 place = Path(safe_name(to), name) if to and len(self.targets) > 1 else name
                 # A draw follows from the output's place, so adding files changes no other file's.
-                key = (
-                    digest(item.source.path)
-                    if len(items) == 1 and not self.targets[1:]
-                    else place.as_posix()
-                )
+                is_alone = len(items) == 1 and len(self.targets) < 2
+                key = digest(item.source.path) if is_alone else place.as_posix()
                 try:
                     options = (
                         self._drawn(key) | ({"to": to} if to else {}) | self._row_options(item)
@@ -130,9 +128,8 @@ class ConversionBatch:
     def _references(self) -> list[Path]:
         """Each folder or recording directly within `voices` is one voice."""
         folder = Path(self.voices or "")
-        if not (
-            names := sorted({parts[0] for parts in find_audio(folder)}) if folder.is_dir() else []
-        ):
+        names = sorted({parts[0] for parts in find_audio(folder)}) if folder.is_dir() else []
+        if not names:
             raise ConfigError(f"{folder}: no voices here. Give a folder with one for each voice.")
         return [folder / name for name in names]
 
@@ -146,9 +143,8 @@ class ConversionBatch:
                 raise ConfigError(
                     f"unknown column {column!r}. Choose from: {', '.join(ROW_OPTIONS)}."
                 )
-            if (name := ROW_OPTIONS.get(column)) and (
-                text := str(cell if cell is not None else "").strip()
-            ):
+            text = "" if cell is None else str(cell).strip()
+            if text and (name := ROW_OPTIONS.get(column)):
                 if name == "reference":
                     options[name] = Path(resolve_listed(text, item.folder))
                 else:
@@ -191,18 +187,11 @@ class ConversionBatch:
             return job
 
         def convert(task: Task, paths: list[Path]) -> list[Row]:
-            amounts = {
-                name: task.options[name]
-                for name in ("speed", "pitch_shift")
-                if name in task.options
-            }
+            amounts = {name: task.options[name] for name in AMOUNTS if name in task.options}
             # A speed of 1, when it is asked for, is one step of a continuum like any other.
             if Options(**dict(shared_options(task))).changes_nothing and not amounts:
-                voices = (
-                    f"--to one of: {', '.join(converter.voices)}"
-                    if converter.voices
-                    else "a --model"
-                )
+                names = ", ".join(converter.voices)
+                voices = f"--to one of: {names}" if names else "a --model"
                 raise RhythmSplitError(
                     "Nothing to change. Give --speed, --duration, --timing, --pitch-shift, "
                     f"--reference, or {voices}."
@@ -211,15 +200,12 @@ class ConversionBatch:
             return [self._convert(job, task, paths, partial(say, prefix=f"{task.source.path}: "))]
 
         if len(shared := set(map(shared_options, tasks))) == 1:
-            prepared(
-                *shared.pop()
-            )  # Bad options then end the command, and all cores fit the voice.
+            # Bad options then end the command, and all cores fit the voice.
+            prepared(*shared.pop())
         return convert
 
     def _convert(self, job: "Job", task: Task, paths: list[Path], say: Callable[..., None]) -> Row:
-        from rhythmsplit.analysis.teachers import (
-            load_array,  # A run with nothing to do spares these.
-        )
+        from rhythmsplit.analysis.teachers import load_array  # slow to import
         from rhythmsplit.conversion.result import Conversion
 
         source, options, codes = task.source, job.request.options, task.options.get("codes")
@@ -256,29 +242,24 @@ class ConversionBatch:
         """A row of the manifest. It gives amounts as they were applied."""
         source, place = task.source, partial(relative_to, folder=self.out)
         row: Row = {"path": place(task.outputs[0]), "source": place(source.path)}
-        done: Row = {
-            "speed": round(options.applied_speed, 6),
-            "pitch_shift": round(options.applied_pitch_shift, 6),
-        }
+        done: Row = {name: round(getattr(options, f"applied_{name}"), 6) for name in AMOUNTS}
         done |= {"reference": place(options.reference)} if options.reference else {}
         row |= {
             name: done.get(name, task.options[name]) for name in RECORDED if name in task.options
         }
         row |= {f"source_{name}": value for name, value in source.span.items()}
         # A row's own options are recorded above, and must not act again when this list is read.
-        columns = {
-            key: cell
-            for key, cell in (source.columns or {}).items()
-            if not column_name(key).startswith("to_")
-            and (key != "to" or "source" in (source.columns or {}))
-        }
+        columns = source.columns or {}
+        columns = {key: columns[key] for key in columns if not column_name(key).startswith("to_")}
+        if "source" not in columns:
+            columns.pop("to", None)
         row |= {"duration": round(length_s, 4)} if "duration" in columns else {}
         return carried(replace(source, columns=columns), row)
 
 
 def shared_options(task: Task) -> tuple[tuple[str, Any], ...]:
     """Those that take preparing, as a key."""
-    own = ("speed", "pitch_shift", "codes")
+    own = (*AMOUNTS, "codes")
     return tuple(sorted(item for item in task.options.items() if item[0] not in own))
 
 

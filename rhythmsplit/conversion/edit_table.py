@@ -64,9 +64,8 @@ def read_orders(table: Path) -> dict[str, Order]:
         except RhythmSplitError as error:
             raise RhythmSplitError(f"{table}, line {row['line']}: {error}") from None
     edits = [edit for order in orders.values() for edit in order.edits]
-    if not any(changed(edit).keys() - PLACES for edit in edits) and (
-        unknown := [key for key in others if column_name(key) not in COLUMNS and key]
-    ):
+    unknown = [key for key in others if column_name(key) not in COLUMNS and key]
+    if unknown and not any(changed(edit).keys() - PLACES for edit in edits):
         raise RhythmSplitError(
             f"{table}: it asks for no change, and {unknown[0]!r} is no column that we know. "
             f"Choose from: {', '.join(AMOUNTS[2:])}."
@@ -178,16 +177,10 @@ def make_stimuli(
             stimulus = first.toward(last, step / (order.steps - 1)) if order.steps else last
             for path in paths[step :: len(order.names)]:
                 stimulus.save(path)
-            row: Row = {
-                "path": task.outputs[step].name,
-                "name": name,
-                "source": folder.place(order.path),
-            }
-            row |= (
-                {"from": order.origin, "steps": order.steps, "step": step + 1}
-                if order.steps
-                else {}
-            )
+            row: Row = {"path": task.outputs[step].name, "name": name}
+            row["source"] = folder.place(order.path)
+            if order.steps:
+                row |= {"from": order.origin, "steps": order.steps, "step": step + 1}
             row |= _describe(stimulus, folder)
             rows.append(row | {key: cell for key, cell in order.columns.items() if key not in row})
         return rows

@@ -94,10 +94,8 @@ class Request:
         is_chosen = rate == self.options.output_rate
         if rate >= recording.rate or is_chosen:
             return []
-        return [
-            f"The recording is at {recording.rate} Hz, "
-            f"and its sound above {rate // 2} Hz is dropped. {advice}"
-        ]
+        lost = f"its sound above {rate // 2} Hz is dropped"
+        return [f"The recording is at {recording.rate} Hz, and {lost}. {advice}"]
 
     @property
     def timbre(self) -> "Timbre | None":

@@ -28,12 +28,10 @@ class Speech:
 
     @classmethod
     def joined(cls, parts: Sequence["Speech"]) -> "Speech":
-        return Speech(
-            np.concatenate([part.wave for part in parts]),
-            Segments.joined([part.segments for part in parts]),
-            np.concatenate([part.f0_hz for part in parts]),
-            sample_rate=parts[0].sample_rate,
-        )
+        wave = np.concatenate([part.wave for part in parts])
+        f0_hz = np.concatenate([part.f0_hz for part in parts])
+        segments = Segments.joined([part.segments for part in parts])
+        return Speech(wave, segments, f0_hz, sample_rate=parts[0].sample_rate)
 
     @classmethod
     def of(cls, analysis: Analysis, segments: Segments) -> "Speech":

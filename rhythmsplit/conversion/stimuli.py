@@ -121,23 +121,13 @@ class Stimulus:
             is_hz = nearest(self.output.f0, time_map.output_s(frames * FRAME_S) / FRAME_S)
             voiced = (was_hz > 0) & (is_hz > 0)
             shifts = 12 * np.log2(is_hz[voiced] / was_hz[voiced])
-            row = {
-                "place": before.label,
-                "place_start_s": after.start_s,
-                "place_end_s": after.end_s,
-            }
+            row: dict[str, Any] = {"place_start_s": after.start_s, "place_end_s": after.end_s}
             shift = float(np.median(shifts)) if len(shifts) >= MIN_VOICED_FRAMES else None
             stretch = (after.end_s - after.start_s) / max(TICK_S, before.end_s - before.start_s)
             gain_db = level_in(after, self.output.level) - level_in(before, source.level)
-            rows.append(
-                row
-                | {
-                    "place_stretch": stretch,
-                    "measured_pitch_shift": shift,
-                    "measured_gain_db": gain_db + self.attenuation_db,
-                    "attenuation_db": self.attenuation_db,
-                }
-            )
+            row |= {"place_stretch": stretch, "measured_pitch_shift": shift}
+            row["measured_gain_db"] = gain_db + self.attenuation_db
+            rows.append({"place": before.label, **row, "attenuation_db": self.attenuation_db})
         return rows
 
     def save(self, path: str | Path) -> None:
@@ -185,10 +175,9 @@ def render(analysis: Analysis, changes: Changes, low_pass_hz: float | None) -> n
     length = max(1, round(spoken.output_s(length_s) * rate))
     timing = spoken.on_frames(0, length_s + FRAME_S)
     plan = Plan.following(timing, analysis.f0 * 2 ** (changes.semitones / 12))
-    moments_s = np.r_[
-        changes.ticks_s[:-1][~np.isclose(changes.stretch, 1)],
-        FRAME_S * np.flatnonzero(~np.isclose(changes.semitones, 0)) + FRAME_S,
-    ]
+    stretched_s = changes.ticks_s[:-1][~np.isclose(changes.stretch, 1)]
+    shifted_s = FRAME_S * np.flatnonzero(~np.isclose(changes.semitones, 0)) + FRAME_S
+    moments_s = np.r_[stretched_s, shifted_s]
     wave = own
     if len(moments_s):
         wave = retime_samples(analysis, plan, own, rate)[:length]

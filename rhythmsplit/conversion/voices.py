@@ -13,8 +13,8 @@ from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio.files import Audio
 from rhythmsplit.audio.frames import FRAME_S, is_silent
 from rhythmsplit.errors import AudioError, RhythmSplitError
-from rhythmsplit.prosody.pitch import PitchProfile
-from rhythmsplit.prosody.rhythm_models import Prosody, RhythmModel, VoiceProfile, blend_records
+from rhythmsplit.prosody.pitch import PitchProfile, blend_records
+from rhythmsplit.prosody.rhythm_models import Prosody, RhythmModel, VoiceProfile
 from rhythmsplit.prosody.tempo import TRUSTED_FRAMES
 from rhythmsplit.registry import Abilities
 from rhythmsplit.utils.parallel import map_with_progress
@@ -96,11 +96,9 @@ class Voices:
         if not self.profile:
             return Voice(name, row)
         profile = self.profile.voices[name]
-        timbre = (
-            cast("Decoder", model).timbre(row, profile.prosody.pitch)
-            if self.has_decoder and "timbre" in self.abilities.to_voice
-            else None
-        )
+        timbre = None
+        if self.has_decoder and "timbre" in self.abilities.to_voice:
+            timbre = cast("Decoder", model).timbre(row, profile.prosody.pitch)
         prosody = profile.styles[style] if style else profile.prosody
         return Voice(name, row, prosody, profile.loudness_db, timbre)
 
@@ -123,23 +121,17 @@ class Voices:
         voices = [self.known(name, style) for name in shares]
         weights /= weights.max()
         shared = (weights / weights.sum()).tolist()
-        return Voice(
-            " + ".join(shares),
-            None,
-            blend_records([voice.prosody for voice in voices], shared),
-            blend_records([voice.loudness_db for voice in voices], shared),
-            self.decoder.blend([voice.timbre for voice in voices], shared),
-        )
+        prosody = blend_records([voice.prosody for voice in voices], shared)
+        level_db = blend_records([voice.loudness_db for voice in voices], shared)
+        timbre = self.decoder.blend([voice.timbre for voice in voices], shared)
+        return Voice(" + ".join(shares), None, prosody, level_db, timbre)
 
     def with_timbre(
         self, given: Voice, reference: Analysis, named: str | Mapping[str, float] | None
     ) -> Voice:
         """The reference's voice, with a known voice's timbre if it is one, or else a new one."""
-        speech_s, notes, warnings = (
-            reference.speech.sum() * FRAME_S,
-            [*given.notes],
-            [*given.warnings],
-        )
+        speech_s = reference.speech.sum() * FRAME_S
+        notes, warnings = list(given.notes), list(given.warnings)
         if named is not None:
             voice, is_unseen = self.known(named), False
         elif not self.names:
@@ -216,11 +208,8 @@ def enroll(
             else f"Only {speech_s:.1f} s of speech was found for {name}. Give 10 s or more."
         )
     if speech_s < ADVISED_SPEECH_S:
-        log.warning(
-            "Only %.1f s of speech was found for %s. The likeness is better with 30 s.",
-            speech_s,
-            name,
-        )
+        advice = "The likeness is better with 30 s."
+        log.warning("Only %.1f s of speech was found for %s. %s", speech_s, name, advice)
 
     voice = VoiceProfile.fit({"": analyses}, converter.rhythm_model)
     steps = bundle.settings.conversion.enrolment_steps if steps is None else steps
@@ -244,10 +233,8 @@ def _analyse(converter: Any, audio: Sequence[Audio]) -> tuple[list[Analysis], li
         except AudioError as error:
             problems.append(str(error))
     if total_s >= MAX_AUDIO_S:
-        log.info(
-            "Using the first %d minutes. With more speech than that, train on it.",
-            MAX_AUDIO_S // 60,
-        )
+        minutes = MAX_AUDIO_S // 60
+        log.info("Using the first %d minutes. With more speech than that, train on it.", minutes)
 
     # WORLD's frames are made now, while each thread has a core.
     map_with_progress(attrgetter("segments", "envelope", "aperiodicity"), clips, "Listening")

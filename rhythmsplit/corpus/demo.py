@@ -28,10 +28,8 @@ def make_piper_corpus(folder: Path) -> None:
     )
     transcripts = []
     for index, name in enumerate(VOICES):
-        own = {
-            folder / name / f"{n:03}.wav": sentences[n]
-            for n in range(index, len(sentences), len(VOICES))
-        }
+        numbers = range(index, len(sentences), len(VOICES))
+        own = {folder / name / f"{n:03}.wav": sentences[n] for n in numbers}
         transcripts += [f"{name}/{path.name}\t{text}\n" for path, text in own.items()]
         if missing := {path: text for path, text in own.items() if not path.exists()}:
             read_aloud(name, missing)

@@ -46,10 +46,8 @@ def make_sentence(number: int) -> list[str]:
     sounds = [PAUSE]
     for _ in range(2):
         for _ in range(rng.integers(2, 4)):
-            sounds += [
-                rng.choice(list(FRICATIVES)),
-                *rng.permutation(list(VOWELS))[: rng.integers(1, 3)],
-            ]
+            sounds.append(rng.choice(list(FRICATIVES)))
+            sounds += list(rng.permutation(list(VOWELS))[: rng.integers(1, 3)])
         sounds.append(PAUSE)
     return [str(sound) for sound in sounds]
 
@@ -65,13 +63,10 @@ def speak(
     voiced = np.repeat([sound in VOWELS for sound in sounds], frames)
     time = np.linspace(0, 1, len(voiced))
     semitones = 1.5 - 3 * time + 1.5 * np.sin(2 * np.pi * (rng.uniform(1, 3) * time + rng.random()))
-    wave = world.synthesise(
-        world.WorldFrames(
-            voice.f0_hz * 2 ** (semitones / 12) * voiced,
-            world.encode_envelope(10 ** (spectra_db / 10 - 4)),
-            np.where(voiced, -20.0, 0.0)[:, None],
-        )
-    )
+    f0_hz = voice.f0_hz * 2 ** (semitones / 12) * voiced
+    envelope = world.encode_envelope(10 ** (spectra_db / 10 - 4))
+    aperiodicity = np.where(voiced, -20.0, 0.0)[:, None]
+    wave = world.synthesise(world.WorldFrames(f0_hz, envelope, aperiodicity))
     return set_loudness(wave, -23), np.maximum(0, np.r_[0, np.cumsum(frames)] - 0.5) * FRAME_S
 
 
@@ -96,9 +91,7 @@ def generate_corpus(folder: Path, sentences: range = range(24), seed: int = 0) -
             if not path.exists():
                 wave, edges_s = speak(sounds, voice, np.random.default_rng([seed, index, number]))
                 spans = zip(pairwise(edges_s), sounds, strict=True)
-                write_text(
-                    path.with_suffix(".labels.txt"),
-                    "".join(f"{a:.3f}\t{b:.3f}\t{sound}\n" for (a, b), sound in spans),
-                )
+                lines = "".join(f"{a:.3f}\t{b:.3f}\t{sound}\n" for (a, b), sound in spans)
+                write_text(path.with_suffix(".labels.txt"), lines)
                 write_wav(path, [wave], "Generated speech-like sound")
     write_text(folder / "transcripts.tsv", "".join(transcripts))

@@ -72,10 +72,8 @@ def find_items(
         )
         own = _label_files(path, own) if labels == "always" or not own else own
         origin = path.resolve() if path.is_dir() else path.resolve().with_suffix("")
-        found += [
-            (origin, replace(one, place=origin.name / one.place) if inputs[1:] else one)
-            for one in own
-        ]
+        under = origin.name if len(inputs) > 1 else ""
+        found += [(origin, replace(one, place=under / one.place)) for one in own]
         problems += left_out
     origins = defaultdict(set)
     for origin, item in found:
@@ -164,22 +162,16 @@ def _recordings(path: Path, layout: Layout) -> tuple[list[Item], list[str]]:
         items.append(Item(source, place, folder))
     others = [_in_tree(folder, file) for file in files if file not in taken]
     if others and corpus.layout in COMPLETE_LAYOUTS:
-        log.info(
-            "%s: %d files are no part of that layout. --layout folders takes all.",
-            path,
-            len(others),
-        )
+        advice = "--layout folders takes all."
+        log.info("%s: %d files are no part of that layout. %s", path, len(others), advice)
         others = []
     return items + others, corpus.problems
 
 
 def read_recording(source: Source) -> np.ndarray:
     """Its 16 kHz samples. A folder or a list stands for its speaker's first minute."""
-    return (
-        joined_recordings(Path(source.path), 60)
-        if is_corpus(Path(source.path))
-        else read_source(source)
-    )
+    path = Path(source.path)
+    return joined_recordings(path, 60) if is_corpus(path) else read_source(source)
 
 
 def joined_recordings(corpus: Path, length_s: float) -> np.ndarray:

@@ -187,11 +187,8 @@ def read_voice_folders(
     for parts in files:
         if len(parts) > 2:
             below[parts[0]].add(parts[1])
-    styled = {
-        speaker
-        for speaker, names in below.items()
-        if styles is True or (styles == "auto" and _look_like_styles(names))
-    }
+    styled = {name for name in below if styles == "auto" and _look_like_styles(below[name])}
+    styled = set(below) if styles is True else styled
     top = str(root)
     return [
         Source(
@@ -264,8 +261,5 @@ def _shared_transcripts(folder: Path) -> dict[str, str]:
     prompts = folder.parent / "etc" / "txt.done.data"
     if prompts.is_file():
         return dict(re.findall(r'\(\s*(\S+)\s+"(.*)"\s*\)', read_text(prompts)))
-    return {
-        name: text
-        for file in folder.glob("*.trans.txt")
-        for name, (_, text) in keyed_lines(file).items()
-    }
+    tables = map(keyed_lines, folder.glob("*.trans.txt"))
+    return {name: text for table in tables for name, (_, text) in table.items()}

@@ -22,12 +22,10 @@ from rhythmsplit.utils.pickles import load_data_pickle
 
 CLIENT_DIGITS = 16  # of Common Voice's 128, so that a voice's name can be typed
 KALDI_CHANNELS = {"A": "0", "B": "1"}
-LIST_NAMES = [
-    f"{name}.{suffix}"
-    for name in ("manifest", "metadata")
-    for suffix in ("jsonl", "csv", "tsv", "txt")
-]
+LIST_KINDS = ("jsonl", "csv", "tsv", "txt")
+LIST_NAMES = [f"{name}.{kind}" for name in ("manifest", "metadata") for kind in LIST_KINDS]
 FOLDER_WORDS = {"cep": "cepstrum", "mfcc": "cepstrum", "mel": "mel", "sp": "mel"}
+AUTOPST_KINDS = ("mel", "cepstrum", "code")  # of data.feat_dir_1, 2 and 3
 
 
 def _refusal(where: str) -> str:
@@ -53,11 +51,15 @@ def read_list(path: Path) -> Corpus:
         audio = Path(resolve_listed(row["path"], file.parent))
         speaker = row.get("speaker", audio.parent.name)
         name = row.get("id", audio.stem).removeprefix(f"{speaker}/")
-        given = ("style", "text", "start_s", "end_s", "split", "loss_weight")
-        labels = {key: row[key] for key in given if key in row}
-        labels["channel"] = row.get("audio_channel")
-        corpus.sources.append(Source(str(audio), speaker, name, columns=others or None, **labels))
+        source = Source(str(audio), speaker, name, columns=others or None, **labels_in(row))
+        corpus.sources.append(source)
     return corpus
+
+
+def labels_in(row: dict[str, Any]) -> dict[str, Any]:
+    """What a list's row says of its recording, as the fields of a `Source`."""
+    given = ("style", "text", "start_s", "end_s", "split", "loss_weight")
+    return {key: row[key] for key in given if key in row} | {"channel": row.get("audio_channel")}
 
 
 def is_ljspeech(path: Path) -> bool:
@@ -155,9 +157,8 @@ def _read_kaldi_folder(folder: Path, corpus: Corpus) -> None:
         else:
             speaker = speakers[name][1] if speakers else folder.name
             text = texts.get(name, (0, ""))[1]
-            audio = resolve_listed(
-                entry, folder, *folder.parents[:2]
-            )  # A recipe runs above its data.
+            # A recipe runs above its data.
+            audio = resolve_listed(entry, folder, *folder.parents[:2])
             corpus.sources.append(
                 Source(audio, speaker, name, "", text, start_s, end_s, channel=channel)
             )
@@ -259,17 +260,11 @@ def read_autopst(path: Path, settings: DataSettings) -> Corpus:
     if len(metas) != 1:
         raise RhythmSplitError(f"{root}: {len(metas)} .meta lists. Name one with data.meta_file.")
     entries = _entries(metas[0])
-    given = {
-        "mel": settings.feat_dir_1,
-        "cepstrum": settings.feat_dir_2,
-        "code": settings.feat_dir_3,
-    }
-    folders = {
-        kind: Path(folder).absolute()
-        if folder
-        else _feature_folder(root, kind, entries[0][1], number)
-        for number, (kind, folder) in enumerate(given.items(), start=1)
-    }
+    given = settings.feat_dir_1, settings.feat_dir_2, settings.feat_dir_3
+    folders = {}
+    for number, (kind, folder) in enumerate(zip(AUTOPST_KINDS, given, strict=True), start=1):
+        found = folder or _feature_folder(root, kind, entries[0][1], number)
+        folders[kind] = Path(found).absolute()
     statistics = [("mfcc_stats", str(file)) for file in root.glob("mfcc_stats.pkl")]
     sources = []
     for speaker, file in entries:

@@ -60,13 +60,10 @@ def read_rows(path: Path) -> list[tuple[dict[str, Any], dict[str, Any]]]:
     """Each checked row, with the columns that mean nothing to us as they were written."""
     text = read_text(path)
     is_json = next(_lines(text), (0, ""))[1].lstrip().startswith(("{", "["))
-    rows = [
-        (
-            _checked(path, line, raw),
-            {key: raw[key] for key in raw if column_name(key) not in COLUMNS and (key or raw[key])},
-        )
-        for line, raw in (json_rows(path, text) if is_json else _delimited_rows(path, text))
-    ]
+    rows = []
+    for line, raw in json_rows(path, text) if is_json else _delimited_rows(path, text):
+        keys = (key for key in raw if column_name(key) not in COLUMNS and (key or raw[key]))
+        rows.append((_checked(path, line, raw), {key: raw[key] for key in keys}))
     if not rows:
         raise RhythmSplitError(f"{path}: the list is empty. Give one recording a line.")
     return rows
@@ -165,9 +162,8 @@ def _find_header(path: Path, text: str) -> tuple[str, int, list[str]]:
             if "path" not in names and {"source", "reference"} <= set(names):  # a list of pairs
                 cells[names.index("source")] = names[names.index("source")] = "path"
             if "path" in names and not any(map(_is_audio, cells)):
-                if repeated := {
-                    name for name in names if name in COLUMNS and names.count(name) > 1
-                }:
+                repeated = {name for name in names if name in COLUMNS and names.count(name) > 1}
+                if repeated:
                     raise _bad(path, number, f"two columns mean {min(repeated)}", "Remove one.")
                 _check_near_misses(path, number, names)
                 return delimiter, number, cells

@@ -21,7 +21,7 @@ from rhythmsplit.corpus.outputs import RECORD, Entry, OutputFolder
 from rhythmsplit.corpus.source import Source
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.utils.files import atomic_path, digest, remove_scratch, short_hash
-from rhythmsplit.utils.parallel import join_ranks, map_with_progress
+from rhythmsplit.utils.parallel import join_ranks
 
 log = logging.getLogger(__name__)
 
@@ -91,12 +91,10 @@ class Runner:
                 log.info("%d of %d are up to date.", len(current), len(tasks))
             outcomes: dict[int, list[Row] | str] = dict(current)
             try:
-                if own := pending[ranks.rank :: ranks.size]:
+                if pending:
                     attempt = partial(self._attempt, prepare())
-                    done = map_with_progress(attempt, [tasks[number] for number in own], label)
-                    outcomes |= dict(zip(own, done, strict=True))
-                for theirs in ranks.gather(outcomes):
-                    outcomes |= theirs
+                    done = ranks.map(attempt, [tasks[number] for number in pending], label)
+                    outcomes |= dict(zip(pending, done, strict=True))
             finally:
                 if self.folder and self.tabulate and ranks.is_main and not self.is_named:
                     self.tabulate(self._rows_there(self.folder, tasks, outcomes))
@@ -132,11 +130,8 @@ class Runner:
         for number, task in enumerate(tasks):
             entries = [folder.entry(path) or {} for path in task.outputs]
             notes = self._notes(folder, task) if task.outputs else {}
-            if (
-                entries
-                and not self.is_named
-                and all(one.get("recipe") == notes["recipe"] for one in entries)
-            ):
+            is_current = entries and all(one.get("recipe") == notes["recipe"] for one in entries)
+            if is_current and not self.is_named:
                 current[number] = [entry["row"] for entry in entries if "row" in entry]
                 continue
             folder.claim(task.outputs[1:])
@@ -156,35 +151,31 @@ class Runner:
 
     def _is_free(self, task: Task) -> bool:
         """Audio or a picture that the user named may be replaced, but labels may not."""
-        return self.is_named and task.outputs[0].suffix.lower() not in (
-            ".textgrid",
-            ".txt",
-            ".json",
-        )
+        is_labels = task.outputs[0].suffix.lower() in (".textgrid", ".txt", ".json")
+        return self.is_named and not is_labels
 
     def _attempt(self, work: Work, task: Task) -> list[Row] | str:
         """The task's rows, or the line that says why it failed."""
         try:
             with ExitStack() as stack:
                 scratch = [stack.enter_context(atomic_path(path)) for path in task.outputs]
-                rows = work(task, scratch)
+                rows, outdated = work(task, scratch), []
                 if self.folder and task.outputs:
-                    self._commit(self.folder, task, scratch, rows)
+                    outdated = self._commit(self.folder, task, scratch, rows)
         except RhythmSplitError as error:
             problem = str(error).replace("the audio:", f"{task.source.path}:", 1)
             problem = f"{task.name}, of {task.source.path}: {problem}" if task.name else problem
             kept = next(filter(os.path.exists, task.outputs), None)
             return f"{problem} {kept} is kept, but is out of date." if kept else problem
-        if self.folder and task.outputs:
-            for path in self._outdated(self.folder, task):
-                if not self.folder.remove(path):
-                    log.warning("%s: it is kept, but may not fit the new files beside it.", path)
+        for path in outdated:
+            if self.folder and not self.folder.remove(path):
+                log.warning("%s: it is kept, but may not fit the new files beside it.", path)
         return rows
 
     def _commit(
         self, folder: OutputFolder, task: Task, scratch: list[Path], rows: list[Row]
-    ) -> None:
-        """Note the finished files, which the caller then moves into place."""
+    ) -> list[Path]:
+        """Note the finished files. Returns those of its earlier runs that the task now lacks."""
         folder.claim(task.outputs[1:])  # They may have been edited in the meantime.
         folder.claim(task.outputs[:1], is_named=self._is_free(task))
         if self.ranks.rank:
@@ -192,16 +183,12 @@ class Runner:
             folder.record = folder.root / f"{RECORD}.{self.ranks.rank}"
         for name in () if self.is_named else self.tables:
             folder.remove(folder.root / name)  # A killed run leaves no table that is out of date.
+        notes = self._notes(folder, task)
         for path, made, row in zip_longest(task.outputs, scratch, rows):
             if path != task.outputs[0] or not self._is_free(task) or folder.history(path):
-                folder.note(
-                    path, digest(made), **self._notes(folder, task), **({"row": row} if row else {})
-                )
-
-    def _outdated(self, folder: OutputFolder, task: Task) -> set[Path]:
-        """What an earlier run of the task wrote beside its outputs, and this one did not."""
-        earlier = self._earlier.get(self._notes(folder, task)["task"], [])
-        return {folder.root / place for place in earlier} - set(task.outputs)
+                folder.note(path, digest(made), **notes, **({"row": row} if row else {}))
+        earlier = (folder.root / place for place in self._earlier.get(notes["task"], []))
+        return [path for path in earlier if path not in task.outputs]
 
     def _rows_there(
         self, folder: OutputFolder, tasks: Sequence[Task], outcomes: Mapping[int, list[Row] | str]

@@ -2,11 +2,10 @@
 
 import hashlib
 import logging
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
-from functools import cache, lru_cache
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +15,15 @@ from scipy import fft
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.analysis.teachers import fit_codes, load_array
 from rhythmsplit.audio.files import to_int16
-from rhythmsplit.audio.frames import FRAME_S, HOP, SAMPLE_RATE, count_frames, is_silent
+from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, count_frames, is_silent
 from rhythmsplit.audio.pauses import split_at_pauses
-from rhythmsplit.config import F0_RANGE_HZ, Config, DataSettings
-from rhythmsplit.corpus.manifest import Utterance
+from rhythmsplit.config import F0_RANGE_HZ, Config
 from rhythmsplit.corpus.source import Source, read_source
 from rhythmsplit.data.makers import Maker
 from rhythmsplit.data.store import FeatureStore, Piece, Record
 from rhythmsplit.errors import AudioError
 from rhythmsplit.utils.files import digest, safe_name, short_hash, stamp
-from rhythmsplit.utils.parallel import Ranks, map_with_progress
+from rhythmsplit.utils.parallel import Ranks
 from rhythmsplit.utils.pickles import load_data_pickle
 
 log = logging.getLogger(__name__)
@@ -33,7 +31,6 @@ CLIPPED_LEVEL, CLIPPED_SHARE = 0.97, 1e-3
 BLOCK = 1 << 20
 # SpeechSplit's folders keep F0 only as a score within the utterance. Any scale restores the score.
 NOMINAL_F0_HZ, NOMINAL_LOG_DEVIATION = 150.0, 0.2
-MAX_VOICES_SHOWN, MAX_ITEMS_SHOWN = 20, 5
 
 
 @dataclass(frozen=True)
@@ -80,16 +77,9 @@ class Extractor:
             or self._missing(source, record, makers)
         ]
         self.ranks.barrier()
-        share = pending[self.ranks.rank :: self.ranks.size]
-        results = map_with_progress(
-            lambda source: self._update(source, records.get(source.id), makers),
-            share,
-            "Features",
-            self.config.features.workers,
-        )
-        outcomes = dict(zip((source.id for source in share), results, strict=True))
-        for theirs in self.ranks.gather(outcomes):
-            outcomes = outcomes | theirs
+        update = partial(self._update, records=records, makers=makers)
+        results = self.ranks.map(update, pending, "Features", self.config.features.workers)
+        outcomes = dict(zip((source.id for source in pending), results, strict=True))
         if self.ranks.is_main:
             self.store.compact()
         self._names.cache_clear()
@@ -137,11 +127,9 @@ class Extractor:
         return f"{source.start_s}:{source.end_s}/{self.split_length_s}{channel}"
 
     def _is_fresh(self, source: Source, record: Record | None) -> bool:
-        return (
-            record is not None
-            and (record.get("path"), record["stamp"]) == (source.path, stamp(source.path))
-            and record["cut"] == self._cut(source)
-        )
+        if record is None or record["cut"] != self._cut(source):
+            return False
+        return (record.get("path"), record["stamp"]) == (source.path, stamp(source.path))
 
     def _missing(
         self, source: Source, record: Record | None, makers: Sequence[Maker]
@@ -158,9 +146,11 @@ class Extractor:
                 missing.append(maker)
         return missing
 
-    def _update(self, source: Source, old: Record | None, makers: Sequence[Maker]) -> Record | str:
+    def _update(
+        self, source: Source, records: dict[str, Record], makers: Sequence[Maker]
+    ) -> Record | str:
         """The source's new record, or the line that says why it cannot be read."""
-        now = stamp(source.path)
+        now, old = stamp(source.path), records.get(source.id)
         content = _content(source.path, now)
         if old and (old["content"], old["cut"]) != (content, self._cut(source)):
             self.store.append({**old, "stamp": "", "content": "", "kinds": {}}, self.ranks.rank)
@@ -280,10 +270,8 @@ def _prepared_piece(source: Source) -> tuple[Piece, Analysis]:
         log_ratio = 4 * (2 * np.clip(score, 0, 1) - 1) * NOMINAL_LOG_DEVIATION
         arrays["f0"] = NOMINAL_F0_HZ * np.exp(log_ratio) * (score > 0)
         arrays["mel"] = arrays.pop("speechsplit_mel") - mel.SPEECHSPLIT_OFFSET
-    if (
-        arrays["mel"].shape[1:] != (mel.NUM_BANDS,)
-        or len({len(array) for array in arrays.values()}) > 1
-    ):
+    lengths = {len(array) for array in arrays.values()}
+    if arrays["mel"].shape[1:] != (mel.NUM_BANDS,) or len(lengths) > 1:
         raise AudioError(
             f"{source.path}: its arrays differ in length, or the mel is not (frames, 80). "
             f"Prepare it again."
@@ -311,97 +299,3 @@ def _prepared_piece(source: Source) -> tuple[Piece, Analysis]:
         absent=[],
     )
     return piece, Analysis(np.zeros(0, np.float32), given_codes=codes, **parts)
-
-
-@dataclass
-class Inventory:
-    utterances: list[Utterance] = field(default_factory=list)
-    rates: Counter[int] = field(default_factory=Counter)
-    dropped: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # by cause
-    doubtful: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # but kept
-
-    def summary(self, complete: bool = False) -> str:
-        """Hours per voice and the corpus's health. Long lists are cut unless `complete`."""
-        by_voice: dict[str, list[Utterance]] = defaultdict(list)
-        for utterance in self.utterances:
-            by_voice[utterance.speaker].append(utterance)
-        lines = [f"{len(by_voice)} voices: {_amount(self.utterances)}"]
-        voices = [f"  {voice}: {_amount(by_voice[voice])}" for voice in sorted(by_voice)]
-        lines += _first(voices, None if complete else MAX_VOICES_SHOWN)
-        rates = ", ".join(f"{rate} Hz ({count})" for rate, count in self.rates.most_common())
-        lines.append(f"Sample rates: {rates}")
-        for verb, groups in (("Dropped", self.dropped), ("Kept", self.doubtful)):
-            for cause, items in groups.items():
-                lines.append(f"{verb} {len(items)} {cause}:")
-                lines += _first(
-                    [f"  {item}" for item in items], None if complete else MAX_ITEMS_SHOWN
-                )
-        if not self.dropped and not self.doubtful:
-            lines.append("No clipped, silent, duplicate or unreadable files; nothing dropped.")
-        return "\n".join(lines)
-
-
-def _first(lines: list[str], max_count: int | None) -> list[str]:
-    if max_count is None or len(lines) <= max_count:
-        return lines
-    return [
-        *lines[:max_count],
-        f"  ... and {len(lines) - max_count} more, listed in the run's corpus.txt",
-    ]
-
-
-def _amount(utterances: list[Utterance]) -> str:
-    hours = sum(utterance.frames for utterance in utterances) * FRAME_S / 3600
-    held_out = sum(utterance.split == "validation" for utterance in utterances)
-    return f"{len(utterances)} utterances, {hours:.3f} hours, {held_out} held out"
-
-
-def take_inventory(
-    extraction: Extraction, problems: list[str], settings: DataSettings
-) -> Inventory:
-    inventory = Inventory()
-    if problems or extraction.problems:
-        inventory.dropped["unreadable"] = [*problems, *extraction.problems]
-    excluded, matched = set(settings.exclude), set()
-    first_with: dict[str, str] = {}
-    for source, record in extraction.records:
-        inventory.rates[record["rate"]] += 1
-        for piece in record["pieces"]:
-            name, length_s = f"{source.speaker}/{piece['name']}", piece["frames"] * FRAME_S
-            named = excluded and excluded & {name, source.id, source.name, source.speaker}
-            if named:
-                matched |= named
-                inventory.dropped["excluded"].append(name)
-            elif piece["silent"]:
-                inventory.dropped["silent"].append(name)
-            elif length_s < settings.min_length_s:
-                inventory.dropped["shorter than data.min_length_s"].append(name)
-            elif length_s > settings.max_length_s:
-                inventory.dropped["longer than data.max_length_s"].append(name)
-            else:
-                if piece["clipped"]:
-                    inventory.doubtful["clipped"].append(name)
-                if (twin := first_with.setdefault(piece["digest"], name)) != name:
-                    inventory.doubtful["duplicate"].append(f"{name} = {twin}")
-                is_whole = len(record["pieces"]) == 1
-                start_s, end_s = (
-                    source.start_s + piece[end] / SAMPLE_RATE for end in ("start", "end")
-                )
-                labels = source.split, source.style, source.corpus, source.loss_weight
-                span = source.path, start_s, source.end_s if is_whole else end_s
-                inventory.utterances.append(
-                    Utterance(
-                        name,
-                        source.speaker,
-                        piece["frames"],
-                        *labels,
-                        *span,
-                        piece["digest"],
-                        source.channel,
-                    )
-                )
-    if excluded - matched:
-        inventory.doubtful["entries of data.exclude that match nothing"] = sorted(
-            excluded - matched
-        )
-    return inventory

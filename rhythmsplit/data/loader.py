@@ -53,20 +53,9 @@ def get_loader(
 
     The batches are the same whatever `loader.num_workers` is; workers prefetch them.
     """
-    utterances, ranks, train = (
-        utterances or StoredUtterances(config),
-        ranks or Ranks(),
-        config.train,
-    )
-    sampler = StepSampler(
-        utterances,
-        batch_size
-        or (train.reference_batch_size if train.batch_size == "auto" else train.batch_size),
-        start=start,
-        accumulate=train.accumulate,
-        rank=ranks.rank,
-        num_ranks=ranks.size,
-    )
+    utterances, train = utterances or StoredUtterances(config), config.train
+    usual = train.reference_batch_size if train.batch_size == "auto" else train.batch_size
+    sampler = StepSampler(utterances, batch_size or usual, start, ranks or Ranks())
     return DataLoader(
         utterances,
         batch_sampler=sampler,
@@ -90,10 +79,8 @@ def validation_batches(training: StoredUtterances, held_out: Sequence[Utterance]
     dataset = StoredUtterances(training.config, held_out, training.needs, like=training)
     items = [dataset[Draw(index, index)] for index in range(len(held_out))]
     collate = _collator(dataset)
-    return [
-        collate(items[n : n + VALIDATION_BATCH_SIZE])
-        for n in range(0, len(items), VALIDATION_BATCH_SIZE)
-    ]
+    starts = range(0, len(items), VALIDATION_BATCH_SIZE)
+    return [collate(items[start : start + VALIDATION_BATCH_SIZE]) for start in starts]
 
 
 class MultiSampler(Sampler[int]):
@@ -141,19 +128,12 @@ class StepSampler(Sampler[list[Draw]]):
     """
 
     def __init__(
-        self,
-        utterances: StoredUtterances,
-        batch_size: int,
-        *,
-        start: int = 0,
-        accumulate: int = 1,
-        rank: int = 0,
-        num_ranks: int = 1,
+        self, utterances: StoredUtterances, batch_size: int, start: int, ranks: Ranks
     ) -> None:
         self.utterances, self.batch_size, self.start = utterances, batch_size, start
-        self.accumulate, self.rank = accumulate, rank
-        self.step_size = batch_size * accumulate * num_ranks
         config = self.config = utterances.config
+        self.accumulate, self.rank = config.train.accumulate, ranks.rank
+        self.step_size = batch_size * self.accumulate * ranks.size
         corpora = np.array([utterances.corpus_of(index) for index in range(len(utterances))])
         present = np.unique(corpora).tolist()
         self.members = [np.flatnonzero(corpora == corpus) for corpus in present]
@@ -219,7 +199,5 @@ class StepSampler(Sampler[list[Draw]]):
         draws = [draws[n] for n in rng.permutation(len(draws))]
         if last - first > 1:
             draws.sort(key=lambda draw: self.utterances.lengths[draw.utterance])
-        return [
-            draws[n * self.step_size : (n + 1) * self.step_size]
-            for n in rng.permutation(last - first)
-        ]
+        steps = rng.permutation(last - first)
+        return [draws[n * self.step_size : (n + 1) * self.step_size] for n in steps]

@@ -80,25 +80,19 @@ def code_makers(
         return interpolate(codes, np.arange(clip.num_frames) / speed).astype(np.float16)
 
     own_files = takes_users_codes(teacher)
+    detail = (lambda source: stamp(dict(source.arrays).get("code", ""))) if own_files else None
     makers = [
         Maker(
-            "code",
-            teacher.spec,
-            lambda clip, *_: teacher.encode(clip).astype(np.float16),
-            (lambda source: stamp(dict(source.arrays).get("code", ""))) if own_files else None,
+            "code", teacher.spec, lambda clip, *_: teacher.encode(clip).astype(np.float16), detail
         )
     ]
     if perturbed_share and not own_files:
         settings = {**teacher.spec, "share": perturbed_share, "harshness": harshness}
         makers.append(Maker("code_perturbed", settings, perturbed))
     if dtype := getattr(teacher, "dtype", None):
+        noted, is_auto = {"precision": str(dtype).removeprefix("torch.")}, precision == "auto"
         return [
-            replace(
-                maker,
-                settings=maker.settings | {"precision": str(dtype).removeprefix("torch.")},
-                takes_any_precision=precision == "auto",
-            )
-            for maker in makers
+            replace(m, settings=m.settings | noted, takes_any_precision=is_auto) for m in makers
         ]
     return makers
 

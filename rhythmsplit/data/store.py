@@ -62,12 +62,9 @@ class Record(TypedDict):
 def read_recipes(run: RunFolder) -> dict[str, Any]:
     """The run's `folders` in its store, and the `teacher` of its codes."""
     advice = "Delete it and run again."
-    exists = run.recipes.exists()
-    return (
-        read_versioned_json(run.recipes, STORE_VERSION, "list of features", advice)
-        if exists
-        else {}
-    )
+    if not run.recipes.exists():
+        return {}
+    return read_versioned_json(run.recipes, STORE_VERSION, "list of features", advice)
 
 
 def write_recipes(run: RunFolder, **values: Any) -> None:
@@ -114,10 +111,8 @@ class FeatureStore:
 
     def save(self, kind: str, speaker: str, name: str, array: np.ndarray) -> None:
         assert np.isfinite(array).all(), f"NaN reached the {kind} of {speaker}/{name}"
-        with (
-            atomic_path(Path(self.path(kind, speaker, name))) as scratch,
-            scratch.open("wb") as file,
-        ):
+        path = Path(self.path(kind, speaker, name))
+        with atomic_path(path) as scratch, scratch.open("wb") as file:
             np.save(file, np.ascontiguousarray(array))
 
     def format_of(self, kind: str, speaker: str, name: str) -> tuple[np.dtype, tuple[int, ...]]:
@@ -217,10 +212,8 @@ def _damaged(path: str) -> DamagedError:
 
 def spread_out(items: Sequence[T], max_count: int) -> list[T]:
     """At most `max_count` of the items, evenly spaced."""
-    return [
-        items[n]
-        for n in np.linspace(0, len(items), min(max_count, len(items)), endpoint=False, dtype=int)
-    ]
+    places = np.linspace(0, len(items), min(max_count, len(items)), endpoint=False, dtype=int)
+    return [items[place] for place in places]
 
 
 def by_speaker(utterances: Sequence[Utterance]) -> dict[str, list[Utterance]]:
@@ -239,17 +232,15 @@ def mean_and_deviation(
 ) -> np.ndarray:
     """(2, channels)."""
     frames = np.concatenate([load(store, kind, u) for u in spread_out(utterances, SAMPLE_SIZE)])
-    moments = (
-        frames.mean(axis=0, dtype=np.float64),
-        np.maximum(frames.std(axis=0, dtype=np.float64), 1e-4),
-    )
+    deviation = np.maximum(frames.std(axis=0, dtype=np.float64), 1e-4)
+    moments = frames.mean(axis=0, dtype=np.float64), deviation
     return np.array(moments, np.float32)
 
 
 def pitch_profiles(store: FeatureStore, utterances: Sequence[Utterance]) -> dict[str, PitchProfile]:
+    samples = {
+        name: spread_out(own, SAMPLE_SIZE_PER_VOICE) for name, own in by_speaker(utterances).items()
+    }
     return {
-        speaker: PitchProfile.fit(
-            [load(store, "f0", u) for u in spread_out(own, SAMPLE_SIZE_PER_VOICE)]
-        )
-        for speaker, own in by_speaker(utterances).items()
+        name: PitchProfile.fit([load(store, "f0", u) for u in samples[name]]) for name in samples
     }

@@ -81,11 +81,8 @@ class StoredUtterances(Dataset[Example]):
                 f"Add recordings, or relax the data limits."
             )
         self.config, self.needs, self.is_training = config, needs or Needs(), like is None
-        self.voices: Vocabulary = (
-            like.voices
-            if like
-            else Vocabulary(sorted({u.speaker for u in utterances}), noun="voice")
-        )
+        speakers = sorted({u.speaker for u in utterances})
+        self.voices: Vocabulary = like.voices if like else Vocabulary(speakers, noun="voice")
         if len(self.voices) > (self.needs.speaker_size or len(self.voices)):
             raise ConfigError(
                 f"model.speaker_size={self.needs.speaker_size} has no room for "
@@ -196,12 +193,8 @@ class StoredUtterances(Dataset[Example]):
 
     def _find_perturbed(self, utterances: Sequence[Utterance]) -> np.ndarray:
         features = self.config.features
-        if not (
-            self.is_training
-            and self.needs.perturbed_rate
-            and features.perturbed_share
-            and features.teacher != "npy"
-        ):
+        is_wanted = self.is_training and self.needs.perturbed_rate and features.perturbed_share
+        if not is_wanted or features.teacher == "npy":
             return np.zeros(len(utterances), bool)
         stored = {voice: self.store.names("code_perturbed", voice) for voice in self.voices}
         return np.array([f"{safe_name(u.name)}.npy" in stored[u.speaker] for u in utterances])
@@ -216,11 +209,8 @@ class StoredUtterances(Dataset[Example]):
             ):
                 members[key].append(index)
         power = BALANCED_POWER if index_by == "balanced" else 0
-        return [
-            group
-            for key in sorted(members)
-            for group in np.array_split(members[key], round(len(members[key]) ** power))
-        ]
+        groups = (members[key] for key in sorted(members))
+        return [part for own in groups for part in np.array_split(own, round(len(own) ** power))]
 
     def _open_arrays(self) -> "SharedArrays | FeatureStore":
         everyone = np.arange(len(self.lengths))
@@ -264,12 +254,8 @@ class SharedArrays:
         count = min(MAX_PROCESSES, os.cpu_count() or 1)
         with ProcessPoolExecutor(count, initializer=_follow_parent) as pool:
             try:
-                jobs = [
-                    pool.submit(_load_into, self.block.name, self.store, places[n::count])
-                    for n in range(count)
-                ]
-                for job in jobs:
-                    job.result()
+                fill = partial(_load_into, self.block.name, self.store)
+                list(pool.map(fill, [places[n::count] for n in range(count)]))
             except BrokenProcessPool:
                 raise RhythmSplitError(
                     f"{self.store.root}: "
@@ -295,11 +281,8 @@ def fits_in_memory(size_bytes: int, budget_gb: float) -> bool:
         # Writing past the end of a small /dev/shm kills the process, and workers need it too.
         room = min(room, shutil.disk_usage(SHARED_MEMORY_FOLDER).free / 2)
     if size_bytes > room:
-        log.info(
-            "Reading features from disk: %d MB, with room in shared memory for %d MB",
-            size_bytes >> 20,
-            int(room) >> 20,
-        )
+        text = "Reading features from disk: %d MB, with room in shared memory for %d MB"
+        log.info(text, size_bytes >> 20, int(room) >> 20)
     return size_bytes <= room
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
+from rhythmsplit.corpus.listed import labels_in
 from rhythmsplit.corpus.lists import read_rows
 from rhythmsplit.corpus.source import Source, distinct_names, find_audio, resolve_listed, stem
 from rhythmsplit.errors import RhythmSplitError
@@ -58,12 +59,8 @@ class Readings:
 def parallel_pairs(sources: Sequence[Source]) -> list[tuple[Source, Source]]:
     """Every (recording, another speaker's reading of it)."""
     readings, speakers = Readings(sources), sorted({source.speaker for source in sources})
-    pairs = (
-        (source, readings.of(source, speaker))
-        for source in sources
-        for speaker in speakers
-        if speaker != source.speaker
-    )
+    others = (pair for pair in product(sources, speakers) if pair[0].speaker != pair[1])
+    pairs = ((source, readings.of(source, speaker)) for source, speaker in others)
     return [(source, real) for source, real in pairs if real]
 
 
@@ -85,11 +82,8 @@ def cases_in_folder(sources: Sequence[Source], folder: Path) -> tuple[list[Case]
     if not folder.is_dir():
         raise RhythmSplitError(f"{folder}: no such folder. Check the path.")
     readings = Readings(sources)
-    known = {
-        (spell(source.speaker), spell(source.name)): source
-        for source in sources
-        for spell in (str, safe_name)
-    }
+    known = {(one.speaker, one.name): one for one in sources}
+    known |= {(safe_name(one.speaker), safe_name(one.name)): one for one in sources}
     cases, problems = [], []
     for parts in find_audio(folder):
         source = known.get((parts[1], stem("-".join(parts[2:])))) if len(parts) > 2 else None
@@ -125,14 +119,7 @@ def cases_in_list(pairs: Path, folder: Path, is_ours: bool) -> list[Case]:
         own, theirs = name_of[row["path"]], name_of[row["reference"]]
         span = {key: row[key] for key in ("start_s", "end_s") if key in row}
         name = row.get("id") or "-".join([own, *(f"{time_s:g}" for time_s in span.values())])
-        source = Source(
-            row["path"],
-            row.get("speaker", own),
-            name,
-            text=row.get("text", ""),
-            channel=row.get("audio_channel"),
-            **span,
-        )
+        source = Source(row["path"], row.get("speaker", own), name, **labels_in(row))
         reference = Source(row["reference"], str(row.get("reference_voice") or theirs), theirs)
         output = folder / (row.get("output") or _place(source, reference.speaker))
         if is_ours and output.suffix.lower() not in (".wav", ".flac"):

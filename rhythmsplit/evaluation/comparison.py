@@ -84,9 +84,8 @@ def names_of(paths: Sequence[Path]) -> list[str]:
     """The shortest tails of the folders' paths that tell them apart."""
     folders = [Path(os.path.abspath(path.parent if path.is_file() else path)) for path in paths]
     for length in range(1, max(len(folder.parts) for folder in folders)):
-        if len(set(names := ["/".join(folder.parts[-length:]) for folder in folders])) == len(
-            paths
-        ):
+        names = ["/".join(folder.parts[-length:]) for folder in folders]
+        if len(set(names)) == len(paths):
             return names
     return [f"{folder.name} ({number})" for number, folder in enumerate(folders, start=1)]
 

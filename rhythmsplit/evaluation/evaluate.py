@@ -155,20 +155,16 @@ class Evaluation:
         def measure(task: Task, paths: list[Path]) -> list[Row]:
             case, measured = task.options["case"], {system: {} for system in SYSTEMS}  # type: ignore[var-annotated]
             audio = read_source(case.source), SAMPLE_RATE
-            for source in filter(
-                None,
-                (case.real, None if paths else recordings_of(case)["converted"], case.reference),
-            ):
+            scored = None if paths else recordings_of(case)["converted"]
+            for source in filter(None, (case.real, scored, case.reference)):
                 read_recording(source)
             if converter:
                 codes = converter.analyser.own_codes(case.source.path, None)
                 for path in paths:
                     result = prepared(*task.options["aim"]).convert(audio, codes)
                     result.save(path)
-                    measured["converted"]["real_time_factor"] = (
-                        result.elapsed_s,
-                        result.source.length_s,
-                    )
+                    times_s = result.elapsed_s, result.source.length_s
+                    measured["converted"]["real_time_factor"] = times_s
                 if labels := phones_beside(Path(case.source.path)):
                     method = converter.bundle.settings.rhythm.segmenter
                     options = SegmentOptions(method=method, codes=codes)
@@ -246,12 +242,8 @@ class Evaluation:
 
     def _real_speech(self, cases: Sequence[Case]) -> dict[str, list[Source]]:
         given = {source.speaker for source in self.voices}
-        readable = dict.fromkeys(
-            source
-            for case in cases
-            for source in (case.source, case.real, case.reference)
-            if source
-        )
+        recordings = (one for case in cases for one in (case.source, case.real, case.reference))
+        readable = dict.fromkeys(filter(None, recordings))
         targets = {case.target for case in cases} - given - {source.speaker for source in readable}
         voices: dict[str, list[Source]] = defaultdict(list)
         others = [source for source in readable if source.speaker not in given]

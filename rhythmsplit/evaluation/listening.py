@@ -111,10 +111,8 @@ def write_listening(
     key = {"version": VERSION, "test": test[:16], "systems": list(systems), "clips": clips}
     demo = [ONE_PLAYER_AT_A_TIME, pages.tag("p", "Every clip is at the same loudness.")]
     for item in sounds:
-        players = (
-            pages.player_of(address, name)
-            for name, address in (*real[item].items(), *sounds[item].items())
-        )
+        addresses_of = *real[item].items(), *sounds[item].items()
+        players = (pages.player_of(address, name) for name, address in addresses_of)
         demo += [pages.tag("h3", item), pages.tag("div", *players)]
     blind = (
         pages.tag("p", INSTRUCTIONS),

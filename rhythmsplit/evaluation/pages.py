@@ -82,14 +82,7 @@ def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> Html:
 
 
 def write_page(path: Path, title: str, *content: Html) -> None:
-    head = tag(
-        "head",
-        Html('<meta charset="utf-8"><meta name="viewport" content="width=device-width">'),
-        tag("title", title),
-        tag("style", Html(STYLE)),
-    )
-    write_text(
-        path,
-        "<!doctype html>"
-        + tag("html", head, tag("body", tag("h1", title), *content), attributes='lang="en"'),
-    )
+    meta = Html('<meta charset="utf-8"><meta name="viewport" content="width=device-width">')
+    head = tag("head", meta, tag("title", title), tag("style", Html(STYLE)))
+    body = tag("body", tag("h1", title), *content)
+    write_text(path, "<!doctype html>" + tag("html", head, body, attributes='lang="en"'))

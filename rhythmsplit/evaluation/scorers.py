@@ -10,6 +10,7 @@ import unicodedata
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
+from itertools import groupby
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -55,10 +56,8 @@ def _pretrained(
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    here = Path(name).is_dir() or all(
-        hub.cached(name, file)
-        for file in ("model.safetensors", "preprocessor_config.json", "vocab.json")
-    )
+    files = "model.safetensors", "preprocessor_config.json", "vocab.json"
+    here = Path(name).is_dir() or all(hub.cached(name, file) for file in files)
     processor = transformers.AutoProcessor.from_pretrained(name, local_files_only=here)
     model = getattr(transformers, model_class).from_pretrained(
         name, dtype=dtype, local_files_only=here
@@ -119,11 +118,8 @@ class Recogniser:
 
     @torch.inference_mode()
     def transcribe(self, waves: Sequence[np.ndarray]) -> list[str]:
-        pieces = [
-            (n, window.wave)
-            for n, wave in enumerate(waves)
-            for window in split_at_pauses([wave], RECOGNISER_WINDOW_S)
-        ]
+        cut = (split_at_pauses([wave], RECOGNISER_WINDOW_S) for wave in waves)
+        pieces = [(n, window.wave) for n, windows in enumerate(cut) for window in windows]
         mels = self.processor(
             [wave for _, wave in pieces], sampling_rate=SAMPLE_RATE, return_tensors="pt"
         )
@@ -136,12 +132,8 @@ class Recogniser:
             max_new_tokens=most,
         )
         texts = self.processor.batch_decode(tokens, skip_special_tokens=True)
-        return [
-            normalise_text(
-                " ".join(text for (owner, _), text in zip(pieces, texts, strict=True) if owner == n)
-            )
-            for n in range(len(waves))
-        ]
+        said = groupby(zip(pieces, texts, strict=True), lambda pair: pair[0][0])
+        return [normalise_text(" ".join(text for _, text in own)) for _, own in said]
 
     @staticmethod
     def count_errors(reference: str, hypothesis: str) -> dict[str, tuple[float, float]]:
@@ -165,11 +157,8 @@ class CtcAligner:
     @torch.inference_mode()
     def hear(self, wave: np.ndarray) -> np.ndarray:
         """(frames, letters) log probabilities."""
-        samples = self.processor(
-            np.pad(wave, (0, max(0, 800 - len(wave)))),
-            sampling_rate=SAMPLE_RATE,
-            return_tensors="pt",
-        )
+        padded = np.pad(wave, (0, max(0, 800 - len(wave))))
+        samples = self.processor(padded, sampling_rate=SAMPLE_RATE, return_tensors="pt")
         logits = self.model(samples.input_values.to(self.model.device, self.model.dtype)).logits[0]
         return logits.float().log_softmax(dim=-1).cpu().numpy()
 
@@ -229,9 +218,8 @@ class SpeakerModel:
 
     def embed(self, wave: np.ndarray) -> np.ndarray:
         """A vector of unit length."""
-        dither = np.float32(1e-7) * np.random.default_rng(0).standard_normal(
-            len(wave), np.float32
-        )  # It divides by the level.
+        # Resemblyzer divides by the level.
+        dither = np.float32(1e-7) * np.random.default_rng(0).standard_normal(len(wave), np.float32)
         return self.encoder.embed_utterance(
             self._prepare(self._level(wave + dither, SPEAKER_LEVEL_DB))
         )

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
@@ -76,10 +76,8 @@ class Scorers:
         """Call it before the work, so that a wrong name or language is refused at once."""
         if self.recogniser or "recogniser" in self.missing:
             return
-        self.recogniser = self._load(
-            "recogniser",
-            lambda: Recogniser(self.recogniser_name, self.language, self.device, self.dtype),
-        )
+        make = partial(Recogniser, self.recogniser_name, self.language, self.device, self.dtype)
+        self.recogniser = self._load("recogniser", make)
         is_named = self.recogniser_name != RECOGNISER and "recogniser" not in self.skip
         if is_named and not self.recogniser:
             raise RhythmSplitError(
@@ -158,10 +156,7 @@ class Scorers:
         samples = {name: spread_out(own, CENTROID_CLIPS) for name, own in voices.items()}
         everyone = [*sources, *(source for own in samples.values() for source in own)]
         vectors = for_each(lambda source: model.embed(read_recording(source)), everyone, "Speakers")
-        means = {
-            name: np.mean([vectors[source] for source in own], axis=0)
-            for name, own in samples.items()
-        }
+        means = {name: np.mean([vectors[one] for one in samples[name]], axis=0) for name in samples}
         return vectors, {name: mean / np.linalg.norm(mean) for name, mean in means.items()}
 
 

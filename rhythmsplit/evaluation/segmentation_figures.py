@@ -48,10 +48,8 @@ def similarity_figure(
 def threshold_figure(codes: np.ndarray, q: float = 0.75, window: int = 20) -> Figure:
     """How `segment_np` cuts (frames, channels) codes, and how often each segment is repeated."""
     lengths = segment_np(codes, q=q, window=window)[1]
-    similarities, figure = (
-        unit_length(codes) @ unit_length(codes).T,
-        Figure((9, 4), layout="constrained"),
-    )
+    similarities = unit_length(codes) @ unit_length(codes).T
+    figure = Figure((9, 4), layout="constrained")
     above, below = figure.subplots(2, sharex=True, height_ratios=(2, 1))
     for start, end in pairwise(edges := np.r_[0, lengths.cumsum()]):
         own, frames = similarities[start], np.arange(start, min(end + 1, len(codes)))

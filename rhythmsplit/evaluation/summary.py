@@ -36,11 +36,8 @@ class Measure(NamedTuple):
 
 
 def mean_of(name: str, rows: list[Row]) -> float | None:
-    parts = [
-        value if isinstance(value, tuple) else (value, 1)
-        for row in rows
-        if (value := row.get(name)) is not None
-    ]
+    values = (row[name] for row in rows if row.get(name) is not None)
+    parts = [value if isinstance(value, tuple) else (value, 1) for value in values]
     count = sum(count for _, count in parts)
     return float(sum(total for total, _ in parts) / count) if count else None
 

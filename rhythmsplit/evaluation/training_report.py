@@ -1,5 +1,7 @@
 """`report.html`: how training went, and held-out clips converted."""
 
+from functools import partial
+
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -9,7 +11,7 @@ from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE
 from rhythmsplit.config import Config
 from rhythmsplit.conversion.converter import Converter
 from rhythmsplit.corpus.manifest import Utterance
-from rhythmsplit.data.extraction import Inventory
+from rhythmsplit.data.inventory import Inventory
 from rhythmsplit.data.loader import choose_validation
 from rhythmsplit.data.store import FeatureStore, load
 from rhythmsplit.evaluation import pages
@@ -51,10 +53,8 @@ def write_training_report(
         example = path, _targets(converter, clips[0].speaker)[0]
     content += [tag("h2", "Training"), *_loss_pictures(curves)]
     if timelapse := generate_timelapse_gif(run.pictures):
-        content += [
-            tag("p", "One validation clip as training went on:"),
-            pages.image(timelapse.read_bytes(), "gif", "Time-lapse"),
-        ]
+        content.append(tag("p", "One validation clip as training went on:"))
+        content.append(pages.image(timelapse.read_bytes(), "gif", "Time-lapse"))
     content += [tag("h2", "Corpus"), tag("pre", inventory.summary())]
     settings = tag("pre", run.config.read_text(encoding="utf-8"))
     content.append(tag("details", tag("summary", "Settings"), settings))
@@ -79,12 +79,8 @@ def _conversions(converter: Converter, utterance: Utterance, store: FeatureStore
         load(store, "code", utterance)[:frames] if takes_users_codes(converter.teacher) else None
     )
     source = utterance.speaker if utterance.speaker in converter.voices else None
-    results = {
-        f"to {target}": converter.convert(
-            (wave, SAMPLE_RATE), target, from_voice=source, codes=codes
-        )
-        for target in _targets(converter, utterance.speaker)
-    }
+    convert = partial(converter.convert, (wave, SAMPLE_RATE), from_voice=source, codes=codes)
+    results = {f"to {target}": convert(target) for target in _targets(converter, utterance.speaker)}
     rows = {f"source, {utterance.speaker}": next(iter(results.values())).source, **results}
     players = [pages.player(one.wave, title, one.sample_rate) for title, one in rows.items()]
     warnings = [f"{title}: {warning}" for title in results for warning in results[title].warnings]

@@ -78,6 +78,8 @@ def inner_boundaries(intervals: Tier) -> np.ndarray:
 
 
 def shifted(tiers: Tiers, shift_s: float) -> Tiers:
+    if not shift_s:
+        return tiers
     return {name: cut(tier, -np.inf, np.inf, shift_s) for name, tier in tiers.items()}
 
 

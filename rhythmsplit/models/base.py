@@ -61,9 +61,7 @@ class ParameterGroup:
 class Model(nn.Module, ABC):
     Settings: ClassVar[type]  # a frozen dataclass: the config's `model` keys
     CONVERSION_SETTINGS: ClassVar[tuple[str, ...]] = ()  # those of them that training never reads
-    SHAPE_SETTINGS: ClassVar[
-        tuple[str, ...]
-    ] = ()  # those that a warm start gives, if they are auto
+    SHAPE_SETTINGS: ClassVar[tuple[str, ...]] = ()  # those that a warm start gives, if auto
     TRAINING_ONLY: tuple[str, ...] = ()  # layers that are not exported
     RENDERER: ClassVar[str] = ""  # in the registry; with none, it converts nothing by itself
     HAS_VOICES: ClassVar[bool] = True  # Otherwise it gets no WORLD features and no profiles.

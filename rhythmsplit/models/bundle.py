@@ -58,11 +58,7 @@ class Bundle:
 
     def with_settings(self, replacements: Mapping[str, Any]) -> "Bundle":
         """Replace settings that act only when converting. The models are changed in place."""
-        own = {
-            key.removeprefix("model."): value
-            for key, value in replacements.items()
-            if key.startswith("model.")
-        }
+        own = _under("model.", replacements)
         settings = with_conversion_settings(
             self.settings, replacements, self.model.CONVERSION_SETTINGS
         )
@@ -111,10 +107,8 @@ def save_bundle(bundle: Bundle, folder: Path) -> None:
     shutil.rmtree(new, ignore_errors=True)
     with atomic_path(new / WEIGHTS, durable=True) as scratch:
         scratch.write_bytes(weights)
-    write_json(
-        new / DESCRIPTION,
-        {"version": MODEL_VERSION, "sha256": hashlib.sha256(weights).hexdigest(), **description},
-    )
+    checksum = hashlib.sha256(weights).hexdigest()
+    write_json(new / DESCRIPTION, {"version": MODEL_VERSION, "sha256": checksum, **description})
     if bundle.profile:
         bundle.profile.codebook.vocabulary.save(new / "units.txt")
     if folder.exists():
@@ -192,11 +186,7 @@ def _rebuild(description: dict[str, Any], arrays: dict[str, np.ndarray], prefix:
     description = migrations.upgrade_model(description)
     name, kind, settings = resolve_model(description["model"])
     own = f"{prefix}weights."
-    weights = {
-        key.removeprefix(own): torch.tensor(array)
-        for key, array in arrays.items()
-        if key.startswith(own)
-    }
+    weights = {key: torch.tensor(array) for key, array in _under(own, arrays).items()}
     if not all(tensor.isfinite().all() for tensor in weights.values()):
         raise ValueError("its weights hold NaN")
     with torch.random.fork_rng(devices=[]):  # Loading must not disturb the caller's random stream.
@@ -296,13 +286,10 @@ def describe_run(path: Path) -> dict[str, Any]:
             own = owner.about.get("minutes", minutes).get(name, {})
             profile = bundle.profile.voices.get(name) if bundle.profile else None
             styles = profile.styles.items() if profile else ()
-            voices.append(
-                _figures(name, sum(own.values()), profile.prosody if profile else None)
-                | {
-                    "enrolled": owner is not bundle,
-                    "styles": [_figures(style, own.get(style, 0), its) for style, its in styles],
-                }
-            )
+            voice = _figures(name, sum(own.values()), profile.prosody if profile else None)
+            voice["enrolled"] = owner is not bundle
+            voice["styles"] = [_figures(style, own.get(style, 0), its) for style, its in styles]
+            voices.append(voice)
     return describe_model(bundle) | {"voices": voices}
 
 
@@ -315,3 +302,8 @@ def _figures(name: str, minutes: float, prosody: Prosody | None) -> dict[str, An
         "median_f0_hz": round(prosody.pitch.median_hz, 1) if prosody and has_pitch else None,
         "syllable_rate": round(rate, 2) if rate else None,
     }
+
+
+def _under(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Those whose keys have the prefix, without it."""
+    return {key.removeprefix(prefix): values[key] for key in values if key.startswith(prefix)}

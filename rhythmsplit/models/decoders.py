@@ -15,8 +15,7 @@ from rhythmsplit.data.batches import Batch, Drawn, Example, Needs
 from rhythmsplit.data.makers import FULL_SCALE, Maker, wave_maker
 from rhythmsplit.models.base import Model, Sizes, Validation, mel_sound, weighted_mean
 from rhythmsplit.models.layers import get_mask_from_lengths, masked_mean, without_autocast
-from rhythmsplit.prosody.pitch import PitchProfile
-from rhythmsplit.prosody.rhythm_models import blend_records
+from rhythmsplit.prosody.pitch import PitchProfile, blend_records
 
 WORLD_KINDS = ("envelope", "aperiodicity")
 WORLD_SIZE = world.ENVELOPE_SIZE + world.APERIODICITY_SIZE

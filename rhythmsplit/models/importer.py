@@ -139,11 +139,8 @@ def _find_beside(files: dict[str, tuple[Path, Any]]) -> None:
             kind, content = _read(folder / name)
             files.setdefault(kind, (folder / name, content))
     if STATISTICS not in files:
-        log.warning(
-            "No %s was given, so each recording's cepstra are standardised by their own "
-            "statistics.",
-            STATISTICS,
-        )
+        instead = "each recording's cepstra are standardised by their own statistics"
+        log.warning("No %s was given, so %s.", STATISTICS, instead)
 
 
 def _build(section: dict[str, Any], kinds: list[str], files: dict[str, tuple[Path, Any]]) -> Bundle:

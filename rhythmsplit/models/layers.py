@@ -42,11 +42,8 @@ class MixFrames(torch.autograd.Function):
         kernel, frames = weight.shape[-1], hidden.shape[1]
         padded = functional.pad(hidden, (0, 0, kernel // 2, kernel // 2))
         taps = [(padded[:, tap : tap + frames] * gradient).sum(dim=(0, 1)) for tap in range(kernel)]
-        return (
-            _mix_frames(gradient, weight.flip(-1)),
-            torch.stack(taps, dim=1).view_as(weight),
-            gradient.sum(dim=(0, 1)),
-        )
+        of_weight = torch.stack(taps, dim=1).view_as(weight)
+        return _mix_frames(gradient, weight.flip(-1)), of_weight, gradient.sum(dim=(0, 1))
 
 
 class ConvNextBlock(nn.Module):
@@ -104,10 +101,9 @@ class ConvBlock(nn.Module):
 class MaskedEncoder(nn.Module):
     """The narrowing stack of masked blocks that both SEA and AutoPST make their codes with."""
 
-    def __init__(
-        self, inputs: int, width: int, depth: int, code_size: int, kernel: int, last_relu: bool
-    ) -> None:
+    def __init__(self, inputs: int, settings: Any, kernel: int, last_relu: bool) -> None:
         super().__init__()
+        width, depth, code_size = settings.encoder_width, settings.encoder_depth, settings.code_size
         widths: Sequence[int] = [inputs, *[width] * depth, min(width, 128), min(width, 32)]
         self.blocks = nn.ModuleList(
             ConvBlock(before, after, kernel) for before, after in pairwise(widths)

@@ -1,6 +1,7 @@
 """SEA, the self-expressing autoencoder (Bhati et al., 2020): a teacher that needs no download."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,21 +55,10 @@ class Sea(MelModel):
 
     def __init__(self, settings: SeaSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
-        self.encoder = MaskedEncoder(
-            NUM_CEPSTRA,
-            settings.encoder_width,
-            settings.encoder_depth,
-            settings.code_size,
-            kernel=1,
-            last_relu=True,
-        )
-        self.decoder = LstmDecoder(
-            settings.code_size + self.speaker_size,
-            settings.decoder_width,
-            settings.decoder_layers,
-            NUM_BANDS,
-            bidirectional=False,
-        )
+        self.encoder = MaskedEncoder(NUM_CEPSTRA, settings, kernel=1, last_relu=True)
+        shape = settings.decoder_width, settings.decoder_layers, NUM_BANDS
+        inputs = settings.code_size + self.speaker_size
+        self.decoder = LstmDecoder(inputs, *shape, bidirectional=False)
 
     @classmethod
     def needs(cls, settings: SeaSettings) -> Needs:
@@ -87,11 +77,8 @@ class Sea(MelModel):
             weighted_mean(masked_mean((mel - batch.sp_real).square().sum(dim=-1), mask), batch)
             for mel in both
         )
-        return (
-            codes,
-            both[0],
-            {"loss": direct + expressed, "direct": direct, "expressed": expressed},
-        )
+        losses = {"loss": direct + expressed, "direct": direct, "expressed": expressed}
+        return codes, both[0], losses
 
     def forward(self, batch: Batch, stage: str) -> dict[str, Tensor]:
         return self._losses(batch)[2]
@@ -102,15 +89,16 @@ class Sea(MelModel):
         pictures = {name: values[0, : batch.len_real[0]] for name, values in pictures.items()}
         return Validation(figures, pictures, mel_sound(pictures["predicted"]))
 
-    @torch.inference_mode()
-    def codes_of(self, clip: Analysis) -> Tensor:
-        return self.encoder(self.cepstra_of(clip, NUM_CEPSTRA))
+    def convert(self, request: MelRequest) -> MelResult:
+        return MelResult(self.decode_codes(self.representations(request.clip), request.voice))
 
     @torch.inference_mode()
-    def convert(self, request: MelRequest) -> MelResult:
-        return MelResult(
-            self.decoder(self.codes_of(request.clip), self.one_hot(request.voice))[0].cpu().numpy()
-        )
+    def representations(self, clip: Analysis) -> dict[str, Tensor]:
+        return {"content": self.encoder(self.cepstra_of(clip, NUM_CEPSTRA))[0]}
+
+    @torch.inference_mode()
+    def decode_codes(self, codes: Mapping[str, Any], voice: int) -> np.ndarray:
+        return self.decoder(self.tensor(codes["content"]), self.one_hot(voice))[0].cpu().numpy()
 
 
 @dataclass(frozen=True)
@@ -132,4 +120,4 @@ class SeaTeacher:
         return {"name": "sea", "weights": self.digest}
 
     def encode(self, clip: Analysis) -> np.ndarray:
-        return self.model.codes_of(clip)[0].cpu().numpy()
+        return self.model.representations(clip)["content"].cpu().numpy()

@@ -79,10 +79,8 @@ class Changes:
             stretch, wanted = stretch * factors, 12 * np.log2(f0_hz)
             pauses_s = pauses_s * (np.r_[inside, 0] > 0)
         if edit.duration_tier:
-            stretch *= np.interp(
-                self.ticks_s[1:] - TICK_S / 2,
-                *read_points(Path(edit.duration_tier), "DurationTier"),
-            )
+            points = read_points(Path(edit.duration_tier), "DurationTier")
+            stretch *= np.interp(self.ticks_s[1:] - TICK_S / 2, *points)
         if edit.pitch_tier:
             wanted = 12 * np.log2(
                 np.interp(times_s, *read_points(Path(edit.pitch_tier), "PitchTier"))
@@ -122,11 +120,8 @@ class Changes:
             np.bincount(ticks[~timing.inserted], minlength=len(self.stretch)) * FRAME_S / TICK_S
         )
         pauses_s, edges = np.zeros(len(self.pauses_s)), runs(timing.inserted)
-        np.add.at(
-            pauses_s,
-            ticks[(edges[:-1] + edges[1:]) // 2],
-            np.diff(edges) * timing.inserted[edges[:-1]] * FRAME_S,
-        )
+        lengths_s = np.diff(edges) * timing.inserted[edges[:-1]] * FRAME_S
+        np.add.at(pauses_s, ticks[(edges[:-1] + edges[1:]) // 2], lengths_s)
         stretch = ndimage.gaussian_filter1d(spoken, FRAME_S / TICK_S).clip(0.05, MAX_STRETCH / 2)
         stretch *= (length_of(other) - pauses_s.sum()) / (
             self._inside(Interval(0, length_of(analysis), "")) @ stretch * TICK_S

@@ -1,18 +1,20 @@
 """A voice's pitch: the level, range and shape of its F0 distribution, kept as quantiles."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from rhythmsplit.audio.frames import smooth
 from rhythmsplit.audio.pitch import fill_unvoiced
 
 LEVELS = np.linspace(0.05, 0.95, 19)  # The tails beyond hold mostly creak and tracking errors.
 # A voice with no voiced speech: 150 Hz, and a usual range.
 DEFAULT_QUANTILES = np.log(150) + 0.1 * np.log(LEVELS / (1 - LEVELS))
-TRUSTED_VOICED_FRAMES = (
-    300  # A shape measured on this many voiced frames counts as much as the prior.
-)
+# A shape measured on this many voiced frames counts as much as the prior.
+TRUSTED_VOICED_FRAMES = 300
 MIN_STEP = 0.002
 MAX_SLOPE = 2.5
 
@@ -69,10 +71,7 @@ def convert_pitch(f0_hz: np.ndarray, source: PitchProfile, target: PitchProfile)
     """Move each F0 from its quantile in `source` to the same one in `target`."""
     # Smoothing the steps between quantiles keeps a lumpy estimate from roughening the contour.
     steps_in, steps_out = (
-        np.convolve(np.pad(np.diff(profile.quantiles), 1, "edge"), np.ones(3) / 3, "valid").clip(
-            MIN_STEP
-        )
-        for profile in (source, target)
+        smooth(np.diff(one.quantiles), 3).clip(MIN_STEP) for one in (source, target)
     )
     steps_out = steps_out.clip(steps_in / MAX_SLOPE, steps_in * MAX_SLOPE)
     knots_in, knots_out = (
@@ -83,3 +82,15 @@ def convert_pitch(f0_hz: np.ndarray, source: PitchProfile, target: PitchProfile)
     beyond = log_f0 - log_f0.clip(knots_in[0], knots_in[-1])
     slope = min(1.0, steps_out.sum() / steps_in.sum())
     return np.exp(np.interp(log_f0, knots_in, knots_out) + slope * beyond) * (f0_hz > 0)
+
+
+def blend_records(values: Sequence[Any], weights: Sequence[float]) -> Any:
+    """The weighted mean of like dataclasses, field by field."""
+    first: Any = values[0]
+    if dataclasses.is_dataclass(first):
+        return type(values[0])(**blend_records([vars(value) for value in values], weights))
+    if isinstance(first, dict):
+        shared = [key for key in first if all(key in value for value in values)]
+        return {key: blend_records([value[key] for value in values], weights) for key in shared}
+    mean = np.average(values, axis=0, weights=weights)
+    return round(float(mean)) if isinstance(first, int) else mean

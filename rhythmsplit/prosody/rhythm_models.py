@@ -1,10 +1,9 @@
 """What is measured of each voice, and the rhythm models that give its timing to other speech."""
 
-import dataclasses
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -195,23 +194,9 @@ class CorpusProfile:
 
     def nearest_voice(self, signature: np.ndarray) -> tuple[str, float]:
         """The voice, and its distance: about 1 for an utterance of that voice itself."""
+        gaps = {name: signature - voice.signature for name, voice in self.voices.items()}
         distances = {
-            name: float(
-                np.sqrt(np.mean(((signature - voice.signature) / self.signature_spread) ** 2))
-            )
-            for name, voice in self.voices.items()
+            name: math.sqrt(np.mean((gaps[name] / self.signature_spread) ** 2)) for name in gaps
         }
         nearest = min(distances, key=distances.__getitem__)
         return nearest, distances[nearest]
-
-
-def blend_records(values: Sequence[Any], weights: Sequence[float]) -> Any:
-    """The weighted mean of like dataclasses, field by field."""
-    first: Any = values[0]
-    if dataclasses.is_dataclass(first):
-        return type(values[0])(**blend_records([vars(value) for value in values], weights))
-    if isinstance(first, dict):
-        shared = [key for key in first if all(key in value for value in values)]
-        return {key: blend_records([value[key] for value in values], weights) for key in shared}
-    mean = np.average(values, axis=0, weights=weights)
-    return round(float(mean)) if isinstance(first, int) else mean

@@ -10,11 +10,12 @@ from scipy import ndimage
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio.frames import runs
 from rhythmsplit.config import RhythmSettings
+from rhythmsplit.prosody.pitch import blend_records
 
 USUAL_CUES = np.array([0.077, 0.93, 0.697, 0.452, 0.223, 0.33])  # `Analysis.tempo_cues`
-# Each cue shows 60 to 100 % of a known change of speed. With these weights it comes back whole,
-# and noise, which slows the changes over 40 ms and quickens those over 10, moves it little.
-CUE_WEIGHTS = np.array([0.46, 0.17, 0.0, 0.0, 0.22, 0.35])
+# Each cue shows 60 to 100 % of a known change of speed. With these weights it comes back whole.
+# Noise moves each cue by about 5 %, and each in its own way, so the weight is spread.
+CUE_WEIGHTS = np.array([0.55, 0.15, 0.3, 0.0, 0.05, 0.17])
 LOCAL_WEIGHTS = np.array([0.3, 0.0, 0.0, 0.7, 0.0, 0.0]) / USUAL_CUES
 # Of a reading's local slowness, this share is its own. The rest belongs to its words.
 OWN_SHARE, WORD_FRAMES = 0.35, 6
@@ -78,16 +79,8 @@ class RhythmProfile:
         return cls(slowness, int(sum(map(np.sum, counted))), float(pause))
 
     def toward(self, other: "RhythmProfile", share: float) -> "RhythmProfile":
-        def between(own: float, others: float) -> float:
-            return own + share * (others - own)
-
-        measures = {
-            key: between(own, other.measures.get(key, own)) for key, own in self.measures.items()
-        }
-        pause = between(self.log_pause_frames, other.log_pause_frames)
-        return RhythmProfile(
-            between(self.slowness, other.slowness), self.num_frames, pause, measures
-        )
+        blend = blend_records([self, other], [1 - share, share])
+        return replace(blend, num_frames=self.num_frames, measures=self.measures | blend.measures)
 
     def joined(self, other: "RhythmProfile") -> "RhythmProfile":
         total = self.num_frames + other.num_frames

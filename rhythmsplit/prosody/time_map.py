@@ -83,10 +83,8 @@ class TimeMap:
             timing.positions[(before - 1).clip(0, last)] + timing.positions[before.clip(0, last)]
         ) / 2
         at = np.repeat(before, counts)
-        return cls(
-            np.insert(timing.positions, at, np.repeat(held, counts)),
-            np.insert(timing.inserted, at, True),
-        )
+        positions = np.insert(timing.positions, at, np.repeat(held, counts))
+        return cls(positions, np.insert(timing.inserted, at, True))
 
     def __len__(self) -> int:
         return len(self.positions)

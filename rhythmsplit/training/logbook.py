@@ -39,10 +39,6 @@ class Logbook:
             str(run.events), purge_step=resumed_step + 1 if resumed_step else None
         )
 
-    def scalars(self, values: dict[str, float], step: int) -> None:
-        for name, value in values.items():
-            self.writer.add_scalar(name, value, step)
-
     def pictures(self, arrays: dict[str, np.ndarray], stage: str, step: int) -> None:
         """(frames, rows) arrays, stacked into one picture."""
         if not arrays:

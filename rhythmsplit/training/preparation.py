@@ -18,7 +18,8 @@ from rhythmsplit.config import Config
 from rhythmsplit.corpus.layouts import find_corpora
 from rhythmsplit.corpus.manifest import Utterance, assign_splits, read_manifest, write_manifest
 from rhythmsplit.corpus.source import Corpus, Source, stem
-from rhythmsplit.data.extraction import Extractor, Inventory, is_prepared, take_inventory
+from rhythmsplit.data.extraction import Extractor, is_prepared
+from rhythmsplit.data.inventory import Inventory, take_inventory
 from rhythmsplit.data.makers import SIGNAL_KINDS, Maker, monotone_maker, signal_makers
 from rhythmsplit.data.store import FeatureStore, load, pitch_profiles, spread_out, write_recipes
 from rhythmsplit.errors import ConfigError, RhythmSplitError
@@ -127,16 +128,9 @@ def speech_of(
 ) -> list[Analysis]:
     """Some of a voice's stored utterances, for a model that takes its voices from speech."""
     kinds = ("mel", "f0", "level", "envelope", "aperiodicity")
-    return [
-        Analysis(
-            np.zeros(0),
-            config,
-            None,
-            codes=load(store, "code", utterance),
-            **{kind: load(store, kind, utterance) for kind in kinds},
-        )
-        for utterance in spread_out([u for u in utterances if u.speaker == voice], HEARD_UTTERANCES)
-    ]
+    own = spread_out([u for u in utterances if u.speaker == voice], HEARD_UTTERANCES)
+    parts = ({kind: load(store, kind, u) for kind in (*kinds, "code")} for u in own)
+    return [Analysis(np.zeros(0), config, None, codes=one.pop("code"), **one) for one in parts]
 
 
 def sample_of_voices(utterances: Sequence[Utterance]) -> list[Utterance]:

@@ -130,11 +130,10 @@ class Solver:
         )
         with ExitStack() as stack:
             interrupted = stack.enter_context(deferred_interrupts())
-            self.bar = stack.enter_context(
-                progress(
-                    None, "Training", total=self.config.train.steps, initial=state.step, unit="step"
-                )
+            bar = progress(
+                None, "Training", total=self.config.train.steps, initial=state.step, unit="step"
             )
+            self.bar = stack.enter_context(bar)
             if self.ranks.is_main:
                 self.logbook = Logbook(self.run, state.step)
                 stack.callback(self.logbook.close)
@@ -165,11 +164,9 @@ class Solver:
         self.optimiser = Optimiser(groups, settings, self.device, self.dtype)
         if self._saved:
             self.optimiser.load_state_dict(self._saved)
-        network = (
-            self.model
-            if self.ranks.size == 1
-            else DistributedDataParallel(self.model, forward_sync_buffers=False)
-        )
+        network: nn.Module = self.model
+        if self.ranks.size > 1:
+            network = DistributedDataParallel(self.model, forward_sync_buffers=False)
         loader = get_loader(
             self.config,
             self.data,
@@ -231,10 +228,8 @@ class Solver:
         if settings.batch_size != "auto":
             return settings.batch_size, settings.learning_rate
         if not state.batch_size:
-            item = max(
-                (self.data[Draw(int(self.data.lengths.argmax()), seed)] for seed in range(8)),
-                key=lambda item: len(item["sp_real"]),
-            )
+            items = (self.data[Draw(int(self.data.lengths.argmax()), seed)] for seed in range(8))
+            item = max(items, key=lambda item: len(item["sp_real"]))
             longest = Collator(self.config.loader.max_len_pad, reduction=self.data.needs.reduction)(
                 [item]
             )
@@ -248,10 +243,8 @@ class Solver:
         for name, value in values.items():
             if name.endswith("/loss") and np.isfinite(value):
                 state.curves.setdefault(f"{state.stage}/{name}", []).append([state.step, value])
-        if self.logbook:
-            self.logbook.scalars(
-                {name: value for name, value in values.items() if np.isfinite(value)}, state.step
-            )
+            if self.logbook and np.isfinite(value):
+                self.logbook.writer.add_scalar(name, value, state.step)
 
     def _log(self, recent: dict[str, list[Tensor]], rate: float) -> None:
         in_a_row, skipped = self.optimiser.read_skips()
@@ -267,11 +260,8 @@ class Solver:
             f"train/{name}": float(torch.stack(steps).nanmean()) for name, steps in recent.items()
         }
         seconds = self.timer.means()
-        self._record(
-            values
-            | {"train/learning_rate": rate, "train/skipped": skipped}
-            | {f"seconds/{key}": mean for key, mean in seconds.items()}
-        )
+        values |= {"train/learning_rate": rate, "train/skipped": skipped}
+        self._record(values | {f"seconds/{key}": mean for key, mean in seconds.items()})
         times = " ".join(f"{key} {1000 * mean:.0f}" for key, mean in seconds.items())
         self.bar.set_postfix_str(
             f"{self.progress.stage} loss {values['train/loss']:.4g}, ms: {times}", refresh=False
@@ -290,11 +280,8 @@ class Solver:
         if settings.enabled and check_early_stopping(
             state.losses, settings.window, settings.min_span, settings.patience
         ):
-            log.info(
-                "Stopping %s early at step %d, and keeping its best weights.",
-                state.stage,
-                state.step,
-            )
+            text = "Stopping %s early at step %d, and keeping its best weights."
+            log.info(text, state.stage, state.step)
             state.stopped_early = True
         if is_best and self.ranks.is_main:
             save_checkpoint(self.run.checkpoints / BEST, self._state())

@@ -90,10 +90,8 @@ def check_resumable(
     """`free` are the model's settings that training never reads."""
     before, after = flatten(saved), flatten(current)
     fixed = FIXED_PREFIXES + FIXED_BY_TEACHER.get(after["features.teacher"], ())
-    for key in sorted(
-        (before.keys() & after.keys()) - {f"model.{name}" for name in free},
-        key=lambda key: key != "model.name",
-    ):
+    shared = (before.keys() & after.keys()) - {f"model.{name}" for name in free}
+    for key in sorted(shared, key=lambda key: key != "model.name"):
         if key.startswith(fixed) and before[key] != after[key]:
             raise ConfigError(
                 f"{where} was trained with {key}={before[key]}, not {after[key]}. "
@@ -126,11 +124,8 @@ def check_early_stopping(
     A loss that is not finite never counts as converged, nor as the best.
     """
     recent = losses[-window:]
-    if (
-        len(recent) == window
-        and all(map(math.isfinite, recent))
-        and max(recent) - min(recent) < min_span
-    ):
+    is_full = len(recent) == window and all(map(math.isfinite, recent))
+    if is_full and max(recent) - min(recent) < min_span:
         return True
     finite = [(loss, index) for index, loss in enumerate(losses) if math.isfinite(loss)]
     return bool(finite) and len(losses) - 1 - min(finite)[1] >= patience
@@ -145,11 +140,7 @@ def warm_start(model: Model, settings: TrainSettings, voices: Vocabulary) -> Non
         for one in settings.warm_start_ignore
     ]
     # A model imported without statistics has no deviations, so the corpus's own stay.
-    weights = {
-        name: values
-        for name, values in weights.items()
-        if not name.endswith("_moments") or values[1].all()
-    }
+    weights = {k: one for k, one in weights.items() if not k.endswith("_moments") or one[1].all()}
     report = warm_start_model(
         model,
         weights,

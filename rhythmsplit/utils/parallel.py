@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -130,6 +130,13 @@ class Ranks:
         if self.size > 1:
             sys.modules["torch"].distributed.all_gather_object(values, value, self.cpu_group)
         return values
+
+    def map(
+        self, work: Callable[[T], R], items: Sequence[T], label: str, workers: int = 0
+    ) -> list[R]:
+        """Each rank works on its share of the items, and gets all the results in order."""
+        shares = self.gather(map_with_progress(work, items[self.rank :: self.size], label, workers))
+        return [shares[n % self.size][n // self.size] for n in range(len(items))]
 
 
 @contextmanager

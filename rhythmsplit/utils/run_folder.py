@@ -32,10 +32,8 @@ class RunFolder:
         """`config.out`, else a folder under `runs/` named after the first corpus and the model."""
         corpora, model = config.data.corpora, str(config.model.get("name") or "default")
         name = Path(os.path.abspath(corpora[0].path)).stem if corpora else "demo"
-        return cls(
-            config.out or Path("runs", name if model == "default" else f"{name}-{model}"),
-            config.features.store,
-        )
+        usual = Path("runs", name if model == "default" else f"{name}-{model}")
+        return cls(config.out or usual, config.features.store)
 
     @property
     def owns_store(self) -> bool:

@@ -37,7 +37,11 @@ def test_corrections_survive_until_overwrite_is_given(data, tmp_path, command, i
     grid.write_text(corrected := ours.replace('"vowel"', '"sonorant"', 1))
     status, printed = command(*segment)
     assert grid.read_text() == corrected != ours and str(grid) in printed
-    assert (status, "--overwrite" in printed) == ((2, True) if is_one_file else (0, False))
+    assert status == (2 if is_one_file else 0)
+    if is_one_file:
+        assert all(word in the_error(printed) for word in (str(grid), "changed", "--overwrite"))
+    else:
+        assert "--overwrite" not in printed
     assert command(*segment, "--overwrite")[0] == 0 and grid.read_text() == ours
 
 

@@ -52,6 +52,7 @@ def test_each_known_code_is_found_where_it_is_and_nowhere_else(run, corpus, tmp_
         ("default", {"content", "pitch"}),
         ("speechsplit", {"content", "rhythm", "pitch"}),
         ("autopst", {"content"}),
+        ("sea", {"content"}),
     ],
 )
 def test_a_model_gives_its_codes_and_decodes_edited_ones(corpus, unseen, tmp_path, name, wanted):

@@ -105,13 +105,8 @@ def draw_result(result: dict[str, Any]) -> Figure:
     """The experiment's figure, from what results.json holds."""
     spec = result["figure"]
     names, series = [literal(name) for name in spec["series"]], list(spec["series"].values())
-    figure = Figure(
-        figsize=(
-            8,
-            1.5 * len(names) if spec["kind"] == "spectrograms" else max(4.2, 0.35 * len(names)),
-        ),
-        layout="constrained",
-    )
+    height = 1.5 * len(names) if spec["kind"] == "spectrograms" else max(4.2, 0.35 * len(names))
+    figure = Figure(figsize=(8, height), layout="constrained")
     figure.suptitle(
         f"{result['experiment']}, {result['model']} model: {spec['label']}", fontsize=11
     )
@@ -133,13 +128,9 @@ def draw_result(result: dict[str, Any]) -> Figure:
     else:
         values = np.array(series, float)
         axes.imshow(values, cmap="Blues", vmin=0, vmax=140, aspect="auto")
-        axes.set(
-            xticks=range(len(spec["columns"])),
-            xticklabels=spec["columns"],
-            yticks=range(len(names)),
-            yticklabels=names,
-            ylabel=next(iter(result["rows"][0])),
-        )
+        axes.set_xticks(range(len(spec["columns"])), spec["columns"])
+        axes.set_yticks(range(len(names)), names)
+        axes.set_ylabel(next(iter(result["rows"][0])))
         for (row, column), value in np.ndenumerate(values):
             axes.text(column, row, f"{value:z.0f}", ha="center", va="center")
     return figure

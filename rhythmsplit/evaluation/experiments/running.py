@@ -17,11 +17,10 @@ from rhythmsplit.evaluation.experiments import EXPERIMENTS
 from rhythmsplit.evaluation.experiments.disentangling import CORRELATION, DISTORTION, RECORDING
 from rhythmsplit.evaluation.experiments.outcome import FILES, load_result, write_outcome
 from rhythmsplit.evaluation.experiments.study import NO_NETWORK, UNTRAINED, Study
-from rhythmsplit.evaluation.experiments.tempo import BASELINES
+from rhythmsplit.evaluation.experiments.tempo import BASELINES, LENGTH, RDD
 from rhythmsplit.evaluation.metrics import Samples, difference, mean
 from rhythmsplit.evaluation.tables import ResultTable, describe
 
-LENGTH, RDD = "length error, s", "mean RDD"
 ABOVE, BELOW = 1, -1
 log = logging.getLogger(__name__)
 CLAIM_COLUMNS = ("claim", "measure", "published", "ours", "against", UNTRAINED, NO_NETWORK, "holds")

@@ -31,6 +31,7 @@ from rhythmsplit.utils.files import safe_name
 from rhythmsplit.utils.parallel import made_once, map_with_progress, progress
 
 EDGE_FRAMES = 10
+LENGTH, RDD = "length error, s", "mean RDD"
 WAYS = ("fast to slow", "slow to fast")
 BASELINES = {"none": "no rhythm model", "uniform": "one uniform stretch"}
 TRUE_RATIO = "the true ratio, from other sentences"
@@ -63,10 +64,23 @@ class Swap:
     slow: float
     fast_to_slow: float
     slow_to_fast: float
-    missed_stops: int = 0
-    sources: tuple[Source, ...] = ()  # the fast reading and the slow one
-    waves: tuple[np.ndarray, ...] = field(default=(), repr=False)  # what was made of each
+    missed_stops: int
+    sources: tuple[Source, ...]  # the fast reading and the slow one
+    waves: tuple[np.ndarray, ...] = field(repr=False)  # what was made of each
     repeat: int = 0  # which seed's system made them
+
+    @property
+    def name(self) -> str:
+        name = " and ".join(source.id for source in self.sources)
+        return f"{name}, repeat {self.repeat}" if self.repeat else name
+
+    @property
+    def sentence(self) -> str:
+        return sentence_of(self.sources[0])
+
+    @property
+    def rdd(self) -> float:
+        return relative_duration_difference(self.fast_to_slow, self.slow_to_fast)
 
     def reversed(self) -> "Swap":
         lengths_s = self.slow, self.fast, self.slow_to_fast, self.fast_to_slow
@@ -96,34 +110,23 @@ _untrained = made_once(Converter.untrained, 1)
 
 
 def swap(
-    converter: Converter, fast: Source, slow: Source, with_styles: bool = False, name: str = ""
+    converter: Converter, name: str, with_styles: bool, pair: tuple[Source, Source]
 ) -> dict[str, Swap]:
-    analyses = [converter.analyse((_read_trimmed(source), SAMPLE_RATE)) for source in (fast, slow)]
+    """Each system's conversions of a fast and a slow reading to each other."""
+    analyses = [converter.analyse((_read_trimmed(source), SAMPLE_RATE)) for source in pair]
     swaps = {}
     for title, (system, options) in with_baselines(converter, name).items():
         results = []
-        for analysis, source, target in zip(analyses, (fast, slow), (slow, fast), strict=True):
+        for analysis, source, target in zip(analyses, pair, pair[::-1], strict=True):
+            options = options | {"to": target.speaker, "from_voice": source.speaker}
             if with_styles:
-                options = options | {"style": target.style, "from_style": source.style}
-            results.append(
-                system.convert(analysis, target.speaker, from_voice=source.speaker, **options)
-            )
+                options |= {"style": target.style, "from_style": source.style}
+            results.append(system.convert(analysis, **options))
         there, back = results
         lengths_s = there.source.length_s, back.source.length_s, there.length_s, back.length_s
         missed = bool(there.warnings) + bool(back.warnings)
-        swaps[title] = Swap(*lengths_s, missed, (fast, slow), (there.wave_at(), back.wave_at()))
+        swaps[title] = Swap(*lengths_s, missed, pair, (there.wave_at(), back.wave_at()))
     return swaps
-
-
-def swap_all(
-    converter: Converter,
-    pairs: Sequence[tuple[Source, Source]],
-    with_styles: bool = False,
-    name: str = "",
-) -> list[dict[str, Swap]]:
-    return map_with_progress(
-        lambda pair: swap(converter, *pair, with_styles, name), pairs, "Converting"
-    )
 
 
 def by_system(swaps: Sequence[dict[str, Swap]]) -> dict[str, list[Swap]]:
@@ -131,70 +134,46 @@ def by_system(swaps: Sequence[dict[str, Swap]]) -> dict[str, list[Swap]]:
 
 
 def swap_outcome(
-    systems: dict[str, list[Swap]],
-    notes: list[str],
-    published: Iterable[str] = (),
-    study: Study | None = None,
+    study: Study, systems: dict[str, list[Swap]], notes: list[str], published: Iterable[str] = ()
 ) -> Outcome:
     """The table and the RDD box plots, between the unconverted and the real readings."""
-    first = next(iter(systems.values()))
-    real = [
-        replace(
-            s,
-            fast_to_slow=s.fast,
-            slow_to_fast=s.slow,
-            missed_stops=0,
-            waves=tuple(map(_read_trimmed, s.sources)),
-        )
-        for s in first
-    ]
-    systems = {
-        "unconverted": real,
-        **systems,
-        **({TRUE_RATIO: _by_true_ratio(real)} if len({_sentence(s) for s in real}) > 1 else {}),
-        "real readings": [replace(s, fast_to_slow=s.slow, slow_to_fast=s.fast) for s in real],
-    }
-    series = {
-        name: [relative_duration_difference(s.fast_to_slow, s.slow_to_fast) for s in swaps]
-        for name, swaps in systems.items()
-    }
-    samples = {name: _samples(swaps, series[name]) for name, swaps in systems.items()}
-    for name, swaps in systems.items():
-        spoken = {
-            f"{_pair(s, n)}, {way}": pair
-            for n, s in enumerate(swaps)
-            for way, pair in zip(WAYS, zip(s.sources, s.waves, strict=False), strict=False)
-        }
-        if name == "real readings":  # The same recordings need not be transcribed twice.
-            samples[name] = samples["unconverted"] | samples[name]
-        elif study and name not in (TRUE_RATIO, UNTRAINED):
-            samples[name] |= study.word_errors(spoken)
+    real = []
+    for one in next(iter(systems.values())):
+        waves = tuple(map(_read_trimmed, one.sources))
+        real.append(Swap(one.fast, one.slow, one.fast, one.slow, 0, one.sources, waves, one.repeat))
+    systems = {"unconverted": real, **systems}
+    if len({one.sentence for one in real}) > 1:
+        systems[TRUE_RATIO] = _by_true_ratio(real)
+    systems["real readings"] = [replace(s, fast_to_slow=s.slow, slow_to_fast=s.fast) for s in real]
+    series = {name: [one.rdd for one in swaps] for name, swaps in systems.items()}
+    samples: dict[str, dict[str, Samples]] = {}
     cells: dict[str, dict[str, Any]] = {}
     for name, swaps in systems.items():
+        errors, spoken = {}, {}
+        for one in swaps:
+            gaps_s = one.fast_to_slow - one.slow, one.slow_to_fast - one.fast
+            for way, gap_s, source, wave in zip(WAYS, gaps_s, one.sources, one.waves, strict=True):
+                errors[f"{one.name}, {way}"] = one.sentence, abs(gap_s), 1
+                spoken[f"{one.name}, {way}"] = source, wave
+        samples[name] = {LENGTH: errors, RDD: {s.name: (s.sentence, s.rdd, 1) for s in swaps}}
+        if name == "real readings":  # The same recordings need not be transcribed twice.
+            samples[name] = samples["unconverted"] | samples[name]
+        elif name not in (TRUE_RATIO, UNTRAINED):
+            samples[name] |= study.word_errors(spoken)
         positive = f"{sum(value > 0 for value in series[name])}/{len(swaps)}"
         cells[name] = {"RDD > 0": positive, "missed stops": sum(s.missed_stops for s in swaps)}
         if swaps[-1].repeat:
-            cells[name]["mean RDD by seed"] = "; ".join(
-                f"{np.mean(values):+.2f}"
-                for values in np.split(np.array(series[name]), swaps[-1].repeat + 1)
-            )
-    columns = ("length error, s", "mean RDD", "RDD > 0")
+            by_seed = np.reshape(series[name], (swaps[-1].repeat + 1, -1)).mean(axis=1)
+            cells[name]["mean RDD by seed"] = "; ".join(f"{value:+.2f}" for value in by_seed)
     for name in published:
+        columns = LENGTH, RDD, "RDD > 0"
         cells[f"published: {name}"] = dict(zip(columns, PUBLISHED[name], strict=True))
     _, ours, *others, _ = systems
-    gaps = [
-        f"{name}, {describe(gap, '+')} s"
-        for name in others
-        if (gap := difference(*(samples[one]["length error, s"] for one in (name, ours))))
-    ]
-    if gaps:
-        notes = [*notes, f"Length error less that of {ours}, on the same pairs: {'; '.join(gaps)}."]
+    gaps = {name: difference(samples[name][LENGTH], samples[ours][LENGTH]) for name in others}
+    if shown := "; ".join(f"{name}, {describe(gap, '+')} s" for name, gap in gaps.items() if gap):
+        notes = [*notes, f"Length error less that of {ours}, on the same pairs: {shown}."]
     figure = {"kind": "boxes", "label": "relative duration difference", "series": series}
     return Outcome("system", samples, figure, [*notes, RDD_NOTE], cells)
-
-
-def _sentence(swap: Swap) -> str:
-    return sentence_of(swap.sources[0]) if swap.sources else ""
 
 
 def _by_true_ratio(swaps: list[Swap]) -> list[Swap]:
@@ -205,28 +184,10 @@ def _by_true_ratio(swaps: list[Swap]) -> list[Swap]:
 
     scaled = []
     for own in swaps:
-        others = [s for s in swaps if voices(s) == voices(own) and _sentence(s) != _sentence(own)]
+        others = [s for s in swaps if voices(s) == voices(own) and s.sentence != own.sentence]
         ratio = sum(s.slow for s in others) / sum(s.fast for s in others) if others else 1.0
         scaled.append(replace(own, fast_to_slow=own.fast * ratio, slow_to_fast=own.slow / ratio))
     return scaled
-
-
-def _pair(swap: Swap, number: int) -> str:
-    name = " and ".join(source.id for source in swap.sources) or str(number)
-    return f"{name}, repeat {swap.repeat}" if swap.repeat else name
-
-
-def _samples(swaps: list[Swap], differences: list[float]) -> dict[str, Samples]:
-    errors, relative = {}, {}
-    for number, (s, value) in enumerate(zip(swaps, differences, strict=True)):
-        name = _pair(s, number)
-        sentence = sentence_of(s.sources[0]) if s.sources else name
-        for way, gap_s in zip(
-            WAYS, (s.fast_to_slow - s.slow, s.slow_to_fast - s.fast), strict=True
-        ):
-            errors[f"{name}, {way}"] = sentence, abs(gap_s), 1
-        relative[name] = sentence, value, 1
-    return {"length error, s": errors, "mean RDD": relative}
 
 
 def choose_speakers(study: Study) -> tuple[list[str], list[str]]:
@@ -268,7 +229,8 @@ def _swaps(
     swaps = []
     for repeat in range(study.num_seeds):
         for converter, test in study.systems(name if changes else "", changes, repeat):
-            for made in swap_all(converter, pairs_in(test), name=name):
+            work = partial(swap, converter, name, False)
+            for made in map_with_progress(work, pairs_in(test), "Converting"):
                 swaps.append({title: replace(one, repeat=repeat) for title, one in made.items()})
     return by_system(swaps)
 
@@ -280,7 +242,7 @@ def _who(speakers: tuple[list[str], list[str]]) -> str:
 def fast_slow(study: Study) -> Outcome:
     speakers = choose_speakers(study)
     systems = _swaps(study, speakers, study.model_name)
-    return swap_outcome(systems, [_who(speakers), PUBLISHED_NOTE], PUBLISHED, study)
+    return swap_outcome(study, systems, [_who(speakers), PUBLISHED_NOTE], PUBLISHED)
 
 
 def ablations(study: Study) -> Outcome:
@@ -300,7 +262,7 @@ def ablations(study: Study) -> Outcome:
         notes.append(
             "This model's durations come from the rhythm model, so no variant changes them."
         )
-    return swap_outcome(systems, notes, list(PUBLISHED)[1:], study)
+    return swap_outcome(study, systems, notes, list(PUBLISHED)[1:])
 
 
 def double_a_stretch(wave: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
@@ -323,11 +285,7 @@ def abnormal_rhythm(study: Study) -> Outcome:
     waves: dict[str, dict[str, tuple[Source, np.ndarray]]] = defaultdict(dict)  # once repaired
     series: dict[str, list[float]] = defaultdict(list)
     cases, num_clips = [], 0
-    systems = (
-        (repeat, *system)
-        for repeat in range(study.num_seeds)
-        for system in study.systems(repeat=repeat)
-    )
+    systems = ((n, *one) for n in range(study.num_seeds) for one in study.systems(repeat=n))
     for repeat, converter, test in systems:
         num_clips += len(test)
         for number, source in enumerate(progress(test, "Converting", unit="clip")):
@@ -415,7 +373,9 @@ def styles(study: Study) -> Outcome:
                 f"Give such readings."
             )
         converter = study.system(replace(fold, train=list(map(for_model, fold.train))))
-        swaps += swap_all(converter, pairs, not as_voices, name)
+        swaps += map_with_progress(
+            partial(swap, converter, name, not as_voices), pairs, "Converting"
+        )
     systems = by_system(swaps)
     if not named and sum(swap.fast - swap.slow for swap in systems[name]) > 0:
         first, second = second, first
@@ -426,7 +386,7 @@ def styles(study: Study) -> Outcome:
             " These styles are imposed: the recordings were retimed evenly, to 0.8 and "
             "1.25 of their length. They are not acted emotions, as the paper's styles are."
         )
-    return swap_outcome(systems, [note], study=study)
+    return swap_outcome(study, systems, [note])
 
 
 def _with_imposed_styles(fold: Fold, study: Study) -> Fold:

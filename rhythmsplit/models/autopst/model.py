@@ -94,10 +94,8 @@ class AutoPst(MelModel):
         return settings.input == "codes"
 
     def stages(self) -> dict[str, float]:
-        return {
-            ALIGNED_STAGE: self.settings.first_stage_share,
-            FREE_STAGE: 1 - self.settings.first_stage_share,
-        }
+        share = self.settings.first_stage_share
+        return {ALIGNED_STAGE: share, FREE_STAGE: 1 - share}
 
     def trainable(self, stage: str) -> list[nn.Parameter]:
         frozen: tuple[str, ...] = ("duration_head.",)  # While the codes are aligned, each lasts 1.
@@ -145,6 +143,7 @@ class AutoPst(MelModel):
 
         gaps = output[..., 1:] - batch.sp_real
         errors = (gaps.square() if settings.mel_loss == "l2" else gaps.abs()).sum(dim=-1)
+        parts = {"mel": mean(errors, is_real)}
         if pointer is None:
             padded = get_mask_from_lengths(batch.len_real + PADDING_IN_LOSS, width)
             stop = functional.binary_cross_entropy_with_logits(
@@ -154,19 +153,14 @@ class AutoPst(MelModel):
         elif not self.network.duration_head:
             # Squared, because only the mean advance adds up to the right length.
             missed = (output[..., 0] - pointer.diff(dim=1)).square()
-            parts = {
-                "mel": mean(errors, is_real),
-                "advance": ADVANCE_WEIGHT * mean(missed, is_real),
-            }
-        else:
-            parts = {"mel": mean(errors, is_real)}
-            if stage == FREE_STAGE:
-                is_code = get_mask_from_lengths(lengths - 1, codes.shape[1])
-                if self.training and settings.duration_noise:
-                    head_input = head_input + settings.duration_noise * torch.randn_like(head_input)
-                predicted = self.network.duration_head(head_input, is_code, batch.spk_emb)
-                missed = poisson_deviance(predicted, durations)
-                parts["duration"] = DURATION_WEIGHT * mean(missed, is_code)
+            parts["advance"] = ADVANCE_WEIGHT * mean(missed, is_real)
+        elif stage == FREE_STAGE:
+            is_code = get_mask_from_lengths(lengths - 1, codes.shape[1])
+            if self.training and settings.duration_noise:
+                head_input = head_input + settings.duration_noise * torch.randn_like(head_input)
+            predicted = self.network.duration_head(head_input, is_code, batch.spk_emb)
+            missed = poisson_deviance(predicted, durations)
+            parts["duration"] = DURATION_WEIGHT * mean(missed, is_code)
         if weights and settings.guided_attention:
             parts["guide"] = settings.guided_attention * self._off_diagonal(
                 weights[-1], lengths, batch.len_real
@@ -242,12 +236,11 @@ class AutoPst(MelModel):
             output, _ = self.network.generate(memory, mask, ends, pointer=pointer)
         else:
             output, ends = self.network.generate(memory, mask, limits)
+        pieces = torch.stack([lengths.cumsum(0) - lengths, ends, limits]).T.tolist()
         warnings = [
             f"{MISSED_STOP} on the piece at {start * FRAME_S:.1f} s, which was cut "
             f"after {limit * FRAME_S:.1f} s."
-            for start, end, limit in torch.stack(
-                [lengths.cumsum(0) - lengths, ends, limits]
-            ).T.tolist()
+            for start, end, limit in pieces
             if end == limit
         ]
         mel = torch.cat(

@@ -128,26 +128,17 @@ class AutoPstNetwork(nn.Module):
         shape = Shape(
             settings.width, settings.heads, settings.feed_forward, settings.layers, settings.dropout
         )
-        self.code_encoder = MaskedEncoder(
-            PROJECTED_CODES if settings.input == "codes" else NUM_CEPSTRA,
-            settings.encoder_width,
-            settings.encoder_depth,
-            settings.code_size,
-            kernel=5,
-            last_relu=False,
-        )
+        inputs = PROJECTED_CODES if settings.input == "codes" else NUM_CEPSTRA
+        self.code_encoder = MaskedEncoder(inputs, settings, kernel=5, last_relu=False)
         self.encoder = TransformerEncoder(settings.code_size + speaker_size, shape)
         self.speaker = nn.Linear(speaker_size, settings.width)
         self.decoder = TransformerDecoder(NUM_BANDS, (1 + NUM_BANDS) * settings.reduction, shape)
-        self.code_input = (
-            nn.Linear(sizes.code_size, PROJECTED_CODES)
-            if settings.input == "codes"
-            else nn.Identity()
-        )
+        self.code_input: nn.Module = nn.Identity()
+        if settings.input == "codes":
+            self.code_input = nn.Linear(sizes.code_size, PROJECTED_CODES)
         self.duration_head = None
         if settings.pointer and settings.duration_head:
-            head_inputs = PROJECTED_CODES if settings.input == "codes" else NUM_CEPSTRA
-            self.duration_head = DurationHead(head_inputs, speaker_size)
+            self.duration_head = DurationHead(inputs, speaker_size)
         if settings.centred_mel:
             self.register_buffer("mel_moments", torch.zeros(2, NUM_BANDS))
 

@@ -164,10 +164,8 @@ class DecoderLayer(nn.Module):
             normed, *(cache.extend(step, *own) if cache else own), causal=not cache
         )
         encoded = cache.memory if cache else self.memory_attention.keys_and_values(memory)
-        return self.feed_forward(
-            hidden
-            + self.memory_attention(self.memory_norm(hidden), *encoded, mask, weights=weights)
-        )
+        attended = self.memory_attention(self.memory_norm(hidden), *encoded, mask, weights=weights)
+        return self.feed_forward(hidden + attended)
 
 
 class TransformerDecoder(nn.Module):

@@ -33,10 +33,8 @@ def pitch_input(f0_hz: np.ndarray, pitch: PitchProfile) -> np.ndarray:
 
 def room_of(level: np.ndarray) -> np.ndarray:
     """In dB: how far the pauses lie below the speech, and how fast a sound can die in a frame."""
-    floor_db, fall_db = (
-        np.quantile(level, 0.05),
-        np.quantile(np.diff(level, append=level[-1]), 0.03),
-    )
+    floor_db = np.quantile(level, 0.05)
+    fall_db = np.quantile(np.diff(level, append=level[-1]), 0.03)
     return np.array([min(70, loudness_db(level) - floor_db), min(20, -fall_db)], np.float32)
 
 

@@ -112,7 +112,8 @@ class Blend:
             frames = model.target.frames(output, f0_hz, widening)
             return replace(frames, envelope=sharpen(frames.envelope, WORLD_SHARPENING))
         controls, bandwidth_hz, contour = rest
-        envelope = widened(model.target.envelope(output).cpu().numpy(), f0_hz, widening)
+        envelope = model.target.envelope(output).cpu().numpy()
+        envelope = widened(envelope, f0_hz, widening, bool(synthesiser.refiner))
         inputs = model.tensor(envelope), controls, excitation._replace(contour=contour)
         return synthesiser.sound(*inputs, float(bandwidth_hz))[0].cpu().numpy()
 

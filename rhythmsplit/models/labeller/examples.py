@@ -125,12 +125,8 @@ def _label_of(label: str, is_vowel: bool) -> str:
 
 def _curve(rng: np.random.Generator, deviation_db: float, knots: int, length: int) -> np.ndarray:
     """A smooth random gain."""
-    return 10 ** (
-        np.interp(
-            np.linspace(0, knots - 1, length), range(knots), rng.normal(0, deviation_db, knots)
-        )
-        / 10
-    )
+    knots_db = rng.normal(0, deviation_db, knots)
+    return 10 ** (np.interp(np.linspace(0, knots - 1, length), range(knots), knots_db) / 10)
 
 
 @cache
@@ -303,13 +299,8 @@ def _single_words(
         last = rng.choice(vowels[vowels >= first][:3])
         start, stop = phones.steps[[first, last + 1]]
         fade = min(rng.uniform(2, 10), (stop - phones.steps[last]) / 2)
-        places = (
-            start - 0.5,
-            start + rng.uniform(0, 1.5),
-            stop - fade,
-            stop,
-            stop + rng.uniform(2, 9),
-        )
+        risen = start + rng.uniform(0, 1.5)
+        places = start - 0.5, risen, stop - fade, stop, stop + rng.uniform(2, 9)
         levels_db = -90, 0, 0, -rng.uniform(14, 28), -90
         gain_db = np.maximum(gain_db, np.interp(HALVES, np.sort(places), levels_db))
         is_kept[first : last + 1], first = True, last + 3
@@ -319,11 +310,8 @@ def _single_words(
 def _humps(places: np.ndarray, width: float) -> np.ndarray:
     near = places[np.abs(places - EXAMPLE_STEPS / 2) < EXAMPLE_STEPS]
     distances = (np.arange(EXAMPLE_STEPS)[:, None] - near) / width
-    return (
-        (np.exp(-0.5 * distances.clip(-8, 8) ** 2).sum(axis=1) / (width * np.sqrt(2 * np.pi)))
-        .clip(0, 1)
-        .astype(np.float32)
-    )
+    density = np.exp(-0.5 * distances.clip(-8, 8) ** 2).sum(axis=1) / (width * np.sqrt(2 * np.pi))
+    return density.clip(0, 1).astype(np.float32)
 
 
 def _stretches(classes: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -78,11 +78,8 @@ class LabellerModel(Model):
         return [wave_maker(), marks_maker(settings.labels)]
 
     def parameter_groups(self, stage: str) -> list[ParameterGroup]:
-        own = {
-            name: weight
-            for name, weight in self.named_parameters()
-            if name.startswith("word_") == (self.settings.learns == "words")
-        }
+        weights, of_words = dict(self.named_parameters()), self.settings.learns == "words"
+        own = {name: weights[name] for name in weights if name.startswith("word_") == of_words}
         matrices = [one for name, one in own.items() if one.ndim == 2 and "output" not in name]
         return [ParameterGroup(list(own.values()), matrices=matrices)]
 
@@ -113,11 +110,8 @@ class LabellerModel(Model):
             logits[..., :2], batch.extras["events"], reduction="none"
         )
         parts = {"phones": wrong, "boundary": events[..., 0], "nucleus": events[..., 1]}
-        parts["loss"] = (
-            wrong
-            + self.settings.boundary_weight * events[..., 0]
-            + self.settings.nucleus_weight * events[..., 1]
-        )
+        parts["loss"] = wrong + self.settings.boundary_weight * parts["boundary"]
+        parts["loss"] += self.settings.nucleus_weight * parts["nucleus"]
         return logits, {
             name: weighted_mean(masked_mean(part, is_real), batch) for name, part in parts.items()
         }

@@ -62,11 +62,8 @@ def _prepare(settings: SpeechSplitSettings, item: Example, drawn: Drawn) -> None
         content, rhythm = inputs.centred(content), inputs.centred(rhythm)
     scores = inputs.pitch_scores(drawn.read_whole("f0"))[drawn.span]
     given = inputs.absolute_scores(f0_hz) if settings.absolute_pitch else scores
-    extras = item["extras"] = {
-        "target": target,
-        "rhythm": rhythm,
-        "target_bins": inputs.pitch_bins(scores),
-    }
+    extras = {"target": target, "rhythm": rhythm, "target_bins": inputs.pitch_bins(scores)}
+    item["extras"] = extras
     if drawn.is_training:
         width = settings.pad_length
         is_resampled = settings.resampled_rate == 1 or rng.random() < settings.resampled_rate
@@ -204,12 +201,8 @@ class SpeechSplit(MelModel):
         rhythm, spans = (
             (their_rhythm, their_spans) if "rhythm" in request.aspects else (own_rhythm, own_spans)
         )
-        parts = {
-            "content": content,
-            "pitch": pitch,
-            "rhythm": rhythm,
-            "timbre": self.one_hot(request.voice, len(spans)),
-        }
+        timbre = self.one_hot(request.voice, len(spans))
+        parts = {"content": content, "pitch": pitch, "rhythm": rhythm, "timbre": timbre}
         mels = self._generate(*(part * (name != request.remove) for name, part in parts.items()))
         return MelResult(_joined(mels, spans).cpu().numpy() - SPEECHSPLIT_OFFSET, warnings)
 

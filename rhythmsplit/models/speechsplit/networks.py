@@ -52,10 +52,8 @@ class SpeechSplitSettings:
     def __post_init__(self) -> None:
         if not 8 <= self.crop_min <= self.crop_max < self.pad_length:
             raise ConfigError("The model needs 8 <= crop_min <= crop_max < pad_length. Change one.")
-        if any(
-            self.pad_length % stride
-            for stride in (self.content_stride, self.pitch_stride, self.rhythm_stride)
-        ):
+        strides = self.content_stride, self.pitch_stride, self.rhythm_stride
+        if any(self.pad_length % stride for stride in strides):
             raise ConfigError("model.pad_length must be a multiple of each stride. Change one.")
 
 
@@ -104,13 +102,8 @@ class Generator(nn.Module):
         self.pitch_encoder = _encoder(settings, "pitch")
         self.rhythm_encoder = _encoder(settings, "rhythm")
         self.code_size = 2 * (settings.content_size + settings.rhythm_size + settings.pitch_size)
-        self.decoder = LstmDecoder(
-            self.code_size + speaker_size,
-            settings.decoder_width,
-            settings.decoder_layers,
-            NUM_BANDS,
-            bidirectional=True,
-        )
+        shape = settings.decoder_width, settings.decoder_layers, NUM_BANDS
+        self.decoder = LstmDecoder(self.code_size + speaker_size, *shape, bidirectional=True)
 
     def forward(
         self,

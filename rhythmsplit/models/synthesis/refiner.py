@@ -4,6 +4,8 @@ Source and filter cannot dim one harmonic, or put noise between two. So a small 
 wave's spectrogram as a picture, and gives each bin a gain, a turn of phase and some noise.
 """
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -28,12 +30,8 @@ class Refiner(nn.Module):
     def forward(self, wave: Tensor, noise: Tensor) -> Tensor:
         """All three are (batch, samples) at 16 kHz."""
         window = torch.hann_window(WINDOW, device=wave.device)
-        spectra, noise = (
-            torch.stft(
-                one, WINDOW, STEP, window=window, pad_mode="constant", return_complex=True
-            ).mT
-            for one in (wave, noise)
-        )
+        stft = partial(torch.stft, window=window, pad_mode="constant", return_complex=True)
+        spectra, noise = (stft(one, WINDOW, STEP).mT for one in (wave, noise))
         low, noise = spectra[..., :BINS], noise[..., :BINS] / NOISE_AMPLITUDE
         log_power = (low.detach().abs().square() + 1e-6).log()
         picture = torch.stack([log_power / 4 + 1, noise.abs() - 1], dim=1)

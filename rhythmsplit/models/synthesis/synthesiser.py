@@ -30,7 +30,8 @@ MIDDLE_F0_HZ = 170.0
 BURST_KNOTS = 4  # gains of the noise in a step: one every 2 ms
 # Fine detail and high bands are blurred most. Broad shape and low bands carry the likeness.
 COEFFICIENTS, COEFFICIENT_SHARES = (1, 7, 24), (0.0, 0.6, 2.6)
-BANDS_HZ, BAND_SHARES = (1500, 3000), (0.6, 2.3)
+BAND_SHARES = {1500: 0.6, 3000: 2.3}  # by Hz
+REFINED_BAND_SHARES = {2000: 0.0, 3000: 2.6}  # A refiner sharpens the low bands by itself.
 SHARPENING = 0.85  # in time, of all but the level and the tilt
 
 
@@ -220,14 +221,9 @@ class Synthesiser(nn.Module):
             gate = functional.interpolate(near, pulses.shape[1], mode="linear")[:, 0]
             pulses = pulses * gate.sqrt() + noise.detach().flip(1).sign() * (1 - gate).sqrt()
         with without_autocast(controls.device):
-            wave = self.filter(
-                torch.cat([_per_step(envelope.float()), knots], dim=-1),
-                noise_knots,
-                torch.sigmoid(8 * (voiced - 0.4) + 3 * voicing),
-                pulses,
-                noise,
-                top_hz,
-            )
+            shape = torch.cat([_per_step(envelope.float()), knots], dim=-1)
+            share = torch.sigmoid(8 * (voiced - 0.4) + 3 * voicing)
+            wave = self.filter(shape, noise_knots, share, pulses, noise, top_hz)
         return self.refiner(wave, excitation.noise.flatten(1)) if self.refiner else wave
 
     def forward(
@@ -242,14 +238,18 @@ def _coding() -> np.ndarray:
     return np.linalg.pinv(world.envelope_basis())
 
 
-def widened(envelope: np.ndarray, f0_hz: np.ndarray, widening: float) -> np.ndarray:
+def widened(
+    envelope: np.ndarray, f0_hz: np.ndarray, widening: float, is_refined: bool = False
+) -> np.ndarray:
     """A (frames, 60) envelope with more contrast, and the same mean power in every band."""
     basis, order = world.envelope_basis(), np.arange(world.ENVELOPE_SIZE)
     voiced = f0_hz > 0 if f0_hz.any() else slice(None)
     shares = np.interp(order, COEFFICIENTS, COEFFICIENT_SHARES)
     change = shares * (envelope - envelope[voiced].mean(axis=0))
     change += (order > 1) * (sharpen(envelope, SHARPENING) - envelope)
-    bands = np.interp(np.linspace(0, SAMPLE_RATE / 2, basis.shape[1]), BANDS_HZ, BAND_SHARES)
+    by_hz = REFINED_BAND_SHARES if is_refined else BAND_SHARES
+    hz = np.linspace(0, SAMPLE_RATE / 2, basis.shape[1])
+    bands = np.interp(hz, list(by_hz), list(by_hz.values()))
     wider = envelope + (widening - 1) * change @ (basis * bands @ _coding())
     before, after = (np.exp(one[voiced] @ basis).mean(axis=0) for one in (envelope, wider))
     return wider + np.log(before / after) @ _coding()

@@ -178,10 +178,8 @@ def _adversarial_losses(
         mean((ours - theirs.detach()).abs()) / (mean(theirs.detach().abs()) + 1e-6)
         for ours, theirs in zip(made_layers, real_layers, strict=True)
     ]
-    losses = {
-        "adversarial": mean((1 - made_verdict).square()),
-        "matching": torch.stack(gaps).mean(dim=0),
-    }
+    losses = {"adversarial": mean((1 - made_verdict).square())}
+    losses["matching"] = torch.stack(gaps).mean(dim=0)
     if judge.training:
         caught = mean(judge(made.detach(), voice)[-1].square())
         losses["discriminator"] = caught + mean((1 - real_verdict).square())
@@ -229,11 +227,8 @@ class EnvelopeModel(Model):
         if not self.synthesiser:
             return {ENVELOPE_STAGE: 1.0}
         spectral, adversarial = self.settings.spectral_share, self.settings.adversarial_share
-        return {
-            ENVELOPE_STAGE: 1 - spectral - adversarial,
-            SPECTRAL_STAGE: spectral,
-            ADVERSARIAL_STAGE: adversarial,
-        }
+        rest = 1 - spectral - adversarial
+        return {ENVELOPE_STAGE: rest, SPECTRAL_STAGE: spectral, ADVERSARIAL_STAGE: adversarial}
 
     def batch_share(self, stage: str) -> float:
         return 1.0 if stage == ENVELOPE_STAGE else WAVE_BATCH_SHARE
@@ -257,10 +252,8 @@ class EnvelopeModel(Model):
     def _losses(self, batch: Batch, stage: str) -> tuple[Tensor, dict[str, Tensor]]:
         """The stage's output, which is WORLD frames or a wave, and its losses."""
         span = np.s_[:, : None if stage == ENVELOPE_STAGE else self.settings.synthesis_frames]
-        mask, extras = (
-            get_mask_from_lengths(batch.len_real, batch.sp_real.shape[1])[span],
-            batch.extras,
-        )
+        mask = get_mask_from_lengths(batch.len_real, batch.sp_real.shape[1])[span]
+        extras = batch.extras
         hidden, output, voice, parts = self.predict(batch, mask, stage)
         if self.synthesiser and stage != ENVELOPE_STAGE:
             span = np.s_[:, : mask.shape[1]]
@@ -284,8 +277,6 @@ class EnvelopeModel(Model):
         if stage == ENVELOPE_STAGE:
             return self.target.show(figures, output, batch)
         real = batch.extras["wave"][0].flatten()[: output.shape[1]] / FULL_SCALE
-        pictures = {
-            "real": self.losses.spectrogram(real),
-            "predicted": self.losses.spectrogram(output[0]),
-        }
+        waves = {"real": real, "predicted": output[0]}
+        pictures = {name: self.losses.spectrogram(wave) for name, wave in waves.items()}
         return Validation(figures, pictures, output[0].cpu().numpy, self.sample_rate(self.settings))
