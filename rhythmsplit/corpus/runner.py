@@ -151,8 +151,8 @@ class Runner:
 
     def _is_free(self, task: Task) -> bool:
         """Audio or a picture that the user named may be replaced, but labels may not."""
-        is_labels = task.outputs[0].suffix.lower() in (".textgrid", ".txt", ".json")
-        return self.is_named and not is_labels
+        labels = ".textgrid", ".txt", ".json"
+        return self.is_named and task.outputs[0].suffix.lower() not in labels
 
     def _attempt(self, work: Work, task: Task) -> list[Row] | str:
         """The task's rows, or the line that says why it failed."""

@@ -15,7 +15,7 @@ from rhythmsplit.prosody.pitch import blend_records
 USUAL_CUES = np.array([0.077, 0.93, 0.697, 0.452, 0.223, 0.33])  # `Analysis.tempo_cues`
 # Each cue shows 60 to 100 % of a known change of speed. With these weights it comes back whole.
 # Noise moves each cue by about 5 %, and each in its own way, so the weight is spread.
-CUE_WEIGHTS = np.array([0.55, 0.15, 0.3, 0.0, 0.05, 0.17])
+CUE_WEIGHTS = np.array([0.58, 0.15, 0.25, 0.0, 0.06, 0.14])
 LOCAL_WEIGHTS = np.array([0.3, 0.0, 0.0, 0.7, 0.0, 0.0]) / USUAL_CUES
 # Of a reading's local slowness, this share is its own. The rest belongs to its words.
 OWN_SHARE, WORD_FRAMES = 0.35, 6

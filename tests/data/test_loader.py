@@ -20,6 +20,7 @@ from rhythmsplit.data.loader import StepSampler, choose_validation, validation_b
 from rhythmsplit.data.store import FeatureStore
 from rhythmsplit.data.utterances import Draw
 from rhythmsplit.errors import RhythmSplitError
+from rhythmsplit.utils.parallel import Ranks
 
 
 def changed(config, section, **values):
@@ -142,7 +143,7 @@ def shares(prepared, steps, **data):
     )
     return [
         sum(data.corpora[draw.utterance] for draw in batch)
-        for batch in take(StepSampler(data, 10), steps)
+        for batch in take(StepSampler(data, 10, 0, Ranks()), steps)
     ]
 
 
@@ -161,7 +162,10 @@ def test_buckets_hold_similar_lengths_in_shuffled_order(prepared):
             changed(prepared, "loader", bucket_batches=bucket_batches, memory_budget_gb=0)
         )
         return np.array(
-            [[data.lengths[d.utterance] for d in batch] for batch in take(StepSampler(data, 4), 10)]
+            [
+                [data.lengths[d.utterance] for d in batch]
+                for batch in take(StepSampler(data, 4, 0, Ranks()), 10)
+            ]
         )
 
     assert np.ptp(lengths(10), axis=1).mean() < np.ptp(lengths(1), axis=1).mean() / 3
