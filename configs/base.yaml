@@ -21,7 +21,6 @@ model:
   blocks: 6
   kernel: 5
   perturbed_rate: 0.6
-  widening: 1.2
   synthesiser_width: 160
   synthesiser_blocks: 3
   bursts: true

@@ -125,14 +125,14 @@ class FitRecipe(NamedTuple):
     voice_rate: float
     layers: tuple[str, ...]
     layer_rate: float
-    uses_waves: bool = True
+    wave_weight: float = 1.0  # of the waves' spectral loss, beside the envelope's
 
 
-LAYERS = ("network.blocks", "network.output", "synthesiser.blocks", "synthesiser.output")
+NETWORK = ("network.blocks", "network.output")
+LAYERS = (*NETWORK, "synthesiser.blocks", "synthesiser.output")
 ENCODED_FIT = FitRecipe(4, 40, ("network.vectors", "network.means"), 8e-3, LAYERS, 1.2e-3)
-# Fitting waves by their spectra would undo what the discriminators taught a refined synthesiser,
-# and fitting the earlier blocks loses words. So only the last block joins the output layer.
-REFINED_FIT = FitRecipe(24, 40, ENCODED_FIT.voice, 8e-3, ("network.output",), 3e-3, False)
+# Fitting spectra would undo what the discriminators taught a refined synthesiser, so it is frozen.
+REFINED_FIT = FitRecipe(8, 40, ENCODED_FIT.voice, 8e-3, NETWORK, 1e-3, 0.25)
 TABLE_VOICE = ("network.voices", "synthesiser.voices", "synthesiser.output.bias")
 TABLE_FIT = FitRecipe(10, 32, TABLE_VOICE, 7e-3, (*LAYERS, "network.input", "synthesiser"), 4e-4)
 
@@ -218,21 +218,17 @@ class RecordedWaves:
 def fit_voice(sample: VoiceSample, steps: int) -> None:
     """Make the sample the one voice of its model, which is changed in place."""
     model, network, rng = sample.model, sample.model.network, np.random.default_rng(0)
-    recipe = ENCODED_FIT if network.encoder else TABLE_FIT
     if network.encoder:
-        if model.settings.refiner:
-            last = f"network.blocks.{len(network.blocks) - 1}."
-            recipe = REFINED_FIT._replace(layers=(*REFINED_FIT.layers, last))
+        recipe = REFINED_FIT if model.settings.refiner else ENCODED_FIT
         sample.keep_as(0)
     else:
+        recipe = TABLE_FIT
         sample.regress_output()
     if not steps:
         return
     frames, synthesiser = min(recipe.crop_frames, len(sample.world)), model.synthesiser
     sample_rate = model.sample_rate(model.settings)
-    recorded = (
-        RecordedWaves(sample, sample_rate, rng) if synthesiser and recipe.uses_waves else None
-    )
+    recorded = RecordedWaves(sample, sample_rate, rng) if synthesiser else None
 
     def speak(count: int) -> tuple[Tensor, Tensor, Tensor]:
         """For `count` random crops: the envelope's error, and the made and the real waves."""
@@ -274,7 +270,8 @@ def fit_voice(sample: VoiceSample, steps: int) -> None:
         with torch.autocast(model.device.type, torch.bfloat16, is_cast):
             loss, made, real = speak(recipe.batch_size)
             if recorded:
-                loss = loss + model.losses(made, real, recorded.top_hz)["spectral"].mean()
+                spectral = model.losses(made, real, recorded.top_hz)["spectral"].mean()
+                loss = loss + recipe.wave_weight * spectral
         loss.backward()
         optimiser.step()
         optimiser.zero_grad()
