@@ -29,6 +29,7 @@ from rhythmsplit.audio.frames import (
     seconds_to_edges,
     windows,
 )
+from rhythmsplit.audio.mel import griffin_lim, mel_spectrogram
 from rhythmsplit.audio.pauses import Window
 from rhythmsplit.audio.pitch import DEFAULT_F0_HZ, track_f0
 from rhythmsplit.audio.pulses import Marks
@@ -96,7 +97,6 @@ class Analysis:
     @lazy
     def mel(self) -> np.ndarray:
         """(frames, 80)."""
-        from rhythmsplit.audio.mel import mel_spectrogram  # slow to import, and often not needed
 
         return mel_spectrogram(self.wave)
 
@@ -155,7 +155,6 @@ class Analysis:
         """The labeller's, every 10 ms."""
         if len(self.wave):
             return self.labeller(self.wave)
-        from rhythmsplit.audio.mel import griffin_lim
 
         return self.labeller(griffin_lim(self.mel)[:-1])
 
@@ -198,7 +197,6 @@ class Analysis:
 
     @lazy
     def marks(self) -> Marks:
-
         return Marks.of(self.wave, self.f0)
 
     @lazy

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -34,6 +34,7 @@ from rhythmsplit.labels.files import (
 from rhythmsplit.labels.tiers import Tier, Tiers, cut, shifted
 from rhythmsplit.options import SegmentOptions, changed
 from rhythmsplit.utils.files import digest, write_text
+from rhythmsplit.utils.parallel import in_processes
 
 if TYPE_CHECKING:
     from rhythmsplit.analysis.analyser import Analyser
@@ -87,7 +88,12 @@ class SegmentationBatch:
         runner = Runner(
             self._folder, [shared, recipe], reads, TABLE_FILES, tabulate, self.is_named, problems
         )
-        done = runner.run(tasks, lambda: self._work(load().analyser), "Segmenting")
+        with ExitStack() as stack:
+
+            def prepare() -> Work:
+                return stack.enter_context(in_processes(self._work(load().analyser), len(tasks)))
+
+            done = runner.run(tasks, prepare, "Segmenting")
         tables = Tables.of_rows([row for rows in done for row in rows], self._root)
         return replace(tables, problems=runner.problems if runner.ranks.is_main else [])
 

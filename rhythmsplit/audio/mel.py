@@ -7,7 +7,7 @@ from typing import Any
 import librosa
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft, signal
+from scipy import fft
 
 from rhythmsplit.audio.frames import HOP, SAMPLE_RATE
 from rhythmsplit.utils.native import with_numba_cache
@@ -40,6 +40,8 @@ def band_centres_hz() -> np.ndarray:
 
 def magnitudes(wave: np.ndarray) -> np.ndarray:
     """The front end's linear spectrogram of a 16 kHz wave, (frames, FFT bins)."""
+    from scipy import signal  # slow to import
+
     filtered = GAIN * signal.filtfilt(*signal.butter(5, 30, "high", fs=SAMPLE_RATE), wave)
     frames = sliding_window_view(np.pad(filtered, FFT_SIZE // 2, mode="reflect"), FFT_SIZE)[::HOP]
     return np.abs(fft.rfft(frames * signal.get_window("hann", FFT_SIZE))).astype(np.float32)

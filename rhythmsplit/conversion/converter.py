@@ -15,6 +15,7 @@ from rhythmsplit.analysis.labeller import PHONES, STEP_S, Labeller
 from rhythmsplit.audio import world
 from rhythmsplit.audio.files import Audio
 from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE, resample
+from rhythmsplit.audio.mel import griffin_lim
 from rhythmsplit.config import Config, Precision
 from rhythmsplit.config_file import with_conversion_settings
 from rhythmsplit.conversion.job import Job
@@ -222,7 +223,6 @@ class Converter:
 
     def vocode(self, mel: np.ndarray) -> np.ndarray:
         """A 16 kHz wave from a (frames, 80) mel."""
-        from rhythmsplit.audio.mel import griffin_lim  # slow to import
 
         return getattr(self.renderer, "vocode", griffin_lim)(mel)
 

@@ -14,6 +14,7 @@ from scipy import fft
 
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.analysis.teachers import fit_codes, load_array
+from rhythmsplit.audio import mel
 from rhythmsplit.audio.files import to_int16
 from rhythmsplit.audio.frames import HOP, SAMPLE_RATE, count_frames, is_silent
 from rhythmsplit.audio.pauses import split_at_pauses
@@ -260,7 +261,6 @@ def _audio_pieces(
 
 
 def _prepared_piece(source: Source) -> tuple[Piece, Analysis]:
-    from rhythmsplit.audio import mel
 
     paths = dict(source.arrays)
     statistics = paths.pop("mfcc_stats", None)

@@ -4,9 +4,6 @@ import logging
 import multiprocessing
 import os
 import shutil
-import signal
-import threading
-import time
 import weakref
 from collections import defaultdict
 from collections.abc import Sequence
@@ -30,6 +27,7 @@ from rhythmsplit.data.store import FeatureStore, mean_and_deviation, pitch_profi
 from rhythmsplit.errors import ConfigError, RhythmSplitError
 from rhythmsplit.prosody.pitch import PitchProfile
 from rhythmsplit.utils.files import safe_name
+from rhythmsplit.utils.parallel import follow_parent
 from rhythmsplit.utils.run_folder import RunFolder
 from rhythmsplit.utils.vocabulary import Vocabulary
 
@@ -238,7 +236,7 @@ class SharedArrays:
         sizes = [-(-size_of(store, key) // ALIGNMENT) * ALIGNMENT for key in keys]
         self.offsets = dict(zip(keys, np.cumsum([0, *sizes]).tolist(), strict=False))
         manager = SharedMemoryManager()
-        manager.start(_follow_parent)
+        manager.start(follow_parent)
         release = weakref.finalize(self, _shut_down, manager, os.getpid())
         try:
             self.block = manager.SharedMemory(sum(sizes))
@@ -252,7 +250,7 @@ class SharedArrays:
 
     def _fill(self, places: list[tuple[Key, int]]) -> None:
         count = min(MAX_PROCESSES, os.cpu_count() or 1)
-        with ProcessPoolExecutor(count, initializer=_follow_parent) as pool:
+        with ProcessPoolExecutor(count, initializer=follow_parent) as pool:
             try:
                 fill = partial(_load_into, self.block.name, self.store)
                 list(pool.map(fill, [places[n::count] for n in range(count)]))
@@ -302,17 +300,3 @@ def _load_into(name: str, store: Any, places: list[tuple[Key, int]]) -> None:
 def _shut_down(manager: SharedMemoryManager, owner: int) -> None:
     if os.getpid() == owner:
         manager.shutdown()
-
-
-def _follow_parent() -> None:
-    """Leave Ctrl-C to the parent, and exit when it dies."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    parent = os.getppid()
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()

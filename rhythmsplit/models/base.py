@@ -13,7 +13,7 @@ from rhythmsplit import registry
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.analysis.teachers import standardise
 from rhythmsplit.audio.frames import SAMPLE_RATE
-from rhythmsplit.audio.mel import NUM_BANDS
+from rhythmsplit.audio.mel import NUM_BANDS, griffin_lim
 from rhythmsplit.config import Config, SegmentationSettings
 from rhythmsplit.config_file import build, config_to_dict
 from rhythmsplit.data.batches import Batch, Needs
@@ -197,7 +197,6 @@ class Model(nn.Module, ABC):
 
 def mel_sound(mel: Tensor) -> Callable[[], np.ndarray]:
     """A `Validation.sound` for a (frames, 80) mel."""
-    from rhythmsplit.audio.mel import griffin_lim
 
     return lambda: griffin_lim(mel.float().cpu().numpy())
 

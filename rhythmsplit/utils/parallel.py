@@ -3,15 +3,19 @@
 import functools
 import logging
 import os
+import signal
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache, lru_cache, partial
+from multiprocessing import get_context
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -20,6 +24,7 @@ from tqdm import tqdm
 T = TypeVar("T")
 R = TypeVar("R")
 MAX_AUTOMATIC_WORKERS = 16
+MIN_FORKED_ITEMS = 50  # Fewer would not repay the start of the processes.
 ONE_THREAD = threading.Event()  # set for a device that only one thread may call
 _worker = threading.local()
 if TYPE_CHECKING:
@@ -83,6 +88,32 @@ def thread_map(work: Callable[[T], R], items: Iterable[T], workers: int = 0) -> 
         pool.shutdown(cancel_futures=True)
         if torch:
             torch.set_num_threads(torch_threads)
+
+
+@contextmanager
+def in_processes(work: Callable[..., R], num_items: int) -> Iterator[Callable[..., R]]:
+    """`work`, which forked processes do where that is safe. It is for work that holds the GIL."""
+    is_safe = sys.platform == "linux" and "torch" not in sys.modules
+    if not is_safe or threading.active_count() > 1 or num_items < MIN_FORKED_ITEMS:
+        yield work
+        return
+    with ProcessPoolExecutor(count_workers(), get_context("fork"), _begin_process, (work,)) as pool:
+        try:
+            pool.submit(int).result()  # They are forked now, before there are other threads.
+            yield lambda *arguments: pool.submit(_work_in_process, *arguments).result()
+        except BrokenProcessPool:
+            raise MemoryError from None
+
+
+def _begin_process(work: Callable[..., Any]) -> None:
+    follow_parent()
+    threadpool_limits(1)
+    _worker.work, _worker.abandoned = work, threading.Event()
+    signal.signal(signal.SIGINT, lambda *_: _worker.abandoned.set())
+
+
+def _work_in_process(*arguments: Any) -> Any:
+    return _worker.work(*arguments)
 
 
 def map_with_progress(
@@ -170,3 +201,17 @@ def made_once(make: Callable[..., R], size: int) -> Callable[..., R]:
             return result()
 
     return get
+
+
+def follow_parent() -> None:
+    """Leave Ctrl-C to the parent, and exit when it dies."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    parent = os.getppid()
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

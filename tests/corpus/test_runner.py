@@ -22,6 +22,7 @@ from rhythmsplit.corpus.runner import Runner
 from rhythmsplit.evaluation.comparison import compare
 from rhythmsplit.labels.files import textgrid
 from rhythmsplit.utils.files import safe_name
+from rhythmsplit.utils.parallel import MIN_FORKED_ITEMS
 
 TABLES = {"convert": "manifest.jsonl", "segment": "clips.csv", "edit": "manifest.csv"}
 
@@ -275,6 +276,18 @@ def test_two_ranks_write_what_one_does(data, tmp_path, command):
     subprocess.run([*launch, "main.py", *arguments, tmp_path / "two"], cwd=ROOT, check=True)
     assert contents(tmp_path / "one") == contents(tmp_path / "two")
     assert rows_of(tmp_path / "one/manifest.jsonl") == rows_of(tmp_path / "two/manifest.jsonl")
+
+
+def test_processes_segment_a_large_corpus_as_threads_do(data, tmp_path, command):
+    for number in range(MIN_FORKED_ITEMS):
+        shutil.copy(data / "low/100.wav", data / f"low/copy-{number}.wav")
+    (data / "low/bad.wav").write_text("no sound")
+    command("segment", data, "--out", tmp_path / "threads")  # Here torch is loaded, so none forks.
+    launch = [sys.executable, "main.py", "segment", data, "--out", tmp_path / "processes"]
+    done = subprocess.run(launch, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert done.returncode == 1 and "bad.wav: not audio" in done.stderr
+    assert len(made := contents(tmp_path / "processes")) > MIN_FORKED_ITEMS
+    assert made == contents(tmp_path / "threads")
 
 
 def test_enrolling_and_comparing_replace_nothing_of_the_users(run, data, tmp_path, command):
