@@ -77,6 +77,7 @@ def main() -> None:
         score_languages(Path(scratch, "own.dict"))
         score_checks("emodb", "de")
         score_checks("nemo", "pl")
+        score_checks("learners/test", "en")
         score_growth(Path(scratch))
 
 

@@ -41,7 +41,9 @@ def main() -> None:
             )
             figures = timed_run("edit", scratch / "table.csv", "--out", scratch / f"edit-{minutes}")
             print("edit, {} minutes: {:.1f} s, {:.2f} GB".format(minutes, *figures))
+        cores = sorted(os.sched_getaffinity(0))
         for ranks in (1, 2):
+            os.sched_setaffinity(0, cores[:ranks])  # so that each rank has one thread
             started = time.perf_counter()
             launch = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
             command = [

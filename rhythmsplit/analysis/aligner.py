@@ -28,7 +28,7 @@ BOUNDARY_WEIGHT, BOUNDARY_FLOOR = 3.0, 0.01
 PAUSE_COST, OPTIONAL_COST, OTHER_COST, OTHER_STEP_COST = 4.0, 10.0, 60.0, 1.4
 SKIP_COST, SKIP_WORD_COST = 100.0, 8.0
 # A sentence is wrong if its phones fall short of the likeliest by this a step, and a margin.
-MAX_SHORTFALL, SHORTFALL_MARGIN = 0.72, 25.0
+MAX_SHORTFALL, SHORTFALL_MARGIN = 0.65, 25.0
 WINDOW_STEPS, KEPT_STEPS, WINDOW_WORDS = 3000, 2000, 300
 UTTERANCE_MARGIN_S = 0.3
 # For settling the edges: how far the labeller is trusted, their reach in steps, and log lengths.

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE
 from rhythmsplit.corpus.source import Source
 from rhythmsplit.errors import RhythmSplitError, TranscriptError
@@ -24,6 +23,7 @@ from rhythmsplit.labels.tiers import Interval, Tier, Tiers
 
 if TYPE_CHECKING:
     from rhythmsplit.analysis.aligner import Aligner
+    from rhythmsplit.analysis.analysis import Analysis
 
 log = logging.getLogger(__name__)
 NAMES = ("words", "phones", "syllables")
@@ -65,7 +65,7 @@ class WordFinder:
             log.warning("%s, %s: %s. It is left out of the measures.", source.path, times, cause)
         return tiers
 
-    def labels_of(self, analysis: Analysis, path: str, text: str = "") -> Tiers:
+    def labels_of(self, analysis: "Analysis", path: str, text: str = "") -> Tiers:
         """The tiers beside the recording at `path`. If those lack words, any `text` is aligned."""
         tiers, length_s = tiers_beside(path), len(analysis.wave) / SAMPLE_RATE
         if "words" in tiers:
