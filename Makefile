@@ -4,21 +4,25 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constr
 # Modules are compiled when first imported. Unless that is kept, every start takes twice as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo docs test lint
+.PHONY: demo docs test pytest lint
 
 demo: .venv/demo.done
 	$(BIN)/python main.py --config hparams.yaml
 
 docs: .venv/docs.done
-	$(BIN)/mkdocs build --strict
+	nice $(BIN)/mkdocs build --strict
 
-test: lint docs
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+# The checks and the docs take the time that the tests leave free.
+test: .venv/test.done
+	$(MAKE) --jobs 3 pytest lint docs
+
+pytest: .venv/test.done
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/test.done
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	nice $(BIN)/mypy
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -28,8 +32,8 @@ $(BIN)/python:
 	touch $@
 
 .venv/test.done: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable ".[dev,align,codecs,eval,notebooks,serve]"
-	touch $@
+	$(INSTALL) --editable ".[dev,align,codecs,docs,eval,notebooks,serve]"
+	touch $@ .venv/docs.done
 
 .venv/docs.done: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable ".[docs]"

@@ -101,7 +101,8 @@ def test_an_untrained_model_gets_no_diagnosis(corpus, unseen, tmp_path, command)
 def test_the_example_of_hooks_ends_in_a_comparison(corpus, tmp_path, monkeypatch, capsys):
     example = ROOT / "examples/own_resampler.py"
     narrow = [f"model.{one}" for one in NARROW["autopst"][1].split()]
-    monkeypatch.setattr(sys, "argv", [str(example), str(corpus), str(tmp_path), *TINY, *narrow])
+    arguments = [str(corpus), str(tmp_path), "--sentences=1", *TINY, *narrow]
+    monkeypatch.setattr(sys, "argv", [str(example), *arguments])
     runpy.run_path(str(example), run_name="__main__")
     assert len(example.read_text().splitlines()) < 60
     assert "ours - plain" in capsys.readouterr().out
