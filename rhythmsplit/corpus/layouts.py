@@ -187,8 +187,11 @@ def read_voice_folders(
     for parts in files:
         if len(parts) > 2:
             below[parts[0]].add(parts[1])
-    styled = {name for name in below if styles == "auto" and _look_like_styles(below[name])}
-    styled = set(below) if styles is True else styled
+    styled = {
+        speaker
+        for speaker, names in below.items()
+        if styles is True or (styles == "auto" and _look_like_styles(names))
+    }
     top = str(root)
     return [
         Source(

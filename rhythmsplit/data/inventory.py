@@ -7,6 +7,7 @@ from rhythmsplit.audio.frames import FRAME_S, SAMPLE_RATE
 from rhythmsplit.config import DataSettings
 from rhythmsplit.corpus.manifest import Utterance
 from rhythmsplit.data.extraction import Extraction
+from rhythmsplit.data.store import by_speaker
 
 MAX_VOICES_SHOWN, MAX_ITEMS_SHOWN = 20, 5
 
@@ -20,9 +21,7 @@ class Inventory:
 
     def summary(self, complete: bool = False) -> str:
         """Hours per voice and the corpus's health. Long lists are cut unless `complete`."""
-        by_voice: dict[str, list[Utterance]] = defaultdict(list)
-        for utterance in self.utterances:
-            by_voice[utterance.speaker].append(utterance)
+        by_voice = by_speaker(self.utterances)
         lines = [f"{len(by_voice)} voices: {_amount(self.utterances)}"]
         voices = [f"  {voice}: {_amount(by_voice[voice])}" for voice in sorted(by_voice)]
         lines += _first(voices, None if complete else MAX_VOICES_SHOWN)

@@ -129,8 +129,12 @@ def speech_of(
     """Some of a voice's stored utterances, for a model that takes its voices from speech."""
     kinds = ("mel", "f0", "level", "envelope", "aperiodicity")
     own = spread_out([u for u in utterances if u.speaker == voice], HEARD_UTTERANCES)
-    parts = ({kind: load(store, kind, u) for kind in (*kinds, "code")} for u in own)
-    return [Analysis(np.zeros(0), config, None, codes=one.pop("code"), **one) for one in parts]
+
+    def analyse(utterance: Utterance) -> Analysis:
+        parts = {kind: load(store, kind, utterance) for kind in kinds}
+        return Analysis(np.zeros(0), config, None, codes=load(store, "code", utterance), **parts)
+
+    return list(map(analyse, own))
 
 
 def sample_of_voices(utterances: Sequence[Utterance]) -> list[Utterance]:

@@ -179,7 +179,10 @@ def test_corrected_labels_give_the_same_tables_and_say_so(unseen, tmp_path, comm
     )
     for source, out in ((first, second), (tmp_path / "list.csv", first)):
         assert (
-            command("segment", source, "--out", out, *by, "--measures", "level_db,npvi_v")[0] == 0
+            command(
+                "segment", source, "--out", out, *by, "--measures", "f0_median_hz,level_db,npvi_v"
+            )[0]
+            == 0
         )
         changed = [row for row in rows_of(out / "clips.csv") if row not in before]
         assert [(row["speaker"], row["task"], row["corrected"]) for row in changed] == [

@@ -1,4 +1,4 @@
-"""The papers' experiments, one module each, and what they share."""
+"""The papers' experiments, and what they share."""
 
 # Each experiment's module.
 EXPERIMENTS = {
@@ -8,6 +8,6 @@ EXPERIMENTS = {
     "probes": "probing",
     "fast-slow": "tempo",
     "ablations": "tempo",
-    "abnormal-rhythm": "tempo",
+    "abnormal-rhythm": "repair",
     "styles": "tempo",
 }

@@ -57,13 +57,13 @@ class Pair:
         if aspect == "timbre":
             wave = _equalised(self.analysis.wave, self.reference.wave)
         else:
-            options: dict[str, Any] = {"aspects": aspect, "register": "reference"}
+            options: dict[str, Any] = {
+                "reference_mode": "same",
+                "aspects": aspect,
+                "register": "reference",
+            }
             source, reference = ((one.wave, SAMPLE_RATE) for one in (self.analysis, self.reference))
-            wave = (
-                Converter()
-                .convert(source, reference=reference, reference_mode="same", **options)
-                .wave
-            )
+            wave = Converter().convert(source, reference=reference, **options).wave
         untrained = self.convert((aspect,), self.untrained)
         return {UNTRAINED: untrained, NO_NETWORK: self.converter.analyser.of_wave(wave)}
 

@@ -143,13 +143,12 @@ class AutoPst(MelModel):
 
         gaps = output[..., 1:] - batch.sp_real
         errors = (gaps.square() if settings.mel_loss == "l2" else gaps.abs()).sum(dim=-1)
-        parts = {"mel": mean(errors, is_real)}
+        padding = PADDING_IN_LOSS if pointer is None else 0
+        parts = {"mel": mean(errors, get_mask_from_lengths(batch.len_real + padding, width))}
         if pointer is None:
-            padded = get_mask_from_lengths(batch.len_real + PADDING_IN_LOSS, width)
-            stop = functional.binary_cross_entropy_with_logits(
+            parts["stop"] = functional.binary_cross_entropy_with_logits(
                 output[..., 0], (~is_real).float(), importance
             )
-            parts = {"mel": mean(errors, padded), "stop": stop}
         elif not self.network.duration_head:
             # Squared, because only the mean advance adds up to the right length.
             missed = (output[..., 0] - pointer.diff(dim=1)).square()
