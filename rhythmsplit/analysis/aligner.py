@@ -21,6 +21,7 @@ from rhythmsplit.labels.transcripts import Word, words_in
 from rhythmsplit.utils.native import compiled
 
 STOPS = ("B", "CH", "D", "G", "JH", "K", "P", "T")  # Each begins with its closure.
+BETWEEN = ("pause", UNKNOWN)  # what may lie between two words
 CLASS_SHARE, FLOOR = 0.15, 1e-3  # A phone may also be taken for others of its class.
 BOUNDARY_WEIGHT, BOUNDARY_FLOOR = 3.0, 0.01
 # In nats: for a pause, a word that may be a label, each stretch of other speech and each of its
@@ -32,7 +33,8 @@ MAX_SHORTFALL, SHORTFALL_MARGIN = 0.65, 25.0
 WINDOW_STEPS, KEPT_STEPS, WINDOW_WORDS = 3000, 2000, 300
 UTTERANCE_MARGIN_S = 0.3
 # For settling the edges: how far the labeller is trusted, their reach in steps, and log lengths.
-TRUST, REACH, LENGTH_SPREAD, USUAL_LENGTHS = 0.4, 20, 0.5, (1.0, 1.3)  # consonants', vowels'
+TRUST, REACH, LENGTH_SPREAD, USUAL_LENGTHS = 0.4, 20, 0.45, (1.0, 1.3)  # consonants', vowels'
+INNER_COST = 3.0  # for each boundary that is heard inside a phone, other than a stop's burst
 
 
 class Placed(NamedTuple):
@@ -101,7 +103,7 @@ class Aligner:
 
     def _search(self, evidence: np.ndarray, words: Sequence[Word], must_end: bool) -> list[Placed]:
         """Each phone is two states, and so lasts two steps or more. Word n leaves junction n."""
-        names, states = {"pause": 0, UNKNOWN: 1}, list[tuple[float, ...]]()
+        names, states = {name: n for n, name in enumerate(BETWEEN)}, list[tuple[float, ...]]()
         for number in range(len(words) + 1):
             pause_cost = PAUSE_COST * (0 < number < len(words))
             states.append((0, 1, 1, number, number, pause_cost, -1))
@@ -120,15 +122,13 @@ class Aligner:
         weights = np.array([_weights(name) for name in names]).T
         fit = np.log((probabilities @ weights + FLOOR) / (likeliest + FLOOR)).clip(max=0)
         fit[:, 1] = fit[:, 0].clip(-OTHER_STEP_COST)
-        gains = BOUNDARY_WEIGHT * np.log((boundary + np.r_[1, boundary[:-1]]) / 2 + BOUNDARY_FLOOR)
         table, optional = np.array(states, np.int32), np.array([w.is_optional for w in words], bool)
-        path = _viterbi(fit.astype(float), gains, table, optional, must_end)
+        path = _viterbi(fit.astype(float), _gains(boundary), table, optional, must_end)
         columns, spellings = table[path, 0], list(names)
         starts = np.flatnonzero((table[path, 1] == 1) & (np.diff(path, prepend=-1) != 0))
         shortfalls = -np.add.reduceat(fit[np.arange(len(path)), columns], starts)
-        phones, owners = tuple(spellings[one] for one in columns[starts]), table[path[starts], 6]
-        usual = np.array([USUAL_LENGTHS[is_vowel(one)] for one in phones]) * (owners >= 0)
-        edges = _settled(fit[:, columns[starts]], gains, np.r_[starts, len(path)], usual)
+        phones, owners = [spellings[one] for one in columns[starts]], table[path[starts], 6]
+        edges = _settled(phones, fit[:, columns[starts]], boundary, np.r_[starts, len(path)])
         return list(
             map(Placed, owners.tolist(), phones, edges[:-1], edges[1:], shortfalls.tolist())
         )
@@ -146,8 +146,13 @@ def _likenesses() -> np.ndarray:
 
 @cache
 def _weights(phone: str) -> np.ndarray:
-    nearest = ("SIL",) if phone in ("pause", UNKNOWN) else nearest_phones(phone)
+    nearest = ("SIL",) if phone in BETWEEN else nearest_phones(phone)
     return _likenesses()[:, list(map(PHONES.index, nearest))].max(axis=1)
+
+
+def _gains(boundary: np.ndarray) -> np.ndarray:
+    """(steps,) in nats, for a phone that begins there."""
+    return BOUNDARY_WEIGHT * np.log((boundary + np.r_[1, boundary[:-1]]) / 2 + BOUNDARY_FLOOR)
 
 
 @compiled()
@@ -198,19 +203,18 @@ def _viterbi(
 
 
 def _settled(
-    fit: np.ndarray,
-    gains: np.ndarray,
-    edges: np.ndarray,
-    usual: np.ndarray,
+    phones: list[str], fit: np.ndarray, boundary: np.ndarray, edges: np.ndarray
 ) -> list[int]:
     """The path's edges, each moved to the median of its posterior when lengths count too.
 
     The best path is arbitrary between two sounds that the labeller cannot tell apart. `fit` has a
-    column for each phone of the path, and `usual` its relative length, or 0 for any.
+    column for each of the path's `phones`.
     """
+    usual = np.array([0 if one in BETWEEN else USUAL_LENGTHS[is_vowel(one)] for one in phones])
     if not usual.any():
         return edges.tolist()
     summed, total = np.r_[0 * fit[:1], fit.cumsum(axis=0)], len(fit)
+    gains, boundaries_before = _gains(boundary), np.r_[0, boundary.cumsum()]
     usual = usual * np.exp(np.log(np.diff(edges)[usual > 0] / usual[usual > 0]).mean())
     near = [np.arange(max(1, edge - REACH), min(total, edge + REACH)) for edge in edges[1:-1]]
     near, steps = [edges[:1], *near, edges[-1:]], []
@@ -218,6 +222,8 @@ def _settled(
         lengths, own = ends - starts[:, None], summed[:, number]
         scores = TRUST * (own[ends] + (gains[starts] - own[starts])[:, None])
         if usual[number]:
+            inner = boundaries_before[ends - 1] - boundaries_before[starts + 1, None]
+            scores -= INNER_COST * (inner - (nearest_phones(phones[number])[0] in STOPS)).clip(0)
             scores -= np.log(lengths.clip(1) / usual[number]) ** 2 / (2 * LENGTH_SPREAD**2)
         steps.append(np.exp((scores - scores[lengths > 0].max()).clip(-100, 0)) * (lengths > 0))
 

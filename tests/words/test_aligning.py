@@ -29,11 +29,12 @@ def text_of(words):
 
 def test_word_edges_agree_with_timits(timit):
     gaps_s = []
-    for path, real in list(timit.items())[::3]:
+    for path, real in timit.items():
         found = rhythmsplit.segment(path, text=text_of(real)).words
         assert text_of(found) == text_of(real)
         gaps_s += [abs(a[n] - b[n]) for a, b in zip(found, real, strict=True) for n in (0, 1)]
-    assert np.mean(np.array(gaps_s) <= 0.02) >= 0.7 and np.mean(np.array(gaps_s) <= 0.05) >= 0.88
+    assert np.mean(np.array(gaps_s) <= 0.02) >= 0.76
+    assert np.mean(np.array(gaps_s) <= 0.05) >= 0.92
 
 
 def test_a_corpus_gets_a_table_of_words_and_a_misfit_is_reported(timit, tmp_path, command):
