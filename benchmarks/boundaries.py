@@ -64,7 +64,7 @@ def print_sampling_error(method: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", nargs="?", help="whose codes two methods cut, in place of cepstra")
+    parser.add_argument("run", nargs="?", help="whose codes two methods cut, if not the labeller's")
     parser.add_argument("--method", default="phones", help="a run that trained another labeller")
     args = parser.parse_args()
     for name in ("timit", "languages", "learners/test"):

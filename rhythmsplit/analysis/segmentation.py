@@ -23,7 +23,7 @@ from rhythmsplit.analysis.measures import (
 )
 from rhythmsplit.analysis.segments import Segments
 from rhythmsplit.analysis.speech import LabelledSpeech, frames_in, speakers_in
-from rhythmsplit.analysis.teachers import CepstrumTeacher, load_array
+from rhythmsplit.analysis.teachers import PhoneTeacher, load_array
 from rhythmsplit.analysis.words import WordFinder, fitting, words_beside
 from rhythmsplit.audio.files import Audio, Recording, name_of
 from rhythmsplit.audio.frames import (
@@ -89,11 +89,11 @@ class Segmentation:
         finder: WordFinder,
         source: Source | None = None,
     ) -> "Segmentation":
-        """With no teacher, a method that needs codes cuts cepstra. `source` has any transcript."""
+        """With no model, the codes are the labeller's. `source` has any transcript."""
         analyser, method = with_method(analyser, options.method)
         segmenter, name = registry.find("segmenter", method)(), name_of(audio)
         if analyser.teacher is None and method != "phones":
-            analyser = replace(analyser, teacher=CepstrumTeacher())
+            analyser = replace(analyser, teacher=PhoneTeacher())
         q = PHONE_QUANTILE if options.q is None and options.seed is None else options.q
         waves, segments, contours, evidence, length_s = [], [], [], list[np.ndarray](), 0.0
         tiers: Tiers = {"phones": [], "syllables": []}

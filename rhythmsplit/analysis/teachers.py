@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rhythmsplit.analysis.analysis import Analysis, Teacher
+from rhythmsplit.analysis.labeller import MEMBERS, by_frame
 from rhythmsplit.audio.frames import interpolate, smooth
 from rhythmsplit.config import Precision
 from rhythmsplit.errors import AudioError, first_line
@@ -46,6 +47,19 @@ class CepstrumTeacher:
         codes = standardise(np.apply_along_axis(smooth, 0, clip.cepstrum[:, :CEPSTRA], 3))
         # The higher ones say more of the voice than of the words, which would spoil alignment.
         return codes / np.sqrt(np.arange(1, CEPSTRA + 1, dtype=np.float32))
+
+
+class PhoneTeacher:
+    """The labeller's probabilities of phones and of their classes, for cutting with no model."""
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        return {"name": "phones"}
+
+    def encode(self, clip: Analysis) -> np.ndarray:
+        """As roots, so that the cosine of two frames is their Bhattacharyya coefficient."""
+        phones = by_frame(clip.probabilities.phones, clip.num_frames)
+        return np.sqrt(np.c_[phones, phones @ MEMBERS], dtype=np.float32)
 
 
 class NpyTeacher:

@@ -43,6 +43,13 @@ def test_timit_agrees_with_its_labels(shared, tmp_path):
         assert found["measures"][name]["r"] >= floor
 
 
+def test_segment_np_cuts_segments_of_a_phones_size(shared, tmp_path):
+    rhythmsplit.measure(timit := shared / "speech/timit", out=tmp_path, method="segment_np")
+    scorer = [shared / "tools/boundaries.py", tmp_path, "--labels", timit, "--tier", "units"]
+    found = json.loads(subprocess.check_output([sys.executable, *scorer]))
+    assert found["f1"] > 60.2 and found["r_value"] > 63  # what it scores on cepstra
+
+
 def test_other_languages_and_learners_agree_with_theirs(shared, tmp_path):
     found = scores(shared, "languages", tmp_path / "languages")
     assert found["f1"] >= 72 and found["vowel_accuracy"] >= 85.5 and found["count_error"] <= 13.5
