@@ -32,7 +32,7 @@ loader:
   max_len_pad: 64
 
 train:
-  steps: 8000
+  steps: 16000
   batch_size: 16
   learning_rate: 0.003
   reference_batch_size: 16

@@ -127,12 +127,13 @@ def speech_of(
     config: Config, store: FeatureStore, utterances: Sequence[Utterance], voice: str
 ) -> list[Analysis]:
     """Some of a voice's stored utterances, for a model that takes its voices from speech."""
-    kinds = ("mel", "f0", "level", "envelope", "aperiodicity")
+    kinds = ("mel", "f0", "level", "envelope", "aperiodicity", "code")
+    stored = [kind for kind in kinds if store.names(kind, voice)]  # A prepared folder has fewer.
     own = spread_out([u for u in utterances if u.speaker == voice], HEARD_UTTERANCES)
 
     def analyse(utterance: Utterance) -> Analysis:
-        parts = {kind: load(store, kind, utterance) for kind in kinds}
-        return Analysis(np.zeros(0), config, None, codes=load(store, "code", utterance), **parts)
+        parts = {kind: load(store, kind, utterance) for kind in stored}
+        return Analysis(np.zeros(0), config, None, codes=parts.pop("code", None), **parts)
 
     return list(map(analyse, own))
 

@@ -1,6 +1,7 @@
 """AutoPST's two training stages, and its conversion at any length."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -11,12 +12,13 @@ from torch.nn.utils.rnn import pad_sequence
 
 from rhythmsplit.analysis.analysis import Analysis
 from rhythmsplit.analysis.segmenters import segment_with
-from rhythmsplit.audio.frames import FRAME_S, HOP, seconds_to_frames
-from rhythmsplit.audio.pauses import Window, split_at_pauses
-from rhythmsplit.config import ASPECTS
+from rhythmsplit.audio.frames import FRAME_S, HOP, count_frames, seconds_to_frames
+from rhythmsplit.audio.pauses import split_at_pauses
+from rhythmsplit.config import ASPECTS, SegmentationSettings
 from rhythmsplit.data.batches import Batch, Needs
 from rhythmsplit.models.autopst.network import (
     NUM_CEPSTRA,
+    TEMPO_GAIN,
     AutoPstNetwork,
     AutoPstSettings,
     poisson_deviance,
@@ -46,9 +48,10 @@ ADVANCE_WEIGHT, DURATION_WEIGHT = 3.0, 10.0
 MISSED_STOP = "AutoPST missed its stop"
 
 
-def _teacher_codes(window: Window, request: MelRequest) -> np.ndarray:
-    assert request.codes is not None, "the renderer gives the teacher's, or cepstra in their place"
-    return request.codes[window.start // HOP :][: len(window.wave) // HOP + 1]
+def _padded(pieces: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """As a batch with room for the all-zero code at each one's end, and their lengths."""
+    batch = functional.pad(pad_sequence(list(pieces), batch_first=True), (0, 0, 0, 1))
+    return batch, torch.tensor(list(map(len, pieces)), device=batch.device)
 
 
 class AutoPst(MelModel):
@@ -193,41 +196,53 @@ class AutoPst(MelModel):
 
     @torch.inference_mode()
     def convert(self, request: MelRequest) -> MelResult:
-        windows = list(split_at_pauses([request.clip.wave], self.settings.piece_length_s))
-        pieces = [self._input_of(window, request)[0] for window in windows]
-        lengths = counts = torch.tensor([len(piece) for piece in pieces], device=self.device)
-        inputs = functional.pad(pad_sequence(pieces, batch_first=True), (0, 0, 0, 1))
-        codes = self.network.encode_for_resampling(inputs, lengths)
-        if self.settings.pooled_conversion and self.settings.resampling not in ("random", "none"):
-            codes, counts = self._pooled(codes, windows, request)
-        return self._speak(codes, counts, lengths, request.voice)
+        assert request.codes is not None, "the renderer gives the teacher's, or cepstra instead"
+        pieces = [
+            Analysis(
+                one.wave, codes=request.codes[one.start // HOP :][: count_frames(len(one.wave))]
+            )
+            for one in split_at_pauses([request.clip.wave], self.settings.piece_length_s)
+        ]
+        return self._speak(*self._encode(pieces, request.segmentation), request.voice)
+
+    @torch.no_grad()
+    def keep_voices(self, speech_of: Callable[[int], Sequence[Analysis]]) -> bool:
+        """Set each voice's tempo so that its own speech keeps its length when it is converted.
+
+        Training cannot, because there the duration head hears noise and random resampling.
+        """
+        size, head = seconds_to_frames(self.settings.piece_length_s), self.network.duration_head
+        if not head or self.settings.first_stage_share == 1:
+            return True
+        for voice in range(self.sizes.num_voices):
+            real, predicted = 0.0, 0.0
+            for clip in speech_of(voice):
+                spans = (slice(start, start + size) for start in range(0, clip.num_frames, size))
+                pieces = [Analysis(clip.wave, mel=clip.mel[s], codes=clip.codes[s]) for s in spans]
+                codes, counts, _ = self._encode(pieces, clip.config.segmentation)
+                real += clip.num_frames
+                predicted += float(self._durations(codes, counts, voice).sum())
+            head.tempi[voice] += math.log(real / predicted) / TEMPO_GAIN if real else 0
+        return True
 
     @torch.inference_mode()
     def representations(self, clip: Analysis) -> dict[str, Tensor]:
-        is_of_codes = self.settings.input == "codes"
-        inputs = self.tensor(clip.codes) if is_of_codes else self.cepstra_of(clip, NUM_CEPSTRA)
-        lengths = torch.tensor([inputs.shape[1]], device=self.device)
-        return {"content": self.network.encode(inputs, lengths)[0]}
+        lengths = torch.tensor([clip.num_frames], device=self.device)
+        return {"content": self.network.encode(self._input_of(clip), lengths)[0]}
 
     def decode_codes(self, codes: Mapping[str, np.ndarray], voice: int) -> np.ndarray:
         """With a duration head, each code lasts one frame."""
         size = seconds_to_frames(self.settings.piece_length_s)
-        pieces = self.tensor(codes["content"])[0].split(size)
-        lengths = torch.tensor(list(map(len, pieces)), device=self.device)
-        padded = functional.pad(pad_sequence(list(pieces), batch_first=True), (0, 0, 0, 1))
+        padded, lengths = _padded(self.tensor(codes["content"])[0].split(size))
         return self._speak(padded, lengths, lengths, voice).mel
 
     def _speak(self, codes: Tensor, counts: Tensor, lengths: Tensor, voice: int) -> MelResult:
         """From the padded codes of pieces that have `counts` codes and had `lengths` frames."""
-        codes, head_input = codes.tensor_split([self.settings.code_size], dim=-1)
-        speaker = self.one_hot(voice, len(codes))
-        memory, mask = self.network.memory(codes, counts + self.settings.end_code, speaker)
+        narrow, speaker = codes[..., : self.settings.code_size], self.one_hot(voice, len(codes))
+        memory, mask = self.network.memory(narrow, counts + self.settings.end_code, speaker)
         limits = (lengths * self.settings.most_stretch).long() + PADDING_IN_LOSS
         if self.network.duration_head:
-            is_code = get_mask_from_lengths(counts, codes.shape[1])
-            durations = is_code.float()
-            if head_input.numel():
-                durations *= self.network.duration_head(head_input, is_code, speaker).exp()
+            durations = self._durations(codes, counts, voice)
             # A piece that would pass its limit is spoken faster, so that no word is lost.
             durations *= ((limits - 1) / durations.sum(dim=1)).clamp(max=1)[:, None]
             ends = durations.sum(dim=1).round().long().clamp(min=1)
@@ -247,28 +262,39 @@ class AutoPst(MelModel):
         )
         return MelResult(mel.cpu().numpy(), warnings)
 
-    def _input_of(self, window: Window, request: MelRequest) -> Tensor:
-        if self.settings.input == "codes":
-            return self.tensor(_teacher_codes(window, request))
-        return self.cepstra_of(Analysis(window.wave), NUM_CEPSTRA)
+    def _durations(self, codes: Tensor, counts: Tensor, voice: int) -> Tensor:
+        """(pieces, codes) in frames. Codes that hold nothing for the head last one each."""
+        head, inputs = self.network.duration_head, codes[..., self.settings.code_size :]
+        is_code = get_mask_from_lengths(counts, codes.shape[1])
+        if not (head and inputs.numel()):
+            return is_code.float()
+        return is_code * head(inputs, is_code, self.one_hot(voice, len(codes))).exp()
 
-    def _pooled(
-        self, codes: Tensor, windows: list[Window], request: MelRequest
-    ) -> tuple[Tensor, Tensor]:
-        """The codes as the last stage saw them, cut at one quantile, and their numbers."""
-        rates, rng = request.segmentation, np.random.default_rng(0)
+    def _input_of(self, clip: Analysis) -> Tensor:
+        if self.settings.input == "codes":
+            return self.tensor(clip.codes)
+        return self.cepstra_of(clip, NUM_CEPSTRA)
+
+    def _encode(
+        self, pieces: list[Analysis], rates: SegmentationSettings
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Their padded codes, pooled as the last stage saw them; and their counts and frames."""
+        inputs, lengths = _padded([self._input_of(piece)[0] for piece in pieces])
+        codes = self.network.encode_for_resampling(inputs, lengths)
+        if not self.settings.pooled_conversion or self.settings.resampling in ("random", "none"):
+            return codes, lengths, lengths
         q = self.settings.quantile or (rates.rate_min + rates.rate_max - rates.spread) / 2
-        is_aligned = self.settings.first_stage_share == 1
+        is_aligned, rng = self.settings.first_stage_share == 1, np.random.default_rng(0)
         resampler, cuts = find_resampler(self.settings.resampling), []
-        for own in (_teacher_codes(window, request) for window in windows):
+        for own in (piece.codes for piece in pieces):
             if resampler and not isinstance(resampler, SimilarityResampler):
                 cuts.append(self.tensor(resampler.lengths(own, rng))[0])
             else:
                 cuts.append(self.tensor(segment_with(rates, own, rng, q)[is_aligned])[0])
         num_rep = functional.pad(pad_sequence(cuts, batch_first=True), (0, 1))
         if is_aligned:
-            return pool_and_repeat(codes, num_rep), num_rep.sum(dim=1).long()
-        return pool_batch(codes, num_rep), (num_rep > 0).sum(dim=1)
+            return pool_and_repeat(codes, num_rep), num_rep.sum(dim=1).long(), lengths
+        return pool_batch(codes, num_rep), (num_rep > 0).sum(dim=1), lengths
 
 
 def _real_part(
