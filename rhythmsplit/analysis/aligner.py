@@ -24,10 +24,12 @@ STOPS = ("B", "CH", "D", "G", "JH", "K", "P", "T")  # Each begins with its closu
 BETWEEN = ("pause", UNKNOWN)  # what may lie between two words
 CLASS_SHARE, FLOOR = 0.15, 1e-3  # A phone may also be taken for others of its class.
 BOUNDARY_WEIGHT, BOUNDARY_FLOOR = 3.0, 0.01
-# In nats: for a pause, a word that may be a label, each stretch of other speech and each of its
-# steps, and each run of unspoken words and each of its words.
-PAUSE_COST, OPTIONAL_COST, OTHER_COST, OTHER_STEP_COST = 4.0, 10.0, 60.0, 1.4
-SKIP_COST, SKIP_WORD_COST = 100.0, 8.0
+# In nats: for a pause, a word that may be a label, and an unspoken word.
+PAUSE_COST, OPTIONAL_COST, UNSPOKEN_COST, NEVER = 4.0, 10.0, 4.0, 1e6
+# Other speech, and each end of a run of unspoken words, cost less between sentences than in one.
+BREAK_COSTS = (80.0, 25.0)
+# A second search makes each step of that speech cheaper, so that no word is stretched into it.
+OTHER_STEP_COSTS = (1.25, 0.9)
 # A sentence is wrong if its phones fall short of the likeliest by this a step, and a margin.
 MAX_SHORTFALL, SHORTFALL_MARGIN = 0.65, 25.0
 WINDOW_STEPS, KEPT_STEPS, WINDOW_WORDS = 3000, 2000, 300
@@ -104,10 +106,12 @@ class Aligner:
     def _search(self, evidence: np.ndarray, words: Sequence[Word], must_end: bool) -> list[Placed]:
         """Each phone is two states, and so lasts two steps or more. Word n leaves junction n."""
         names, states = {name: n for n, name in enumerate(BETWEEN)}, list[tuple[float, ...]]()
+        opens = np.diff([word.sentence for word in words], prepend=-1, append=-1) != 0
+        break_costs = np.take(BREAK_COSTS, opens)
         for number in range(len(words) + 1):
             pause_cost = PAUSE_COST * (0 < number < len(words))
             states.append((0, 1, 1, number, number, pause_cost, -1))
-            states.append((1, 1, 1, number, number, OTHER_COST, -1))
+            states.append((1, 1, 1, number, number, 0, -1))
         for number, word in enumerate(words):
             for phones in self.lexicon.pronunciations(word.text):
                 for place, phone in enumerate(phones, start=1):
@@ -121,9 +125,17 @@ class Aligner:
         likeliest = (probabilities @ _likenesses()).max(axis=1, keepdims=True)
         weights = np.array([_weights(name) for name in names]).T
         fit = np.log((probabilities @ weights + FLOOR) / (likeliest + FLOOR)).clip(max=0)
-        fit[:, 1] = fit[:, 0].clip(-OTHER_STEP_COST)
         table, optional = np.array(states, np.int32), np.array([w.is_optional for w in words], bool)
-        path = _viterbi(fit.astype(float), _gains(boundary), table, optional, must_end)
+        for step_cost in OTHER_STEP_COSTS:
+            fit[:, 1], table[table[:, 0] == 1, 5] = fit[:, 0].clip(-step_cost), break_costs
+            path = _viterbi(
+                fit.astype(float), _gains(boundary), table, optional, break_costs, must_end
+            )
+            if not len(others := table[path[table[path, 0] == 1], 3]):
+                break
+            unspoken = np.setdiff1d(np.arange(len(words)), table[path, 6])
+            is_break = np.isin(np.arange(len(opens)), np.r_[others, unspoken, unspoken + 1])
+            break_costs = np.where(is_break, break_costs, NEVER)
         columns, spellings = table[path, 0], list(names)
         starts = np.flatnonzero((table[path, 1] == 1) & (np.diff(path, prepend=-1) != 0))
         shortfalls = -np.add.reduceat(fit[np.arange(len(path)), columns], starts)
@@ -161,6 +173,7 @@ def _viterbi(
     gains: np.ndarray,
     states: np.ndarray,
     is_optional: np.ndarray,
+    break_costs: np.ndarray,
     must_end: bool,
 ) -> np.ndarray:
     """Each step's state.
@@ -175,11 +188,12 @@ def _viterbi(
     for step in range(steps + 1):
         skipping, skipped_from = -np.inf, 0
         for at in range(1, junctions):
-            if reached[at - 1] - SKIP_COST > skipping:
-                skipping, skipped_from = reached[at - 1] - SKIP_COST, came_from[step, at - 1]
-            skipping -= SKIP_WORD_COST
-            if skipping > reached[at]:
-                reached[at], came_from[step, at] = skipping, skipped_from
+            leaving = reached[at - 1] - break_costs[at - 1]
+            if leaving > skipping:
+                skipping, skipped_from = leaving, came_from[step, at - 1]
+            skipping -= UNSPOKEN_COST
+            if skipping - break_costs[at] > reached[at]:
+                reached[at], came_from[step, at] = skipping - break_costs[at], skipped_from
             if is_optional[at - 1] and reached[at - 1] > reached[at]:
                 reached[at], came_from[step, at] = reached[at - 1], came_from[step, at - 1]
         if step == steps:

@@ -11,6 +11,7 @@ from helpers import RATE, the_error
 import rhythmsplit
 from rhythmsplit.analysis.pronouncing import Lexicon
 from rhythmsplit.audio.files import load_audio
+from rhythmsplit.corpus.layouts import find_corpus
 from rhythmsplit.errors import RhythmSplitError
 from rhythmsplit.labels.files import read_tiers, textgrid
 from rhythmsplit.labels.tiers import overlap_s, tier_of
@@ -162,6 +163,17 @@ def test_a_long_transcripts_faulty_sentence_is_named_and_the_rest_is_kept(readin
     named = result.tiers.get("unaligned", [])
     assert bool(named) == (fault != "none")
     assert all(abs(one.start_s - sentences[11].start_s) < 4 for one in named)
+
+
+def test_a_missing_sentence_takes_no_words_from_its_neighbours_in_another_language(shared):
+    sources = find_corpus(shared / "speech/emodb", with_text=True).sources[:7]
+    waves, texts = [load_audio(one.path) for one in sources], [one.text for one in sources]
+    sentences = tier_of(np.cumsum([0, *map(len, waves)]) / RATE, texts)
+    for missing in sentences[1:-1]:
+        text = " ".join(one.label for one in sentences if one != missing)
+        words = rhythmsplit.segment((np.concatenate(waves), RATE), text=text, language="de").words
+        assert [one.label for one in words] == [one.text for one in words_in(text)]
+        assert all(overlap_s(one, [missing]) < one.duration_s / 2 for one in words)
 
 
 @pytest.mark.parametrize("suffix", [".srt", ".cha", ".TextGrid"])
