@@ -139,11 +139,9 @@ class Aligner:
         columns, spellings = table[path, 0], list(names)
         starts = np.flatnonzero((table[path, 1] == 1) & (np.diff(path, prepend=-1) != 0))
         shortfalls = -np.add.reduceat(fit[np.arange(len(path)), columns], starts)
-        phones, owners = [spellings[one] for one in columns[starts]], table[path[starts], 6]
-        edges = _settled(phones, fit[:, columns[starts]], boundary, np.r_[starts, len(path)])
-        return list(
-            map(Placed, owners.tolist(), phones, edges[:-1], edges[1:], shortfalls.tolist())
-        )
+        said, owners = [spellings[one] for one in columns[starts]], table[path[starts], 6]
+        edges = _settled(said, fit[:, columns[starts]], boundary, np.r_[starts, len(path)])
+        return list(map(Placed, owners.tolist(), said, edges[:-1], edges[1:], shortfalls.tolist()))
 
 
 @cache

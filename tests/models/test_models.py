@@ -148,6 +148,14 @@ def test_autopst_speaks_each_code_for_the_duration_that_it_predicts_for_the_voic
     assert frames == pytest.approx(source.num_frames * np.array([0.75, 1.5, 1]), abs=2)
 
 
+def test_a_trained_autopst_voice_keeps_the_length_of_its_own_speech(config_of, unseen):
+    converter = rhythmsplit.load(train(config_of("autopst")).root)
+    for voice in converter.voices:
+        sources = list(map(converter.analyse, (unseen / voice).glob("*.wav")))
+        frames = sum(len(converter.convert(source, voice).mel) for source in sources)
+        assert frames == pytest.approx(sum(source.num_frames for source in sources), rel=0.05)
+
+
 def test_the_duration_loss_is_least_at_the_mean():
     durations, guesses = torch.tensor([0.5, 1, 1, 9.5]), torch.arange(1.0, 9)
     losses = poisson_deviance(guesses.log()[:, None], durations).mean(dim=1)
