@@ -1,3 +1,4 @@
+import os
 import re
 import socket
 import subprocess
@@ -13,12 +14,12 @@ from rhythmsplit.audio.files import load_audio
 from rhythmsplit.cli.page import Actions
 
 
-@pytest.fixture
-def address(run, tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def address(run, tmp_path_factory):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path / "cache"))
+    environment = os.environ | {"GRADIO_TEMP_DIR": str(tmp_path_factory.mktemp("cache"))}
     arguments = [
         sys.executable,
         "main.py",
@@ -28,7 +29,9 @@ def address(run, tmp_path, monkeypatch):
         f"--port={port}",
         "--max-upload-mb=1",
     ]
-    with subprocess.Popen(arguments, cwd=ROOT, stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(
+        arguments, cwd=ROOT, env=environment, stdout=subprocess.PIPE, text=True
+    ) as server:
         try:
             assert f"http://127.0.0.1:{port}" in server.stdout.readline()
             yield f"http://127.0.0.1:{port}"
